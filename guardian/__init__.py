@@ -1,0 +1,1 @@
+"""Guardian keeps Kafka events fresh."""

@@ -1,0 +1,1 @@
+"""Readings and demand become budgets and their shares."""

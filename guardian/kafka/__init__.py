@@ -1,0 +1,1 @@
+"""Client settings and authentication, for every part."""

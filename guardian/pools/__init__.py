@@ -1,0 +1,1 @@
+"""Guardian's own pool, and the adapters that read other libraries' pools."""

@@ -1,0 +1,1 @@
+"""Budgets become a decision for each record: admit, wait or refuse."""

@@ -1,0 +1,1 @@
+"""`guardian watch`: runs the watcher and the throttle, and serves HTTP."""

@@ -1,0 +1,1 @@
+"""Samples of a cluster become readings of lag, rates and age, and then verdicts."""

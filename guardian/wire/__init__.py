@@ -1,0 +1,1 @@
+"""The versioned formats that Guardian keeps in Kafka."""
