@@ -1,0 +1,85 @@
+"""What the watcher reports. The fields are those of the JSON, in seconds and records a second.
+
+What is unknown is None, never 0. A forecast is also None when the event is not coming.
+"""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from guardian.watch.sample import Member, Problem
+
+
+class Verdict(StrEnum):
+    """Worst first."""
+
+    LOSING_DATA = "losing_data"
+    STALLED = "stalled"
+    FALLING_BEHIND = "falling_behind"
+    NO_MEMBERS = "no_members"
+    REWOUND = "rewound"
+    UNKNOWN = "unknown"
+    CATCHING_UP = "catching_up"
+    HEALTHY = "healthy"
+
+    @property
+    def label(self) -> str:
+        return self.replace("_", " ")
+
+
+@dataclass(slots=True)
+class PartitionReading:
+    partition: int
+    committed: int | None = None
+    end: int | None = None
+    lag: int | None = None
+    age: float | None = None
+    age_estimated: bool = False
+    produce_rate: float | None = None
+    drain_rate: float | None = None
+    growth: float | None = None
+    finished: int = 0  # Finished beyond the commit, and so no part of the lag.
+    held: int = 0  # The part of the lag that waits for an open transaction.
+    lost: int = 0  # Deleted before the group read them.
+    stalled_for: float | None = None
+
+
+@dataclass(slots=True, kw_only=True)
+class Totals:
+    """The readings of several partitions, taken together."""
+
+    lag: int | None = None
+    age: float | None = None
+    age_estimated: bool = False
+    produce_rate: float | None = None
+    drain_rate: float | None = None
+    growth: float | None = None
+    skew: float | None = None  # The largest partition's lag over the mean: 1 is even.
+    capacity_needed: float | None = None  # The multiple of the drain rate that would catch up in ten minutes.
+    time_to_drain: float | None = None
+    time_to_max_age: float | None = None
+    time_to_loss: float | None = None
+    max_age: float | None = None
+
+
+@dataclass(slots=True)
+class TopicReading(Totals):
+    topic: str
+    partitions: list[PartitionReading] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class GroupReading(Totals):
+    group: str
+    verdict: Verdict = Verdict.UNKNOWN
+    evidence: str = ""
+    state: str | None = None
+    kind: str | None = None
+    members: list[Member] | None = None
+    topics: list[TopicReading] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Report:
+    time: float  # When the sample was taken, in seconds since the epoch.
+    groups: list[GroupReading] = field(default_factory=list)  # Worst first.
+    errors: list[Problem] = field(default_factory=list)

@@ -1,0 +1,70 @@
+"""What Kafka said at one moment. Whatever could not be read is left out, and a problem says why."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Log(NamedTuple):
+    """The offsets of one partition: start <= stable <= end."""
+
+    start: int
+    stable: int  # The last stable offset: below `end` only while a transaction is open.
+    end: int
+
+
+class Commit(NamedTuple):
+    offset: int
+    finished: int = 0  # Records beyond `offset` that a Guardian consumer has already finished.
+
+
+@dataclass(frozen=True, slots=True)
+class Problem:
+    """What is missing from a sample or report, and why."""
+
+    message: str
+    group: str | None = None
+    topic: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    id: str
+    client: str
+    host: str
+    assignment: dict[str, list[int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Retention:
+    """When a topic deletes records. None is no limit."""
+
+    seconds: float | None = None
+    bytes: int | None = None
+    segment_seconds: float = 0
+    segment_bytes: int = 0
+
+
+@dataclass(slots=True)
+class TopicSample:
+    partitions: int
+    logs: dict[int, Log] = field(default_factory=dict)  # Without the partitions that did not answer.
+    id: str | None = None  # Changes when the topic is recreated. None if the cluster did not tell this time.
+
+
+@dataclass(slots=True)
+class GroupSample:
+    commits: dict[str, dict[int, Commit]] = field(default_factory=dict)  # Without uncommitted partitions.
+    members: list[Member] | None = None  # None if the cluster did not tell.
+    state: str | None = None  # stable, rebalancing, empty, or dead for a group that Kafka does not know.
+    kind: str | None = None  # classic, or consumer for the protocol of KIP-848.
+
+
+@dataclass(slots=True)
+class Sample:
+    """Commits are read before the logs' ends, so a commit past its end is never an effect of timing."""
+
+    at: float  # time.monotonic()
+    wall: float  # time.time()
+    groups: dict[str, GroupSample] = field(default_factory=dict)  # Without those whose commits were not read.
+    topics: dict[str, TopicSample] = field(default_factory=dict)  # Without those that are missing or denied.
+    problems: list[Problem] = field(default_factory=list)
