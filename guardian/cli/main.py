@@ -1,0 +1,61 @@
+"""The `guardian` command. Each subcommand is the `command` of its own module, imported only when it is used."""
+
+import importlib
+import logging
+import sys
+from typing import Any
+
+import click
+
+from guardian.errors import GuardianError
+from guardian.text import printable
+
+COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq")
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*COMMANDS, *self.commands]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return super().get_command(ctx, cmd_name)
+        command: click.Command = importlib.import_module(f"guardian.cli.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except GuardianError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(
+    cls=Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="""\b
+Examples:
+  guardian demo
+  guardian lag -b localhost:9092
+  guardian run billing:app -b localhost:9092
+  guardian watch -c guardian.yaml""",
+)
+@click.version_option(package_name="kafka-lag-guardian", message="guardian %(version)s")
+def cli() -> None:
+    """Keep Kafka events fresh: run consumers, watch their lag, and throttle their producers."""
+
+
+def main() -> None:
+    # librdkafka's lines reach only the commands that set up a log. The others report failures themselves.
+    logging.getLogger("guardian.librdkafka").addHandler(logging.NullHandler())
+    try:
+        status = cli.main(prog_name="guardian", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        click.echo(f"Error: {printable(error.format_message())}", err=True)
+        status = error.exit_code
+    except click.Abort:
+        status = 130
+    sys.exit(status if isinstance(status, int) else 0)

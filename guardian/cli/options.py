@@ -1,0 +1,90 @@
+"""The options that several commands share."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from guardian.durations import seconds
+from guardian.errors import ConfigError
+from guardian.kafka.settings import Settings, from_file, normalized, with_environment
+from guardian.kafka.validation import check_properties
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return seconds(value, max(param.opts, key=len) if param else self.name)
+        except ConfigError as error:
+            raise click.UsageError(str(error), ctx) from None
+
+
+DURATION = _Duration()
+
+
+def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command `kafka`: -b, over -X, over --command-config, over the GUARDIAN_* variables.
+
+    It may lack `bootstrap.servers`, since an app or a config file can name the brokers too.
+    """
+
+    @click.option(
+        "-b",
+        "--bootstrap-servers",
+        "--bootstrap-server",
+        metavar="HOST:PORT",
+        help="Brokers, separated by commas.  [env: GUARDIAN_BOOTSTRAP_SERVERS]",
+    )
+    @click.option(
+        "-X",
+        "kafka_properties",
+        metavar="PROPERTY=VALUE",
+        multiple=True,
+        help="A Kafka client property; repeatable.  [env: GUARDIAN_KAFKA_<PROPERTY>]",
+    )
+    @click.option(
+        "-F",
+        "--command-config",
+        type=click.Path(readable=False),
+        metavar="FILE",
+        help="Kafka client properties, for librdkafka or Java.  [env: GUARDIAN_COMMAND_CONFIG]",
+    )
+    @functools.wraps(command)
+    def with_kafka(
+        *args: Any,
+        bootstrap_servers: str | None,
+        kafka_properties: tuple[str, ...],
+        command_config: str | None,
+        **options: Any,
+    ) -> Any:
+        given = (from_file(command_config) if command_config else {}) | _properties(kafka_properties)
+        if bootstrap_servers is not None:
+            given["bootstrap.servers"] = bootstrap_servers
+        kafka = with_environment(given)
+        check_properties(kafka)
+        if "debug" in kafka:
+            _show_librdkafka_log()
+        return command(*args, kafka=kafka, **options)
+
+    return with_kafka
+
+
+def _properties(pairs: tuple[str, ...]) -> Settings:
+    properties = {}
+    for position, pair in enumerate(pairs, 1):
+        name, equals, value = pair.partition("=")
+        if not equals:  # not quoted, since it may be a password
+            raise ConfigError(f"-X takes PROPERTY=VALUE, but -X number {position} has no '='")
+        properties[name.strip()] = value.strip()
+    return normalized(properties)
+
+
+def _show_librdkafka_log() -> None:
+    log = logging.getLogger("guardian.librdkafka")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.DEBUG)
+    log.propagate = False

@@ -1,0 +1,107 @@
+"""Builds every Kafka client that Guardian uses, so that all of them connect, log and fail alike."""
+
+import logging
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka.admin import AdminClient
+
+from guardian.errors import ConfigError, GuardianError
+from guardian.kafka import diagnosis, msk
+from guardian.kafka.secrets import conceal
+from guardian.kafka.settings import Settings, connection, normalized
+from guardian.kafka.validation import addresses, check_properties
+from guardian.text import printable
+
+Client = TypeVar("Client")
+
+log = logging.getLogger("guardian.librdkafka")
+
+# Without this, asking about a misspelt topic creates it.
+_NEVER_CREATE = {"allow.auto.create.topics": False}
+# How long `reach` goes on trying once every address has failed.
+_PATIENCE = 3.0
+
+
+def admin(settings: Settings) -> AdminClient:
+    """An admin client that needs no polling by its user."""
+    client = _build(AdminClient, settings | _NEVER_CREATE)
+    threading.Thread(target=_serve, args=[weakref.ref(client)], name="guardian-admin", daemon=True).start()
+    return client
+
+
+def consumer(settings: Settings) -> Consumer:
+    return _build(Consumer, settings | _NEVER_CREATE)
+
+
+def producer(settings: Settings) -> Producer:
+    return _build(Producer, settings)
+
+
+def reach(settings: Settings, timeout: float = 10) -> None:
+    """Return once the cluster can be used, or raise a GuardianError that says why it cannot."""
+    settings = normalized(settings)
+    check_properties(settings)
+    failures: dict[int, KafkaError] = {}  # the latest of each kind
+    quiet = logging.Logger("reach", logging.CRITICAL + 1)
+    probe = {"error_cb": lambda error: failures.update({error.code(): error}), "logger": quiet}
+    if "debug" in settings:
+        probe |= {"debug": settings["debug"], "logger": _Log(settings)}
+    client = _build(AdminClient, connection(settings) | _NEVER_CREATE | probe)
+
+    started = time.monotonic()
+    wait = 0.5
+    while (left := started + timeout - time.monotonic()) > 0:
+        try:
+            brokers = client.list_topics(timeout=min(wait, left)).brokers.values()
+        except KafkaException:
+            client.poll(0)
+            all_failed = KafkaError._ALL_BROKERS_DOWN in failures and time.monotonic() > started + _PATIENCE
+            if all_failed or KafkaError._AUTHENTICATION in failures:
+                break
+            wait *= 2
+        else:
+            advertised = [(str(broker.host), broker.port) for broker in brokers]
+            diagnosis.check_advertised(settings, advertised, max(1, started + timeout - time.monotonic()))
+            return
+    reasons = {code: conceal(error.str(), settings) for code, error in failures.items()}
+    raise GuardianError(diagnosis.explain(settings, reasons, timeout))
+
+
+def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
+    settings = normalized(settings)
+    check_properties(settings)
+    if "test.mock.num.brokers" not in settings:
+        addresses(settings)
+    try:
+        return kind({"logger": _Log(settings)} | msk.with_iam(settings))
+    except KafkaException as error:
+        raise ConfigError(
+            diagnosis.explain_refusal(settings, conceal(error.args[0].str(), settings))
+        ) from None
+
+
+def _serve(reference: "weakref.ref[AdminClient]") -> None:
+    """Deliver an admin client's logs and errors while it lives. Unpolled, they would queue without bound."""
+    while (client := reference()) is not None:
+        try:
+            client.poll(0)
+        except RuntimeError:  # closed
+            return
+        del client
+        time.sleep(0.25)
+
+
+class _Log:
+    """Passes librdkafka's lines to `logging`, without secrets or control characters."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = {name: value for name, value in settings.items() if isinstance(value, str)}
+
+    def log(self, level: int, template: str, *values: str) -> None:
+        if log.isEnabledFor(level):
+            log.log(level, "%s", printable(conceal(template % values, self._settings)))

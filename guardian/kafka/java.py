@@ -1,0 +1,95 @@
+"""Properties of Kafka's Java client, translated for librdkafka. Its own properties pass through unchanged."""
+
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from guardian.errors import ConfigError
+from guardian.kafka import jaas
+
+_RENAMED = {
+    "fetch.max.wait.ms": "fetch.wait.max.ms",
+    "max.request.size": "message.max.bytes",
+    "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
+    "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
+}
+_INLINE_PEM = {
+    "ssl.truststore.certificates": "ssl.ca.pem",
+    "ssl.keystore.certificate.chain": "ssl.certificate.pem",
+    "ssl.keystore.key": "ssl.key.pem",
+}
+# These name Java classes, tune the JVM client's internals, or belong to a schema registry's client.
+_JAVA_ONLY = re.compile(
+    r"(key|value)\.(de)?serializer(\..+)?|(interceptor|partitioner)\.class(es)?|config\.providers(\..+)?"
+    r"|metrics?\.(reporters|num\.samples|sample\.window\.ms|recording\.level)|auto\.include\.jmx\.reporter"
+    r"|(schema\.registry|basic\.auth|bearer\.auth)\..+|auto\.register\.schemas|use\.latest\.version"
+    r"|specific\.avro\.reader|max\.poll\.records|max\.block\.ms|buffer\.memory|default\.api\.timeout\.ms"
+    r"|(send|receive)\.buffer\.bytes|exclude\.internal\.topics|metadata\.max\.idle\.ms"
+    r"|socket\.connection\.setup\.timeout\.max\.ms|security\.providers"
+    r"|ssl\.(protocol|enabled\.protocols|provider|(key|trust)manager\.algorithm|secure\.random\.implementation)"
+    r"|ssl\.truststore\.(password|type)|ssl\.keystore\.type|sasl\.login\.(connect|read|refresh|retry)\..+"
+)
+_ASSIGNORS = {
+    "org.apache.kafka.clients.consumer.RangeAssignor": "range",
+    "org.apache.kafka.clients.consumer.RoundRobinAssignor": "roundrobin",
+    "org.apache.kafka.clients.consumer.CooperativeStickyAssignor": "cooperative-sticky",
+}
+_JAVA_STORE_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS, JCEKS
+
+
+def translate(properties: dict[str, Any]) -> dict[str, Any]:
+    settings = {_RENAMED.get(name, name): value for name, value in properties.items()}
+    _translate_stores(settings)
+    jaas.translate(settings)
+    if settings.get("ssl.endpoint.identification.algorithm") == "":
+        settings["ssl.endpoint.identification.algorithm"] = "none"
+    if strategy := settings.get("partition.assignment.strategy"):
+        first = str(strategy).split(",")[0].strip()  # librdkafka cannot mix eager and cooperative ones
+        settings["partition.assignment.strategy"] = _ASSIGNORS.get(first, strategy)
+    return {name: value for name, value in settings.items() if not _JAVA_ONLY.fullmatch(name)}
+
+
+def _translate_stores(settings: dict[str, Any]) -> None:
+    for java_name, name in _INLINE_PEM.items():
+        if java_name in settings:
+            settings[name] = _with_line_breaks(str(settings.pop(java_name)))
+
+    if truststore := settings.pop("ssl.truststore.location", None):
+        if b"-----BEGIN" not in _head("ssl.truststore.location", truststore):
+            raise ConfigError(
+                "ssl.truststore.location: librdkafka cannot read a JKS or PKCS12 trust store. Convert it with "
+                f"`keytool -list -rfc -keystore {shlex.quote(str(truststore))} > ca.pem`, "
+                "and set ssl.truststore.location=ca.pem and ssl.truststore.type=PEM"
+            )
+        settings["ssl.ca.location"] = truststore
+
+    # The content decides, since keytool has written PKCS12 into files named .jks since Java 9.
+    if keystore := settings.get("ssl.keystore.location"):
+        head = _head("ssl.keystore.location", keystore)
+        if head.startswith(_JAVA_STORE_MAGIC):
+            raise ConfigError(
+                "ssl.keystore.location: librdkafka cannot read a JKS key store. Convert it with "
+                f"`keytool -importkeystore -srckeystore {shlex.quote(str(keystore))} "
+                "-destkeystore client.p12 -deststoretype PKCS12`, "
+                "and set ssl.keystore.location=client.p12 and ssl.keystore.type=PKCS12"
+            )
+        if b"-----BEGIN" in head:
+            del settings["ssl.keystore.location"]
+            settings.pop("ssl.keystore.password", None)
+            settings["ssl.certificate.location"] = settings["ssl.key.location"] = keystore
+
+
+def _head(name: str, path: str) -> bytes:
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(65536)
+    except OSError as error:
+        raise ConfigError(f"{name}: cannot read {path}: {error.strerror}") from None
+
+
+def _with_line_breaks(pem: str) -> str:
+    """A properties file joins continued lines, and OpenSSL needs them apart."""
+    blocks = re.findall(r"(-----BEGIN [^-]+-----)([^-]+)(-----END [^-]+-----)", pem)
+    lines = [[begin, *re.findall(".{1,64}", "".join(body.split())), end] for begin, body, end in blocks]
+    return "".join(f"{line}\n" for block in lines for line in block) or pem

@@ -1,0 +1,46 @@
+"""Secrets come in from variables and files, and are kept out of messages."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from guardian.errors import ConfigError
+from guardian.kafka.files import read_properties, read_text
+
+# The syntax of Kafka's own config providers, so that a Java client's file needs no change.
+_REFERENCE = re.compile(r"\$\{(env|file|dir):([^}]+)\}")
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
+
+
+def resolve(name: str, value: str) -> str:
+    """Fill in `${env:NAME}`, `${file:PATH}`, `${file:PATH:KEY}` and `${dir:FOLDER:FILE}`."""
+    try:
+        return _REFERENCE.sub(lambda reference: _look_up(*reference.groups()), value)
+    except ConfigError as error:
+        raise ConfigError(f"{name}: {error}") from None
+
+
+def _look_up(provider: str, place: str) -> str:
+    if provider == "env":
+        if place not in os.environ:
+            raise ConfigError(f"the variable {place} is not set")
+        return os.environ[place].rstrip("\r\n")
+    path, _, key = place.partition(":")
+    if provider == "dir" or not key:
+        return read_text(Path(path, key)).rstrip("\r\n")
+    properties = read_properties(path)
+    if key not in properties:
+        raise ConfigError(f"{path} has no key {key}")
+    return properties[key]
+
+
+def conceal(text: str, settings: Mapping[str, Any]) -> str:
+    """Blank the secrets of `settings` in text that librdkafka, a broker or a token server wrote."""
+    for name, value in settings.items():
+        if isinstance(value, str) and value.strip() and _SECRET.search(name):
+            # librdkafka quotes sasl.oauthbearer.config from the word that it does not understand.
+            for secret in value.split() if name == "sasl.oauthbearer.config" else [value]:
+                text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", "***", text)
+    return text

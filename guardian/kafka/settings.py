@@ -1,0 +1,64 @@
+"""Client settings: where they come from, and which of them say how to connect.
+
+Each source is normalized before it is laid over another, so that two spellings of a property cannot both survive.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from guardian.errors import ConfigError
+from guardian.kafka import java
+from guardian.kafka.files import read_properties
+from guardian.kafka.secrets import resolve
+
+Settings = dict[str, Any]
+
+_ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
+_CONNECTION = re.compile(
+    r"bootstrap\.servers|client\.dns\.lookup|broker\.address\.family|oauth_cb"
+    r"|(enable\.)?(security|ssl|sasl|https|aws)[._].+"
+)
+_VARIABLE_PREFIX = "GUARDIAN_KAFKA_"
+# Kubernetes sets these in every pod for a Service whose name starts with "guardian-kafka".
+_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|PORT)(_|$)")
+
+
+def normalized(settings: Mapping[str, Any]) -> Settings:
+    """The same settings under librdkafka's names, with references to variables and files filled in."""
+    plain: Settings = {}
+    for name, value in settings.items():
+        name = _ALIASES.get(name, str(name))
+        if name == "bootstrap.servers" and isinstance(value, list | tuple):
+            value = ",".join(map(str, value))
+        plain[name] = resolve(name, value) if isinstance(value, str) else value
+    return java.translate(plain)
+
+
+def from_file(path: str | Path) -> Settings:
+    """Read a properties file written for librdkafka or for the Java client."""
+    properties = read_properties(path)
+    try:
+        return normalized(properties)
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def with_environment(settings: Mapping[str, Any]) -> Settings:
+    """`settings`, with the GUARDIAN_* variables filling in what they leave out."""
+    path = os.environ.get("GUARDIAN_COMMAND_CONFIG")
+    variables = {
+        name.removeprefix(_VARIABLE_PREFIX).lower().replace("_", "."): value.strip()
+        for name, value in os.environ.items()
+        if name.startswith(_VARIABLE_PREFIX) and value and not _SERVICE_LINK.search(name)
+    }
+    if address := os.environ.get("GUARDIAN_BOOTSTRAP_SERVERS"):
+        variables["bootstrap.servers"] = address
+    return (from_file(path) if path else {}) | normalized(variables) | normalized(settings)
+
+
+def connection(settings: Mapping[str, Any]) -> Settings:
+    """Address and authentication alone: what Guardian's own clients inherit from the user's."""
+    return {name: value for name, value in normalized(settings).items() if _CONNECTION.fullmatch(name)}

@@ -1,0 +1,40 @@
+"""Apache Kafka's jars, and the Java command that runs them."""
+
+from tests.services import processes, programs
+
+KAFKA_VERSION = "4.4.0"
+# One compiler tier and one collector thread: a quick start, and little CPU taken from the tests.
+LIGHT = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+
+_ARTIFACTS = [
+    ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
+    ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
+    ("org.slf4j", "slf4j-simple", "1.7.36"),
+]
+
+
+def java(options=LIGHT):
+    return [programs.find("java"), "-XX:-UsePerfData", *options]
+
+
+def kafka_classpath():
+    return f"{programs.cached(f'kafka-{KAFKA_VERSION}', _fetch_kafka)}/libs/*"
+
+
+def kafka_command(java_class, *arguments, options=LIGHT):
+    quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
+    return [*java(options), quiet, "-cp", kafka_classpath(), java_class, *arguments]
+
+
+def run_kafka_class(java_class, *arguments):
+    return processes.run(kafka_command(java_class, *arguments))
+
+
+def _fetch_kafka(folder):
+    coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
+    dependencies = "".join(f"<dependency>{coordinates(*artifact)}</dependency>" for artifact in _ARTIFACTS)
+    (folder / "pom.xml").write_text(
+        f"<project><modelVersion>4.0.0</modelVersion>{coordinates('guardian', 'tests', 1)}"
+        f"<dependencies>{dependencies}</dependencies></project>"
+    )
+    programs.maven("dependency:copy-dependencies", "-DoutputDirectory=libs", cwd=folder)

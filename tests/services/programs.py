@@ -1,0 +1,91 @@
+"""Finds the programs that tests run: installed ones first, else conda-forge's, kept in a cache outside git.
+
+TEST_CACHE moves the cache. TEST_PROGRAMS=fetched ignores what is installed.
+"""
+
+import asyncio
+import concurrent.futures
+import fcntl
+import functools
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from tests.services import processes
+
+_PACKAGES = {
+    "java": ("openjdk=17", "maven"),
+    "keytool": ("openjdk=17", "maven"),
+    "mvn": ("openjdk=17", "maven"),
+    "initdb": ("postgresql",),
+    "redis-server": ("redis-server",),
+    "prometheus": ("prometheus",),
+    "promtool": ("prometheus",),
+}
+
+
+def cache():
+    if "TEST_CACHE" in os.environ:
+        return Path(os.environ["TEST_CACHE"]).absolute()
+    if os.geteuid() == 0:  # PostgreSQL will not run as root, and no other user can enter root's home
+        return Path("/var/cache/guardian-tests")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "guardian-tests"
+
+
+def cached(name, fill):
+    """The cache's folder `name`, which `fill(folder)` fills once, however many processes ask."""
+    folder = cache() / name
+    cache().mkdir(parents=True, exist_ok=True)
+    with (cache() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / ".complete").exists():
+            print(f"Fetching {name} into {folder}", file=sys.stderr)
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            fill(folder)
+            (folder / ".complete").touch()
+    return folder
+
+
+@functools.cache
+def find(name):
+    """The path of a program."""
+    if os.environ.get("TEST_PROGRAMS") != "fetched" and (path := _installed(name)):
+        return path
+    packages = _PACKAGES[name]
+    prefix = cached(packages[0].replace("=", "-"), functools.partial(_install, packages))
+    return str(prefix / "bin" / name)
+
+
+def maven(*arguments, cwd):
+    java_home = Path(find("java")).resolve().parent.parent
+    variables = {"JAVA_HOME": java_home} if (java_home / "release").exists() else {}
+    processes.run([find("mvn"), "--quiet", "--batch-mode", *arguments], cwd=cwd, env=variables, timeout=900)
+
+
+def _installed(name):
+    debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+    path = shutil.which(name, path=os.pathsep.join([*map(str, debian), *os.get_exec_path()]))
+    if path and name == "java":
+        version = re.search(r'version "(\d+)', processes.run([path, "-version"], check=False).stderr)
+        return path if version and int(version[1]) >= 17 else None  # Kafka 4 needs 17
+    return path
+
+
+def _install(packages, prefix):
+    import rattler
+
+    async def install():
+        downloads = cache() / "conda"
+        records = await rattler.solve(
+            ["conda-forge"],
+            packages,
+            gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:  # the caller may be on an event loop
+        pool.submit(asyncio.run, install()).result()
