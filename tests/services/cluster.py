@@ -100,17 +100,29 @@ class Cluster:
 
     def commit(self, group, topic, offsets):
         """Commit {partition: offset} for a group that has no members."""
-        with Consumer(self.settings | _QUIET | {"group.id": group, "enable.auto.commit": False}) as consumer:
-            consumer.commit(
-                offsets=[TopicPartition(topic, *pair) for pair in offsets.items()], asynchronous=False
-            )
+        commits = [TopicPartition(topic, *pair) for pair in offsets.items()]
+        self._ask_coordinator(group, lambda consumer: consumer.commit(offsets=commits, asynchronous=False))
 
     def committed(self, group, topic):
         """A group's {partition: offset} on a topic, without the partitions that have no commit."""
-        partitions = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
-        with Consumer(self.settings | _QUIET | {"group.id": group, "enable.auto.commit": False}) as consumer:
-            commits = consumer.committed([TopicPartition(topic, index) for index in partitions], timeout=60)
+        indexes = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
+        partitions = [TopicPartition(topic, index) for index in indexes]
+        commits = self._ask_coordinator(group, lambda consumer: consumer.committed(partitions, timeout=60))
         return {commit.partition: commit.offset for commit in commits if commit.offset >= 0}
+
+    def _ask_coordinator(self, group, ask):
+        def answered():
+            with Consumer(
+                self.settings | _QUIET | {"group.id": group, "enable.auto.commit": False}
+            ) as consumer:
+                try:
+                    return [ask(consumer)]
+                except KafkaException as failure:
+                    if "COORDINATOR" not in failure.args[0].name():  # it is loading, or has moved
+                        raise
+            return None
+
+        return until(answered, 120)[0]
 
     def tool(self, java_class, *arguments):
         """Run one of Kafka's own tools and return its stdout. `--bootstrap-server` is added unless given."""

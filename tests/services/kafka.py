@@ -6,7 +6,7 @@ import signal
 from confluent_kafka import KafkaException
 
 from tests.services import containers, jvm, processes
-from tests.services.cluster import Cluster, unique
+from tests.services.cluster import Cluster
 from tests.services.ports import free_port, listening
 from tests.services.waiting import until
 
@@ -52,7 +52,10 @@ def start(brokers=1, properties=None, *, java_options=jvm.LIGHT, listeners=None)
             node.start()
         for index in range(brokers):
             cluster.wait_for_broker(index)
-        cluster.committed(unique("first"), cluster.create_topic())  # has the offsets topic made and loaded
+        topic = cluster.create_topic()
+        for group in "abcd":  # one for each partition of the offsets topic, which this has made and loaded
+            cluster.committed(group, topic)
+        cluster.admin.delete_topics([topic])[topic].result()
         yield cluster
 
 

@@ -22,7 +22,6 @@ _PACKAGES = {
     "initdb": ("postgresql",),
     "redis-server": ("redis-server",),
     "prometheus": ("prometheus",),
-    "promtool": ("prometheus",),
 }
 
 
@@ -54,6 +53,10 @@ def find(name):
     """The path of a program."""
     if os.environ.get("TEST_PROGRAMS") != "fetched" and (path := _installed(name)):
         return path
+    if name == "promtool":  # conda-forge's Prometheus comes without it
+        if not shutil.which("apt-get"):
+            raise FileNotFoundError("promtool is not on PATH; install Prometheus, which includes it")
+        return str(cached("promtool", _unpack_debian_prometheus) / "usr/bin/promtool")
     packages = _PACKAGES[name]
     prefix = cached(packages[0].replace("=", "-"), functools.partial(_install, packages))
     return str(prefix / "bin" / name)
@@ -89,3 +92,17 @@ def _install(packages, prefix):
 
     with concurrent.futures.ThreadPoolExecutor() as pool:  # the caller may be on an event loop
         pool.submit(asyncio.run, install()).result()
+
+
+def _unpack_debian_prometheus(folder):
+    """With package lists of its own, so that it needs no root and changes nothing on the machine."""
+    with processes.scratch() as work:
+        (work / "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-o", f"Dir::State::Lists={work}/lists", "-o", f"Dir::Cache={work}"]
+        processes.run([*apt, "update"], timeout=600)
+        processes.run([*apt, "download", "prometheus"], cwd=work, timeout=600)
+        processes.run(
+            [*apt, "download", "promtool"], cwd=work, timeout=600, check=False
+        )  # apart since Debian 13
+        for package in work.glob("*.deb"):
+            processes.run(["dpkg-deb", "--extract", package, folder])

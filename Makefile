@@ -1,0 +1,45 @@
+# Needs only Python 3.11 or later. Each target makes the environment that it runs in.
+
+PYTHON ?= python3
+WORKERS ?= 4
+BIN := .venv/bin
+
+.PHONY: help demo test test-containers lint campaign
+
+help:
+	@echo 'make demo             see the whole loop, with nothing else installed'
+	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
+	@echo 'make test-containers  the same, insisting on Docker'
+	@echo 'make lint             ruff, mypy and import-linter'
+	@echo 'make campaign         the long fault campaign'
+	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
+
+demo: .venv-demo/.installed
+	@.venv-demo/bin/guardian demo $(ARGS)
+
+test: .venv/.installed
+	$(BIN)/python -m tests.services
+	$(BIN)/pytest -n $(WORKERS) $(ARGS)
+
+test-containers: export TEST_CONTAINERS = always
+test-containers: test
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+campaign: .venv/.installed
+	$(BIN)/python -m tests.campaign $(ARGS)
+
+bench-%: .venv/.installed
+	$(BIN)/python -m benchmarks.$(subst -,_,$*) $(ARGS)
+
+.venv/.installed: EXTRAS = [dev]
+.venv/.installed .venv-demo/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed; name one, as in: make PYTHON=python3.12")'
+	@echo 'Installing into $(@D)'
+	@test -x $(@D)/bin/pip || $(PYTHON) -m venv $(@D)
+	@$(@D)/bin/pip install --quiet --disable-pip-version-check --editable '.$(EXTRAS)'
+	@touch $@

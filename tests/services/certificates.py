@@ -1,0 +1,43 @@
+"""A throwaway certificate authority, with a certificate for a broker and one for a client."""
+
+import datetime
+import ipaddress
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
+
+STORE_PASSWORD = "store-s3cret"
+
+
+def write(folder):
+    """Write ca.pem, and for `broker` and `client`: NAME.crt, NAME.key, NAME.pem (both) and NAME.p12."""
+    authority_key = ec.generate_private_key(ec.SECP256R1())
+    authority = _sign("authority", authority_key, authority_key, x509.BasicConstraints(True, None))
+    (folder / "ca.pem").write_bytes(authority.public_bytes(Encoding.PEM))
+    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    for name in ["broker", "client"]:
+        key = ec.generate_private_key(ec.SECP256R1())
+        certificate = _sign(name, key, authority_key, loopback)
+        public = certificate.public_bytes(Encoding.PEM)
+        private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
+        locked = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
+        store = pkcs12.serialize_key_and_certificates(name.encode(), key, certificate, None, locked)
+        for suffix, content in {"crt": public, "key": private, "pem": private + public, "p12": store}.items():
+            (folder / f"{name}.{suffix}").write_bytes(content)
+
+
+def _sign(name, key, authority_key, extension):
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    return (
+        x509.CertificateBuilder()
+        .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))
+        .issuer_name(x509.Name.from_rfc4514_string("CN=authority"))
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now - day)
+        .not_valid_after(now + day)
+        .add_extension(extension, critical=False)
+        .sign(authority_key, hashes.SHA256())
+    )

@@ -1,0 +1,53 @@
+"""An OAuth token endpoint that hands out short-lived, unsigned tokens for the secured broker."""
+
+import base64
+import contextlib
+import http.server
+import json
+import threading
+import time
+
+CLIENT_ID = "admin"
+CLIENT_SECRET = "cl1ent-s3cret"
+
+
+class Issuer:
+    def __init__(self, lifetime):
+        self.lifetime = lifetime
+        self.expiries = []
+        self.url = None
+
+    def issue(self, _config=None):
+        """A token and its expiry, as an `oauth_cb` returns them."""
+        now = int(time.time())
+        claims = {"sub": CLIENT_ID, "iat": now - 1, "exp": now + self.lifetime}
+        self.expiries.append(claims["exp"])
+        parts = [base64.urlsafe_b64encode(json.dumps(part).encode()) for part in [{"alg": "none"}, claims]]
+        return "".join(part.decode().rstrip("=") + "." for part in parts), claims["exp"]
+
+
+@contextlib.contextmanager
+def start(lifetime):
+    issuer = Issuer(lifetime)
+    expected = "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
+
+    class Endpoint(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            known = self.headers["Authorization"] == expected
+            body = json.dumps({"access_token": issuer.issue()[0]} if known else {"error": "invalid_client"})
+            self.send_response(200 if known else 401)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(body.encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
+        issuer.url = f"http://127.0.0.1:{server.server_port}/token"
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield issuer
+        finally:
+            server.shutdown()
