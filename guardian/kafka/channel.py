@@ -1,0 +1,127 @@
+"""Reads and writes short-lived records in one partition, beside the user's own clients.
+
+Neither class blocks on an outage or raises for one: each tells its `complain` function what is wrong.
+"""
+
+from collections.abc import Callable, Mapping
+
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from guardian.kafka import clients
+from guardian.kafka.settings import Settings, connection
+
+Complain = Callable[[str], None]
+
+_MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+
+
+def side_settings(kafka: Settings, complain: Complain) -> Settings:
+    """The connection of `kafka`, for a client that is quiet and quick to recover."""
+
+    def on_error(error: KafkaError) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            complain("no Kafka broker answers")
+        elif error.code() == KafkaError._AUTHENTICATION:
+            complain("Kafka refused the credentials")
+
+    return connection(kafka) | {
+        "client.id": "guardian-signal",
+        "error_cb": on_error,
+        "log_level": 0,
+        "allow.auto.create.topics": False,
+        "reconnect.backoff.max.ms": 2000,
+    }
+
+
+class Reader:
+    """Follows topics from the given offsets, without joining a group or committing."""
+
+    def __init__(
+        self, kafka: Settings, starts: Mapping[str, int], partition: int, complain: Complain
+    ) -> None:
+        self.behind = set(starts)  # The topics whose end has not been reached yet.
+        self._complain = complain
+        self._consumer = clients.consumer(
+            side_settings(kafka, complain)
+            | {
+                "group.id": "guardian-signal",  # The client demands one even to assign.
+                "enable.auto.commit": False,
+                "enable.partition.eof": True,
+                "auto.offset.reset": "latest",
+                "isolation.level": "read_uncommitted",
+                "fetch.wait.max.ms": 250,
+                "fetch.queue.backoff.ms": 10,
+                "queued.max.messages.kbytes": 4096,
+            }
+        )
+        self._consumer.assign([TopicPartition(topic, partition, start) for topic, start in starts.items()])
+
+    def read(self, timeout: float, limit: int = 1000) -> list[Message]:
+        """Return as soon as there is a record, with those that came along."""
+        first = self._consumer.poll(timeout)
+        records = []
+        for message in [] if first is None else [first, *self._consumer.consume(limit, 0)]:
+            error = message.error()
+            if error is None:
+                records.append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self.behind.discard(message.topic() or "")
+            elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is never used.
+                self._complain(_explain(error, message.topic(), "Read"))
+        return records
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+class Writer:
+    """Drops a record that it cannot deliver within `timeout`, since a late one would mislead."""
+
+    def __init__(self, kafka: Settings, partition: int, complain: Complain, timeout: float = 3.0) -> None:
+        self._partition, self._complain = partition, complain
+        self._producer = clients.producer(
+            side_settings(kafka, complain)
+            | {
+                "linger.ms": 2,
+                "message.timeout.ms": int(timeout * 1000),
+                "max.in.flight.requests.per.connection": 1,  # A retry must not overtake a newer record.
+                "queue.buffering.max.messages": 20_000,
+                "topic.metadata.propagation.max.ms": 1000,
+                "topic.metadata.refresh.interval.ms": 10_000,  # To find a topic made or allowed later.
+            }
+        )
+
+    def write(self, topic: str, key: str, value: bytes | None) -> None:
+        complain = self._complain
+
+        def on_delivery(error: KafkaError | None, _: Message) -> None:
+            if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+                complain(_explain(error, topic, "Write"))
+
+        try:
+            self._producer.produce(topic, value, key, self._partition, on_delivery=on_delivery)
+        except BufferError:
+            complain(f"cannot write to {topic}: too many records are waiting")
+        except KafkaException as error:
+            complain(_explain(error.args[0], topic, "Write"))
+
+    def serve(self) -> None:
+        """Call often: it reports failed deliveries and refreshes OAuth tokens."""
+        self._producer.poll(0)
+
+    def flush(self, timeout: float) -> bool:
+        return not self._producer.flush(timeout)
+
+    def close(self) -> None:
+        self.flush(0.2)
+        self._producer.purge(blocking=False)
+        self._producer.poll(0)
+        del self._producer
+
+
+def _explain(error: KafkaError, topic: str | None, right: str) -> str:
+    if error.code() in _MISSING:
+        return f"topic {topic} does not exist; `guardian watch` creates it once it has a `protect` rule"
+    if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        return f"topic {topic} is denied; grant {right} on it"
+    return f"cannot {right.lower()} topic {topic}: {KafkaError(error.code()).str()}"

@@ -1,0 +1,134 @@
+"""The throttle's three topics and the JSON records in them. docs/signals.md is their specification.
+
+A reader ignores fields that it does not know, so a field can be added within a version.
+"""
+
+import os
+import re
+from typing import Annotated, Literal, NamedTuple, Self, get_args
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from guardian.errors import ConfigError, GuardianError
+
+Priority = Literal["critical", "normal", "low"]
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # In the order in which they are served.
+
+PARTITION = 0  # Signals are written to and read from this partition alone.
+TTL = 15.0
+MAX_BYTES = 16_384
+MAX_OVERRIDE = 7 * 86_400.0
+
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+
+
+class Topics(NamedTuple):
+    budgets: str
+    demand: str
+    overrides: str
+
+    @classmethod
+    def named(cls, prefix: str | None = None) -> Self:
+        """The topics under `prefix`, else under GUARDIAN_SIGNAL_PREFIX, else under `guardian`."""
+        prefix = prefix or os.environ.get("GUARDIAN_SIGNAL_PREFIX", "").strip() or "guardian"
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", prefix):
+            raise ConfigError(
+                f"signal prefix: {prefix!r} cannot start a topic's name; "
+                "use up to 200 letters, digits, dots, dashes and underscores"
+            )
+        return cls(*(f"{prefix}.signal.{kind}" for kind in cls._fields))
+
+    def election(self, watcher: str) -> str:
+        """The consumer group in which the replicas of one watcher pick their publisher."""
+        return f"{self.budgets}.{watcher}"
+
+
+def is_signal_topic(topic: str) -> bool:
+    """Whether `topic` holds signals, under any prefix."""
+    return topic.endswith((".signal.budgets", ".signal.demand", ".signal.overrides"))
+
+
+def is_signal_group(group: str) -> bool:
+    """Whether `group` is a watcher's election, which consumes nothing."""
+    return ".signal.budgets." in group
+
+
+class UnreadableSignal(GuardianError):
+    """A record is garbage, or of a version that this release does not know."""
+
+
+class Signal(BaseModel):
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
+
+    version: Literal[1]
+    topic: Name
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def decode(cls, value: bytes | None) -> Self:
+        if value is None or len(value) > MAX_BYTES:
+            raise UnreadableSignal(f"it is empty or over {MAX_BYTES} bytes")
+        try:
+            return cls.model_validate_json(value)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            if fault["loc"] == ("version",) and isinstance(fault["input"], int):
+                raise UnreadableSignal(
+                    f"it has version {fault['input']}, and this release reads version 1; upgrade Guardian"
+                ) from None
+            raise UnreadableSignal(
+                f"{fault['loc'][0] if fault['loc'] else 'value'}: {fault['msg']}"
+            ) from None
+
+
+class Limits(BaseModel):
+    """Records a second that each producer may write, by priority. None is no limit."""
+
+    model_config = Signal.model_config
+
+    critical: Amount | None = None
+    normal: Amount | None = None
+    low: Amount | None = None
+
+
+class Budget(Signal):
+    """What one watcher allows on one topic for the sake of one group, or of an override if there is none."""
+
+    watcher: Name
+    group: Name | None = None
+    mode: Literal["enforce", "observe"] = "enforce"
+    limits: Limits = Limits()
+    ttl: Annotated[float, Field(ge=0, le=60)] = TTL  # 0 withdraws the budget.
+    # The rest explains the limits to people. Producers do not act on it.
+    rate: Amount | None = None
+    uncontrolled: Amount = 0
+    reason: str = ""
+
+
+class Counts(BaseModel):
+    model_config = Signal.model_config
+
+    admitted: Amount = 0
+    refused: Amount = 0
+    would_refuse: Amount = 0  # Those of `admitted` that were over a budget that is only observed.
+    waited: Amount = 0  # Seconds, summed over callers.
+
+
+class Demand(Signal):
+    """What one producer was asked to write to one topic in the last `seconds`."""
+
+    producer: Name
+    mode: Literal["enforce", "observe"] = "enforce"
+    seconds: Annotated[float, Field(ge=0.001, le=1e12)]
+    priorities: dict[Priority, Counts]
+
+
+class Override(Signal):
+    """An operator's budget for a topic, for `seconds` from the record's timestamp. No rate lifts it."""
+
+    rate: Amount | None
+    seconds: Annotated[float, Field(gt=0, le=MAX_OVERRIDE)]
+    reason: Annotated[str, Field(max_length=200)] = ""
