@@ -1,0 +1,100 @@
+"""What producers want, from their reports; and what is written by those who send none."""
+
+from collections import deque
+from collections.abc import Iterator
+from statistics import median
+from typing import NamedTuple
+
+from guardian.watch.sample import TopicSample
+from guardian.wire.signals import Demand, Priority
+
+REPORTS = 3  # A producer's rates are those of this many reports.
+EXPIRY = 3.5
+MAX_REPORTERS = (
+    20_000  # Pairs of producer and topic. Further ones obey the limits, but count as uncontrolled.
+)
+MAX_RATE = 1e9
+NOISE = 0.05  # Reports and samples cover different moments. A smaller difference than this means nothing.
+
+
+class Claim(NamedTuple):
+    """One producer at one priority, in records a second."""
+
+    producer: str
+    priority: Priority
+    enforces: bool
+    admitted: float
+    refused: float
+    would_refuse: float
+    waited: float  # Seconds a second.
+
+    @property
+    def wanted(self) -> float:
+        """A caller that waits offers nothing meanwhile, so it wants more than it offered."""
+        return (self.admitted + self.refused) / max(1 - self.waited, 0.1)
+
+
+class Reports:
+    def __init__(self) -> None:
+        self._topics: dict[str, dict[str, tuple[float, deque[Demand]]]] = {}
+        self._count = 0
+
+    def add(self, demand: Demand, now: float) -> None:
+        known = self._topics.get(demand.topic, {}).get(demand.producer)
+        if known or self._count < MAX_REPORTERS:
+            self._count += not known
+            recent = known[1] if known else deque(maxlen=REPORTS)
+            recent.append(demand)
+            self._topics.setdefault(demand.topic, {})[demand.producer] = now, recent
+
+    def expire(self, now: float) -> None:
+        for topic, producers in list(self._topics.items()):
+            for producer in [name for name, (heard, _) in producers.items() if now - heard > EXPIRY]:
+                del producers[producer]
+                self._count -= 1
+            if not producers:
+                del self._topics[topic]
+
+    def claims(self, topic: str) -> list[Claim]:
+        return [claim for _, recent in self._topics.get(topic, {}).values() for claim in _claims(recent)]
+
+
+def _claims(recent: deque[Demand]) -> Iterator[Claim]:
+    seconds = 0.0
+    totals: dict[Priority, list[float]] = {}
+    for report in recent:
+        seconds += report.seconds
+        for priority, counts in report.priorities.items():
+            total = totals.setdefault(priority, [0.0] * 4)
+            total[0] += counts.admitted
+            total[1] += counts.refused
+            total[2] += counts.would_refuse
+            total[3] += counts.waited
+    latest = recent[-1]
+    for priority, total in totals.items():
+        rates = [min(amount / seconds, MAX_RATE) for amount in total]
+        yield Claim(latest.producer, priority, latest.mode == "enforce", *rates)
+
+
+class Uncontrolled:
+    """The rate at which a topic grows beyond what enforcing producers say that they admitted."""
+
+    def __init__(self) -> None:
+        self._ends: deque[tuple[float, dict[int, int]]] = deque(maxlen=REPORTS + 1)
+        self._excess: deque[float] = deque([0.0] * 5, maxlen=5)
+
+    @property
+    def rate(self) -> float:
+        return median(self._excess)  # Reports trail the log, so a sudden change misleads for a moment.
+
+    def observe(self, topic: TopicSample, admitted: float, now: float) -> None:
+        """Call about once a second."""
+        ends = {partition: log.end for partition, log in topic.logs.items()}
+        self._ends.append((now, ends))
+        since, before = self._ends[0]
+        if since < now:
+            written = sum(max(end - before.get(number, end), 0) for number, end in ends.items()) / (
+                now - since
+            )
+            excess = written - admitted
+            self._excess.append(excess if excess > NOISE * written else 0.0)

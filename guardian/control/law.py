@@ -1,0 +1,114 @@
+"""How fast a topic may be written, for the sake of one group.
+
+    budget = capacity + (capacity x max_age / 4 - backlog) / (max_age / 3)
+
+This steers the backlog to a quarter of what `max_age` affords: enough that consumers never idle, with room
+for their capacity to halve. It applies from when the backlog is about to pass half of `max_age`, until it is
+small again and producers want clearly less than the budget.
+"""
+
+from dataclasses import dataclass, replace
+
+from guardian.control.flow import Flow, Load
+from guardian.control.rules import Rule
+
+TARGET = 1 / 4  # These five are fractions of max_age.
+APPROACH = 1 / 3
+ENGAGE = 1 / 2
+ENGAGE_SHRINKING = 3 / 4
+RELEASE = 1 / 8
+REACTION = 2.0  # Seconds from a change in the load to producers obeying the answer.
+SPARE = 0.8  # Demand below this part of the budget does not need one.
+FLOOR = 0.05
+
+
+@dataclass(frozen=True, slots=True)
+class Pressure:
+    """What producers report, in records a second."""
+
+    held_back: float = 0.0
+    would_refuse: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    rate: float | None  # None is no budget.
+    reason: str
+    capacity: float = 0.0  # What the group is taking now.
+    floor: float = 0.0
+
+
+class Law:
+    def __init__(self, rule: Rule, now: float) -> None:
+        self._rule = rule
+        self._rate: float | None = None
+        self._capacity = 0.0  # As last proved under a budget, or the fastest drain seen since.
+        self._spared = 0.0  # The part of the backlog that an observed budget would have refused.
+        self._at = now
+
+    def decide(self, flow: Flow, pressure: Pressure) -> Decision:
+        # An observed budget holds nothing back. Going by the real backlog, it would sink to the floor.
+        self._spared = min(self._spared + pressure.would_refuse * (flow.now - self._at), flow.backlog)
+        self._at = flow.now
+        decision = self._silent(flow) if flow.silent else self._moving(flow, pressure)
+        self._rate = decision.rate
+        return decision
+
+    def _moving(self, flow: Flow, pressure: Pressure) -> Decision:
+        loads = flow.loads()
+        if not loads or self._rate is None:
+            self._capacity = max(self._capacity, flow.drain)
+        if not loads and self._rate is not None:
+            loads = [flow.whole(max(self._capacity, 1.0))]
+        if self._spared:
+            loads = [replace(load, backlog=max(load.backlog - self._spared, 0)) for load in loads]
+        wanted = flow.arrival + pressure.held_back
+        if self._rate is None and not any(self._threatens(load, wanted) for load in loads):
+            return Decision(None, "the group is not about to fall behind")
+
+        load = min(loads, key=self._budget)
+        self._capacity = load.capacity
+        rate, wait = max(self._budget(load), self._floor), load.backlog / load.capacity
+        if self._rate is not None and wait < RELEASE * self._rule.max_age and wanted < SPARE * rate:
+            return Decision(None, "the group has caught up")
+        return Decision(rate, self._explain(load, wait), load.capacity, self._floor)
+
+    def _threatens(self, load: Load, arrival: float) -> bool:
+        max_age = self._rule.max_age * load.leeway
+        growth = arrival - load.capacity
+        if growth > 0:
+            return load.backlog + growth * REACTION > ENGAGE * max_age * load.capacity
+        return load.backlog > ENGAGE_SHRINKING * max_age * load.capacity and load.age > RELEASE * max_age
+
+    def _budget(self, load: Load) -> float:
+        max_age = self._rule.max_age * load.leeway
+        rate = load.capacity + (load.capacity * max_age * TARGET - load.backlog) / (max_age * APPROACH)
+        return max(rate, 0.0)
+
+    def _silent(self, flow: Flow) -> Decision:
+        rule, floor = self._rule, self._floor
+        silence = f"the group has finished nothing for {flow.stalled:.0f} s"
+        if flow.stalled > rule.stall_grace:
+            if rule.on_stall == "lift":
+                return Decision(None, f"{silence}, and the rule then lifts the budget")
+            return Decision(floor, f"{silence}, so only the floor is open", 0.0, floor)
+        affordable = ENGAGE * rule.max_age * self._capacity
+        if not self._capacity or (self._rate is None and flow.backlog - self._spared < affordable):
+            return Decision(None, f"{silence}, which may be a restart")
+        rate = max(min(self._rate or self._capacity, self._capacity), floor)
+        reason = f"{silence}; its last known capacity counts for {rule.stall_grace:g} s"
+        return Decision(rate, reason, self._capacity, floor)
+
+    @property
+    def _floor(self) -> float:
+        return self._rule.min_rate or max(FLOOR * self._capacity, 1.0)
+
+    def _explain(self, load: Load, wait: float) -> str:
+        where = ""
+        if names := load.partitions:
+            listed = ", ".join(map(str, names[:8])) + (" and more" if len(names) > 8 else "")
+            where = f" on partition{'s' * (len(names) > 1)} {listed}"
+        return (
+            f"the group can take {load.capacity:,.0f}/s and has {wait:.1f} s of backlog{where}, "
+            f"against a max_age of {self._rule.max_age:g} s"
+        )

@@ -1,0 +1,52 @@
+"""The entries under `protect`."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from guardian.durations import Duration, seconds
+from guardian.wire.signals import is_signal_group, is_signal_topic
+
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+
+
+class Rule(BaseModel):
+    """Keep `group` within `max_age` seconds of the end of `topic`. Both may be patterns, as in a shell."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, allow_inf_nan=False)
+
+    group: Name
+    topic: Name
+    max_age: float
+    mode: Literal["enforce", "observe"] = "enforce"
+    min_rate: Annotated[float, Field(ge=1, le=1e9)] | None = None  # None is 5% of capacity, at least 1/s.
+    refuse_critical: bool = False
+    stall_grace: float = 60.0
+    on_stall: Literal["floor", "lift"] = "floor"
+
+    @field_validator("max_age", "stall_grace", mode="before")
+    @classmethod
+    def _duration(cls, value: Duration, field: ValidationInfo) -> float:
+        return seconds(value, field.field_name or "duration")
+
+    @field_validator("max_age")
+    @classmethod
+    def _attainable(cls, value: float) -> float:
+        if value < 2:
+            raise ValueError("max_age must be at least 2s: commits and budgets take that long to go round")
+        return value
+
+    def covers_group(self, group: str) -> bool:
+        return _matches(group, self.group) and not is_signal_group(group)
+
+    def covers_topic(self, topic: str) -> bool:
+        return _matches(topic, self.topic) and not is_signal_topic(topic)
+
+
+def is_pattern(name: str) -> bool:
+    return any(mark in name for mark in "*?[")
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)

@@ -1,0 +1,42 @@
+"""A budget, divided by priority and then max-min fairly among producers.
+
+A fair division is one number for each priority: the level, which no producer may pass. Those who want less
+leave the rest to the others. So a budget's record is as small for a thousand producers as for one, and a
+producer that has just started knows its share.
+"""
+
+from collections.abc import Mapping, Sequence
+
+from guardian.wire.signals import PRIORITIES, Limits, Priority
+
+Wants = Mapping[Priority, Sequence[float]]
+
+
+def available(budget: float, capacity: float, wanted: float, uncontrolled: float) -> float:
+    """What is left of `budget` for the producers that take part."""
+    if uncontrolled and uncontrolled >= capacity:
+        # No refusal restores freshness now. They lose the fraction that all would lose if all took part.
+        return capacity * wanted / (wanted + uncontrolled)
+    return max(budget - uncontrolled, 0.0)
+
+
+def divide(rate: float, wants: Wants, *, floor: float, refuse_critical: bool) -> Limits:
+    """`floor` stays open to the priorities that can be refused, whatever else uses up `rate`."""
+    refusable = PRIORITIES if refuse_critical else PRIORITIES[1:]
+    if not refuse_critical:
+        rate -= sum(wants.get("critical", ()))
+    left = max(rate, floor)
+    levels = {}
+    for priority in refusable:
+        levels[priority], left = _fill(left, wants.get(priority, ()))
+    return Limits.model_validate({priority: round(level, 6) for priority, level in levels.items()})
+
+
+def _fill(rate: float, wants: Sequence[float]) -> tuple[float, float]:
+    """The level, and the rate left over. If all are served, any one of them may grow into what is left."""
+    want = 0.0
+    for served, want in enumerate(sorted(wants)):
+        if want * (len(wants) - served) >= rate:
+            return rate / (len(wants) - served), 0.0
+        rate -= want
+    return want + rate, rate

@@ -1,0 +1,44 @@
+"""Picks, by Kafka's own group membership, the one replica of a watcher that publishes."""
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+
+from guardian.kafka import clients
+from guardian.kafka.channel import Complain, side_settings
+from guardian.kafka.settings import Settings
+from guardian.wire.signals import PARTITION, Topics
+
+
+class Election:
+    """Whoever is assigned the overrides' partition leads. Nothing is committed."""
+
+    def __init__(self, kafka: Settings, topics: Topics, name: str, complain: Complain) -> None:
+        self._group, self._complain = topics.election(name), complain
+        self._consumer = clients.consumer(
+            side_settings(kafka, complain)
+            | {
+                "group.id": self._group,
+                "group.protocol": "classic",  # The newer protocol leaves the session to the broker: 45 s.
+                "session.timeout.ms": 6000,
+                "heartbeat.interval.ms": 1000,
+                # A replica that has just started knows least, so it must not take over.
+                "partition.assignment.strategy": "cooperative-sticky",
+                "enable.auto.commit": False,
+            }
+        )
+        self._consumer.subscribe([topics.overrides], on_assign=_from_the_end)
+
+    def leads(self) -> bool:
+        """Call often."""
+        for message in self._consumer.consume(100, 0):
+            if error := message.error():
+                denied = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
+                why = "it is denied; grant Read on it" if denied else error.str()
+                self._complain(f"cannot join group {self._group} to publish budgets: {why}")
+        return any(entry.partition == PARTITION for entry in self._consumer.assignment())
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _from_the_end(consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])

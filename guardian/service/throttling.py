@@ -1,0 +1,167 @@
+"""The watcher's half of the throttle: one thread that samples, decides and publishes."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaException, Message
+
+from guardian.control.controller import PERIOD, Controller
+from guardian.control.overview import overview
+from guardian.control.rules import Rule
+from guardian.errors import ConfigError, GuardianError
+from guardian.kafka.channel import Reader, Writer
+from guardian.kafka.settings import Settings
+from guardian.kafka.topics import ensure_topic
+from guardian.service.election import Election
+from guardian.service.protected import Protected
+from guardian.service.throttle_metrics import ThrottleCollector
+from guardian.text import printable
+from guardian.wire.signals import PARTITION, TTL, Budget, Demand, Override, Topics, UnreadableSignal
+
+log = logging.getLogger("guardian.throttle")
+
+RETRY = 2.0
+ERROR_LIFE = 15.0  # An error is shown for this long after it last happened, and logged once.
+MAX_ERRORS = 100
+
+_BRIEF = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
+# The broker's clock dates an override, so that the operator's need not be right.
+_LASTING = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
+
+
+class Throttling:
+    """Replicas with one `name` elect a publisher. Without rules it does nothing at all."""
+
+    def __init__(
+        self,
+        kafka: Settings,
+        rules: Sequence[Rule],
+        name: str = "guardian",
+        *,
+        signal_prefix: str | None = None,
+        ttl: float = TTL,
+    ) -> None:
+        if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name):
+            raise ConfigError(
+                f"name: {name!r} must be up to 100 letters, digits, dots, dashes and underscores"
+            )
+        self.topics = Topics.named(signal_prefix)
+        self.collector = ThrottleCollector(self.state)
+        self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
+        self._controller = Controller(rules, name, ttl)
+        self._errors: dict[str, float] = {}
+        self._throttled: set[tuple[str | None, str]] = set()
+        self._published: float | None = None
+        self._leading = False
+        self._shown: tuple[float, list[dict[str, Any]]] = 0.0, []  # Replaced whole, for other threads.
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="guardian-throttling", daemon=True)
+
+    def start(self) -> None:
+        if self._rules:
+            self._thread.start()
+
+    def stop(self) -> None:
+        """Budgets are left to expire, so that a restart does not open the topics."""
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(5)
+
+    def state(self) -> dict[str, Any]:
+        """JSON-ready. It never waits for Kafka."""
+        now = time.monotonic()
+        at, topics = self._shown
+        return {
+            "watcher": self._name,
+            "publishing": self._leading,
+            "signal_age": None if self._published is None else round(now - self._published, 3),
+            "topics": topics if now - at < self._ttl else [],
+            "errors": [error for error, seen in self._errors.copy().items() if now - seen < ERROR_LIFE],
+        }
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._serve()
+            except (GuardianError, KafkaException) as error:
+                self._complain(str(error))
+            except Exception:
+                log.exception("The throttle failed, and starts again.")
+                self._complain("the throttle failed; see the watcher's log")
+            self._leading = False
+            self._stopping.wait(RETRY)
+
+    def _serve(self) -> None:
+        kafka, topics = self._kafka, self.topics
+        with ExitStack() as stack:
+            protected = Protected(kafka, self._rules)
+            stack.callback(protected.sampler.close)
+            for topic, config in zip(topics, (_BRIEF, _BRIEF, _LASTING), strict=True):
+                ensure_topic(protected.sampler.admin, topic, partitions=1, config=config)
+            starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}
+            reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._complain)))
+            writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._complain)))
+            election = stack.enter_context(closing(Election(kafka, topics, self._name, self._complain)))
+            began = time.monotonic()
+            while True:
+                started = time.monotonic()
+                sample = protected.sample()
+                for message in reader.read(0, limit=20_000):
+                    self._receive(message)
+                budgets = self._controller.step(sample)
+                for error in [problem.message for problem in sample.problems] or self._controller.errors:
+                    self._complain(error)
+                self._lead(election.leads())
+                # Overrides come first, unless they cannot be read.
+                if self._leading and (topics.overrides not in reader.behind or started - began > 5):
+                    for budget in budgets:
+                        writer.write(topics.budgets, budget.topic, budget.encode())
+                        self._published = sample.at
+                writer.serve()
+                self._show(budgets, sample.at)
+                if self._stopping.wait(max(started + PERIOD - time.monotonic(), PERIOD / 5)):
+                    return
+
+    def _receive(self, message: Message) -> None:
+        now, value = time.monotonic(), message.value()
+        try:
+            if message.topic() == self.topics.demand:
+                self._controller.reports.add(Demand.decode(value), now)
+            elif value is None:
+                self._controller.override((message.key() or b"").decode(errors="replace"), None, now)
+            else:
+                override = Override.decode(value)
+                left = override.seconds - max(time.time() - message.timestamp()[1] / 1000, 0)
+                self._controller.override(override.topic, override if left > 0 else None, now + left)
+        except UnreadableSignal as error:
+            self._complain(f"ignoring a record in {message.topic()}: {error}")
+
+    def _lead(self, leading: bool) -> None:
+        if leading != self._leading:
+            log.info("This replica %s the budgets.", "publishes" if leading else "no longer publishes")
+        self._leading = leading
+
+    def _show(self, fresh: list[Budget], now: float) -> None:
+        budgets = self._controller.budgets
+        if fresh or not budgets:
+            self._shown = now, overview(budgets.values(), self._controller.claims)
+        throttled = {key for key, budget in budgets.items() if budget.rate is not None}
+        for key in (throttled ^ self._throttled) & budgets.keys():
+            budget = budgets[key]
+            limit = "no limit" if budget.rate is None else f"{budget.rate:,.0f}/s ({budget.mode})"
+            source = f" for group {budget.group}" if budget.group else ""
+            log.info("%s", printable(f"Budget of {budget.topic}{source}: {limit}, as {budget.reason}."))
+        self._throttled = throttled
+
+    def _complain(self, error: str) -> None:
+        now = time.monotonic()
+        errors = {known: seen for known, seen in self._errors.items() if now - seen < ERROR_LIFE}
+        if error in errors or len(errors) < MAX_ERRORS:
+            if error not in errors:
+                log.warning("Throttle: %s", printable(error))
+            self._errors = errors | {error: now}
