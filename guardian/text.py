@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Spell out control and formatting characters, so that the text can neither forge a line nor drive a terminal."""
+    """Spell out control and formatting characters, so that text cannot forge a line or drive a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -1,4 +1,4 @@
-"""Fixtures for real services. All but `own_kafka` are shared by the whole run, so use unique names on them."""
+"""Fixtures for real services. All but `own_kafka` serve the whole run, so use unique names on them."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from tests.services import kafka as kafka_service
 from tests.services import postgres as postgres_service
 from tests.services import redis as redis_service
 from tests.services import registry as registry_service
-from tests.services import sharing
+from tests.services import secured, sharing
 from tests.services.cluster import Cluster
 from tests.services.command import Guardian
 
@@ -51,6 +51,12 @@ def own_kafka():
     """A broker of this test's own, which it may stop."""
     with kafka_service.start() as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def secured_kafka():
+    """A `SecuredCluster`: TLS, SASL and ACLs."""
+    return sharing.service(secured.start)
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""The `guardian` command. Each subcommand is the `command` of its own module, imported only when it is used."""
+"""The `guardian` command. Each subcommand is the `command` of its own module, imported on use."""
 
 import importlib
 import logging

@@ -5,16 +5,16 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import diagnosis, msk
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings, connection, normalized
-from guardian.kafka.validation import addresses, check_properties
+from guardian.kafka.validation import addresses, check_properties, check_security
 from guardian.text import printable
 
 Client = TypeVar("Client")
@@ -46,11 +46,13 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     """Return once the cluster can be used, or raise a GuardianError that says why it cannot."""
     settings = normalized(settings)
     check_properties(settings)
-    failures: dict[int, KafkaError] = {}  # the latest of each kind
-    quiet = logging.Logger("reach", logging.CRITICAL + 1)
-    probe = {"error_cb": lambda error: failures.update({error.code(): error}), "logger": quiet}
-    if "debug" in settings:
-        probe |= {"debug": settings["debug"], "logger": _Log(settings)}
+    evidence = diagnosis.Evidence(_Log(settings).log if "debug" in settings else None)
+    # A broker that hangs up, as it does on the wrong protocol, shows only in the debug log.
+    probe = {
+        "error_cb": evidence.note,
+        "logger": evidence,
+        "debug": f"broker,{settings.get('debug', 'broker')}",
+    }
     client = _build(AdminClient, connection(settings) | _NEVER_CREATE | probe)
 
     started = time.monotonic()
@@ -60,16 +62,14 @@ def reach(settings: Settings, timeout: float = 10) -> None:
             brokers = client.list_topics(timeout=min(wait, left)).brokers.values()
         except KafkaException:
             client.poll(0)
-            all_failed = KafkaError._ALL_BROKERS_DOWN in failures and time.monotonic() > started + _PATIENCE
-            if all_failed or KafkaError._AUTHENTICATION in failures:
+            if evidence.login or (evidence.all_failed and time.monotonic() > started + _PATIENCE):
                 break
             wait *= 2
         else:
             advertised = [(str(broker.host), broker.port) for broker in brokers]
             diagnosis.check_advertised(settings, advertised, max(1, started + timeout - time.monotonic()))
             return
-    reasons = {code: conceal(error.str(), settings) for code, error in failures.items()}
-    raise GuardianError(diagnosis.explain(settings, reasons, timeout))
+    raise GuardianError(evidence.explain(settings, timeout))
 
 
 def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
@@ -77,12 +77,16 @@ def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
     check_properties(settings)
     if "test.mock.num.brokers" not in settings:
         addresses(settings)
+    settings = msk.with_iam(settings)
+    check_security(settings)
+    tokens = _Tokens(settings)
+    if settings.get("oauth_cb"):
+        settings["oauth_cb"] = tokens.fetch
     try:
-        return kind({"logger": _Log(settings)} | msk.with_iam(settings))
+        return kind({"logger": _Log(settings)} | settings)
     except KafkaException as error:
-        raise ConfigError(
-            diagnosis.explain_refusal(settings, conceal(error.args[0].str(), settings))
-        ) from None
+        reason = conceal(error.args[0].str(), settings)
+        raise ConfigError(tokens.failure or diagnosis.explain_refusal(reason)) from None
 
 
 def _serve(reference: "weakref.ref[AdminClient]") -> None:
@@ -94,6 +98,23 @@ def _serve(reference: "weakref.ref[AdminClient]") -> None:
             return
         del client
         time.sleep(0.25)
+
+
+class _Tokens:
+    """Calls an `oauth_cb`, and keeps the cause of its failure, which confluent-kafka would drop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = dict(settings)
+        self.failure: str | None = None
+
+    def fetch(self, config: str | None) -> Any:
+        try:
+            return self._settings["oauth_cb"](config)
+        except Exception as error:
+            cause = conceal(f"{type(error).__name__}: {error}", self._settings)
+            self.failure = f"cannot get an OAuth token: {printable(cause)}"
+            log.error("%s", self.failure)
+            raise
 
 
 class _Log:

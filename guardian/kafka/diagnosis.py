@@ -5,29 +5,114 @@ import re
 import socket
 import threading
 import time
+from collections.abc import Callable
 
 from confluent_kafka import KafkaError
 
 from guardian.errors import GuardianError
+from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
 
 _MOST_BROKERS_TRIED = 16
+_WRONG_PROTOCOL = "wrong protocol for {kafka}: security.protocol is {protocol}, but "
+_UNREACHABLE = "cannot reach {kafka}: {reason}; check the address, and that the broker is running"
+# Patterns for the protocol followed by what librdkafka says, and what it means. The first match holds.
+_CAUSES = [
+    (
+        "not valid in current SASL state",
+        _WRONG_PROTOCOL + "the listener takes no login; try PLAINTEXT or SSL",
+    ),
+    ("mechanism handshake failed", "{kafka} does not offer sasl.mechanism {mechanism}: {reason}"),
+    ("Failed to acquire SASL", "cannot get an OAuth token for {kafka}: {reason}"),
+    ("invalid_token|insufficient_scope", "{kafka} refused the OAuth token: {reason}"),
+    (
+        "invalid credentials|Invalid username or password",
+        "{kafka} refused the login: wrong user name or password for {mechanism}; "
+        "check sasl.username and sasl.password",
+    ),
+    ("in state AUTH", "{kafka} refused the login: {reason}"),
+    (
+        "certificate verify failed",
+        "the certificate of {kafka} is not trusted, has expired, or names another host; "
+        "set ssl.ca.location to its authority's certificate, and connect by a name that it holds",
+    ),
+    (
+        r"alert (bad certificate|certificate|unknown ca)|^\w*SSL .*Disconnected.*in state APIVERSION_QUERY",
+        "{kafka} wants a client certificate that it trusts; "
+        "set ssl.certificate.location and ssl.key.location",
+    ),
+    (
+        "(Disconnected|reset by peer|wrong version number).*in state SSL_HANDSHAKE",
+        _WRONG_PROTOCOL + "the listener does not speak TLS; try PLAINTEXT or SASL_PLAINTEXT",
+    ),
+    (
+        "(Disconnected|Invalid response size).*in state APIVERSION_QUERY",
+        _WRONG_PROTOCOL + "the listener hung up at once, as one does that expects TLS; try SSL or SASL_SSL",
+    ),
+    (
+        "Disconnected.*in state UP",
+        _WRONG_PROTOCOL + "the listener hung up, as one does that expects a login; "
+        "try SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and its credentials",
+    ),
+]
 
 
-def explain(settings: Settings, reasons: dict[int, str], timeout: float) -> str:
-    """Why no broker answered. `reasons` holds librdkafka's latest words for each error code."""
-    where = ",".join(addresses(settings))
-    reasons = {code: _gist(text) for code, text in reasons.items() if code != KafkaError._ALL_BROKERS_DOWN}
-    if KafkaError._AUTHENTICATION in reasons:
-        return f"Kafka at {where} refused the login: {reasons[KafkaError._AUTHENTICATION]}"
-    reason = next(iter(reasons.values()), f"no answer in {timeout:g} s")
-    return f"cannot reach Kafka at {where}: {reason}; check the address, and that the broker is running"
+class Evidence:
+    """The latest failures of one client. It serves as that client's `error_cb` and `logger`."""
+
+    def __init__(self, forward: Callable[..., None] | None) -> None:
+        self._forward = forward
+        self._all_were_down = self._connected = False
+        self.login = ""
+        self.connection = ""
+
+    @property
+    def all_failed(self) -> bool:
+        """Every address has failed, and none has since become a connection that is merely slow."""
+        return self._all_were_down and not self._connected
+
+    def note(self, error: KafkaError) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN:
+            self._all_were_down = True
+        elif error.code() == KafkaError._AUTHENTICATION:
+            self.login = error.str()
+
+    def log(self, level: int, template: str, facility: str, client: str, line: str) -> None:
+        if self._forward:
+            self._forward(level, template, facility, client, line)
+        if facility in ("CONNECTED", "FAIL"):
+            self._connected = facility == "CONNECTED"
+        # A name such as localhost has several addresses. One that refuses says less than one that answers.
+        failed = facility == "FAIL" and "in state" in line and "_DESTROY" not in line
+        if failed and not (self.connection and "in state CONNECT)" in line):
+            self.connection = line
+
+    def explain(self, settings: Settings, timeout: float) -> str:
+        """Why no broker could be used."""
+        report = self.login or self.connection
+        protocol = str(settings.get("security.protocol", "PLAINTEXT")).upper()
+        advice = next(
+            (text for sign, text in _CAUSES if re.search(sign, f"{protocol} {report}")), _UNREACHABLE
+        )
+        return advice.format(
+            kafka=f"Kafka at {','.join(addresses(settings))}",
+            protocol=protocol,
+            mechanism=settings.get("sasl.mechanism"),
+            reason=conceal(_gist(report), settings) or f"no answer in {timeout:g} s",
+        )
 
 
-def explain_refusal(settings: Settings, reason: str) -> str:
+def explain_refusal(reason: str) -> str:
     """Why librdkafka would not make a client."""
-    return f"Kafka settings: {reason}"
+    if "mac verify failure" in reason:
+        return "ssl.keystore.password does not open ssl.keystore.location"
+    if "No provider for SASL mechanism GSSAPI" in reason:
+        return (
+            "set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM; "
+            "the default, GSSAPI (Kerberos), needs confluent-kafka built from source"
+        )
+    return f"Kafka settings: {re.sub(r'^Failed to create [a-z ]+: ', '', reason)}"
 
 
 def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout: float) -> None:
@@ -66,4 +151,4 @@ def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout
 
 def _gist(reason: str) -> str:
     """Without the name of librdkafka's thread before it, and its state after it."""
-    return re.sub(r"^\S+/(bootstrap|\d+): | \(after \d+ms in state .*$", "", reason)
+    return re.sub(r"^.*/(bootstrap|\d+): | \(after \d+ms in state .*$", "", reason)

@@ -1,5 +1,6 @@
 """The small files that settings and secrets are kept in."""
 
+import re
 from pathlib import Path
 
 import javaproperties
@@ -24,8 +25,18 @@ def read_text(path: str | Path) -> str:
 
 def read_properties(path: str | Path) -> dict[str, str]:
     """Read Java's properties format. Values are trimmed, as Kafka's Java client trims them."""
+    properties = {}
+    line = 1
     try:
-        properties = javaproperties.loads(read_text(path))
+        for entry in javaproperties.parse(read_text(path)):
+            if isinstance(entry, javaproperties.KeyValue):
+                # Not quoted, since a stray line is often a password that wrapped.
+                if not re.fullmatch(r"[\w.-]+", entry.key) or not (
+                    entry.value.strip("=") or "." in entry.key
+                ):
+                    raise ConfigError(f"{path}: line {line} is not NAME=VALUE")
+                properties[entry.key] = entry.value.strip()
+            line += entry.source.count("\n")
     except javaproperties.InvalidUEscapeError:
         raise ConfigError(rf"{path} holds a \u that is no escape; write each backslash as \\") from None
-    return {name: value.strip() for name, value in properties.items()}
+    return properties

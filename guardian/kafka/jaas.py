@@ -63,7 +63,8 @@ def _login(text: str) -> dict[str, str]:
         )
     if entry["module"] not in _MODULES:
         raise ConfigError(
-            f"sasl.jaas.config: {entry['module']} cannot be translated; set librdkafka's sasl.* properties instead"
+            f"sasl.jaas.config: {entry['module']} cannot be translated; "
+            "set librdkafka's sasl.* properties instead"
         )
     login, extensions = {}, []
     for name, *spellings in _OPTION.findall(entry["options"]):

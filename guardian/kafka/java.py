@@ -11,8 +11,7 @@ from guardian.kafka import jaas
 _RENAMED = {
     "fetch.max.wait.ms": "fetch.wait.max.ms",
     "max.request.size": "message.max.bytes",
-    "sasl.oauthbearer.client.credentials.client.id": "sasl.oauthbearer.client.id",
-    "sasl.oauthbearer.client.credentials.client.secret": "sasl.oauthbearer.client.secret",
+    "sasl.oauthbearer.assertion.template.file": "sasl.oauthbearer.assertion.jwt.template.file",
 }
 _INLINE_PEM = {
     "ssl.truststore.certificates": "ssl.ca.pem",
@@ -21,14 +20,19 @@ _INLINE_PEM = {
 }
 # These name Java classes, tune the JVM client's internals, or belong to a schema registry's client.
 _JAVA_ONLY = re.compile(
-    r"(key|value)\.(de)?serializer(\..+)?|(interceptor|partitioner)\.class(es)?|config\.providers(\..+)?"
-    r"|metrics?\.(reporters|num\.samples|sample\.window\.ms|recording\.level)|auto\.include\.jmx\.reporter"
-    r"|(schema\.registry|basic\.auth|bearer\.auth)\..+|auto\.register\.schemas|use\.latest\.version"
-    r"|specific\.avro\.reader|max\.poll\.records|max\.block\.ms|buffer\.memory|default\.api\.timeout\.ms"
-    r"|(send|receive)\.buffer\.bytes|exclude\.internal\.topics|metadata\.max\.idle\.ms"
-    r"|socket\.connection\.setup\.timeout\.max\.ms|security\.providers"
-    r"|ssl\.(protocol|enabled\.protocols|provider|(key|trust)manager\.algorithm|secure\.random\.implementation)"
-    r"|ssl\.truststore\.(password|type)|ssl\.keystore\.type|sasl\.login\.(connect|read|refresh|retry)\..+"
+    r"""(key|value)\.(de)?serializer(\..+)? | interceptor\.classes | partitioner\..+
+    | config\.providers(\..+)?
+    | metric\.reporters | metrics\..+ | auto\.include\.jmx\.reporter | security\.providers
+    | (schema\.registry|basic\.auth|bearer\.auth)\..+ | auto\.register\.schemas | use\.latest\.version
+    | specific\.avro\.reader | max\.poll\.records | max\.block\.ms | buffer\.memory(\..+)?
+    | default\.api\.timeout\.ms | (send|receive)\.buffer\.bytes | exclude\.internal\.topics
+    | compression\.\w+\.level | metadata\.(max\.idle\.ms|cluster\.check\.enable)
+    | bootstrap\.resolve\.timeout\.ms | socket\.connection\.setup\.timeout\.max\.ms
+    | ssl\.(protocol|enabled\.protocols|provider|(key|trust)manager\.algorithm|secure\.random\.implementation)
+    | ssl\.truststore\.(password|type) | ssl\.keystore\.type
+    | sasl\.login\.(connect|read|refresh|retry)\..+ | sasl\.kerberos\.ticket\..+
+    | sasl\.oauthbearer\.((allow|clock|expected|header|jwks)\..+|scope\.claim\.name)""",
+    re.VERBOSE,
 )
 _ASSIGNORS = {
     "org.apache.kafka.clients.consumer.RangeAssignor": "range",
@@ -44,6 +48,8 @@ def translate(properties: dict[str, Any]) -> dict[str, Any]:
     jaas.translate(settings)
     if settings.get("ssl.endpoint.identification.algorithm") == "":
         settings["ssl.endpoint.identification.algorithm"] = "none"
+    if settings.get("auto.offset.reset") == "none":
+        settings["auto.offset.reset"] = "error"
     if strategy := settings.get("partition.assignment.strategy"):
         first = str(strategy).split(",")[0].strip()  # librdkafka cannot mix eager and cooperative ones
         settings["partition.assignment.strategy"] = _ASSIGNORS.get(first, strategy)
@@ -58,8 +64,8 @@ def _translate_stores(settings: dict[str, Any]) -> None:
     if truststore := settings.pop("ssl.truststore.location", None):
         if b"-----BEGIN" not in _head("ssl.truststore.location", truststore):
             raise ConfigError(
-                "ssl.truststore.location: librdkafka cannot read a JKS or PKCS12 trust store. Convert it with "
-                f"`keytool -list -rfc -keystore {shlex.quote(str(truststore))} > ca.pem`, "
+                "ssl.truststore.location: librdkafka cannot read a JKS or PKCS12 trust store. "
+                f"Convert it with `keytool -list -rfc -keystore {shlex.quote(str(truststore))} > ca.pem`, "
                 "and set ssl.truststore.location=ca.pem and ssl.truststore.type=PEM"
             )
         settings["ssl.ca.location"] = truststore

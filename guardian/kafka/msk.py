@@ -34,7 +34,10 @@ def with_iam(settings: Settings) -> Settings:
         sign = partial(signer.generate_auth_token, region)
 
     def fetch_token(_config: str | None) -> tuple[str, float]:
-        token, expiry_ms = sign()
+        try:
+            token, expiry_ms = sign()
+        except AttributeError:  # the signer's way of finding none
+            raise ConfigError("no AWS credentials were found for AWS_MSK_IAM") from None
         return token, expiry_ms / 1000
 
     return {"security.protocol": "SASL_SSL", **rest, "sasl.mechanism": "OAUTHBEARER", "oauth_cb": fetch_token}

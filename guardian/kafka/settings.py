@@ -1,6 +1,6 @@
 """Client settings: where they come from, and which of them say how to connect.
 
-Each source is normalized before it is laid over another, so that two spellings of a property cannot both survive.
+Each source is normalized before it is laid over another, so only one spelling of a property survives.
 """
 
 import os

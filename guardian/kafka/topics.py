@@ -13,7 +13,7 @@ _TIMEOUT = 10.0
 
 
 def ensure_topic(admin: AdminClient, name: str, *, partitions: int, config: Mapping[str, str]) -> None:
-    """Create the topic, with the cluster's default replication, unless it exists. One that exists is left as it is."""
+    """Create the topic, with the cluster's default replication. One that exists is left as it is."""
     try:
         if _exists(admin, name):
             return

@@ -1,6 +1,7 @@
 """Refuses settings that cannot work, before any connection is tried."""
 
 import difflib
+import os
 import re
 
 from confluent_kafka import KafkaException, Producer
@@ -30,7 +31,8 @@ def addresses(settings: Settings) -> list[str]:
     entries = str(settings.get("bootstrap.servers") or "").replace(",", " ").split()
     if not entries:
         raise ConfigError(
-            "no Kafka broker was named; give -b HOST:PORT, or set bootstrap.servers or GUARDIAN_BOOTSTRAP_SERVERS"
+            "no Kafka broker was named; give -b HOST:PORT, "
+            "or set bootstrap.servers or GUARDIAN_BOOTSTRAP_SERVERS"
         )
     for entry in entries:
         address = _ADDRESS.fullmatch(entry)
@@ -55,6 +57,24 @@ def check_properties(settings: Settings) -> None:
                 raise ConfigError(_refusal(name, conceal(reason, settings))) from None
         except (TypeError, ValueError) as error:
             raise ConfigError(f"Kafka property {name}: {error}") from None
+
+
+def check_security(settings: Settings) -> None:
+    """Refuse what librdkafka would report in OpenSSL's codes, or wait on for ever."""
+    for name in ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location"):
+        path = settings.get(name)
+        if path and path != "probe" and not os.access(path, os.R_OK):
+            raise ConfigError(f"{name}: {path} does not exist or cannot be read")
+    has_tokens = (
+        settings.get("oauth_cb")
+        or str(settings.get("sasl.oauthbearer.method")).lower() == "oidc"
+        or settings.get("enable.sasl.oauthbearer.unsecure.jwt")
+    )
+    if settings.get("sasl.mechanism") == "OAUTHBEARER" and not has_tokens:
+        raise ConfigError(
+            "sasl.mechanism=OAUTHBEARER needs a source of tokens; "
+            "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
+        )
 
 
 def _refusal(name: str, reason: str) -> str:

@@ -1,1 +1,1 @@
-"""Real servers for tests and benchmarks. Each module's `start()` is a context manager that leaves nothing behind."""
+"""Real servers for tests and benchmarks. Each `start()` is a context manager that leaves nothing behind."""

@@ -1,4 +1,4 @@
-"""Services in containers, where a Docker engine answers. TEST_CONTAINERS=always or never overrides the choice."""
+"""Services in containers, where a Docker engine answers. TEST_CONTAINERS=always or never overrides that."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ def wanted():
 
 @contextlib.contextmanager
 def start(image, ports, *, env=None, command=None):
-    """Run `image`, with `ports` ({inside: outside}) published on loopback. Yields Docker's own container object."""
+    """Run `image`, with `ports` ({inside: outside}) published on loopback. Yields Docker's container."""
     from testcontainers.core.container import DockerContainer
 
     container = DockerContainer(image, command=command).with_envs(**(env or {}))

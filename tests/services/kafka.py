@@ -1,4 +1,4 @@
-"""Real Apache Kafka. Every node is both broker and controller, so three of them outlast the loss of any one."""
+"""Real Apache Kafka. Every node is both broker and controller, so three outlast the loss of any one."""
 
 import contextlib
 import signal
@@ -71,7 +71,7 @@ class OwnCluster(Cluster):
         self.nodes[index].stop(kill)
 
     def start_broker(self, index=0):
-        """Start a stopped broker, and wait until its replicas are in sync, so that the next may be stopped."""
+        """Start a stopped broker, and wait until its replicas are in sync, so that another may stop."""
         self.nodes[index].start()
         self.wait_for_broker(index)
 

@@ -12,7 +12,7 @@ from tests.services.waiting import until
 
 @contextlib.contextmanager
 def _afterwards(script, *arguments):
-    """Run a shell script when the block ends or this process dies: either closes the pipe that the shell waits on."""
+    """Run a shell script when the block ends or this process dies: either closes the shell's stdin."""
     shell = subprocess.Popen(
         ["/bin/sh", "-c", f"read _; {script}", "sh", *map(str, arguments)],
         stdin=subprocess.PIPE,

@@ -33,7 +33,8 @@ _LOGINS = {
     "scram-sha-256": f"{_MODULES}.scram.ScramLoginModule required;",
     "scram-sha-512": f"{_MODULES}.scram.ScramLoginModule required;",
     # Kafka's own validator for unsigned tokens. It checks the expiry as the one for signed tokens does.
-    "oauthbearer": f'{_MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";',
+    "oauthbearer": f"{_MODULES}.oauthbearer.OAuthBearerLoginModule required "
+    'unsecuredLoginStringClaim_sub="broker";',
 }
 
 

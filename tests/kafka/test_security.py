@@ -1,0 +1,222 @@
+"""Each way to connect, and each way to fail to, on a real broker."""
+
+import base64
+import logging
+import os
+import re
+import socket
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from guardian.errors import ConfigError, GuardianError
+from guardian.kafka import clients, msk
+from guardian.kafka.settings import from_file, normalized
+from tests.services import processes, programs, tokens
+from tests.services.certificates import STORE_PASSWORD
+from tests.services.secured import PASSWORD
+
+MODULES = "org.apache.kafka.common.security"
+TRUST = "ssl.truststore.type=PEM\nssl.truststore.location={files}/ca.pem\n"
+OAUTH = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n"
+
+
+def login(mechanism, password=PASSWORD, protocol="SASL_PLAINTEXT"):
+    module = "plain.PlainLoginModule" if mechanism == "PLAIN" else "scram.ScramLoginModule"
+    return (
+        f"security.protocol={protocol}\nsasl.mechanism={mechanism}\n"
+        f'sasl.jaas.config={MODULES}.{module} required \\\n  username="admin" \\\n  password="{password}";\n'
+    )
+
+
+def oidc(secret=tokens.CLIENT_SECRET):
+    return (
+        f"{OAUTH}sasl.oauthbearer.token.endpoint.url={{issuer}}\n"
+        f"sasl.login.callback.handler.class={MODULES}.oauthbearer.OAuthBearerLoginCallbackHandler\n"
+        f"sasl.jaas.config={MODULES}.oauthbearer.OAuthBearerLoginModule required "
+        f'clientId="{tokens.CLIENT_ID}" clientSecret="{secret}";\n'
+    )
+
+
+@pytest.fixture
+def load(secured_kafka, tmp_path):
+    """Saves text as client.properties, and reads it back as the settings for a listener."""
+    with tokens.start(lifetime=600) as issuer:
+
+        def load(listener, text):
+            files = secured_kafka.files
+            inline = {path.name.replace(".", "_"): path for path in files.iterdir() if path.suffix != ".p12"}
+            inline = {name: path.read_text().strip().replace("\n", " \\\n ") for name, path in inline.items()}
+            (tmp_path / "client.properties").write_text(text.format(files=files, issuer=issuer.url, **inline))
+            address = secured_kafka.address(listener) if listener else secured_kafka.bootstrap
+            return from_file(tmp_path / "client.properties") | {"bootstrap.servers": address}
+
+        yield load
+
+
+def assert_usable(cluster, settings):
+    clients.reach(settings, timeout=60)
+    topic = cluster.create_topic()
+    producer = clients.producer(settings)
+    producer.list_topics(topic, timeout=60)
+    producer.produce(topic, b"hello")
+    assert producer.flush(60) == 0
+    assert [record.value() for record in cluster.read(topic)] == [b"hello"]
+
+
+SSL = "security.protocol=SSL\n"
+P12 = "ssl.keystore.type=PKCS12\nssl.keystore.location={files}/client.p12\nssl.keystore.password="
+WAYS = {
+    "tls": ("TLS", SSL + "ssl.ca.location={files}/ca.pem"),
+    "mtls": (
+        "MTLS",
+        SSL + TRUST + "ssl.certificate.location={files}/client.crt\nssl.key.location={files}/client.key",
+    ),
+    "mtls-pkcs12": ("MTLS", SSL + TRUST + P12 + STORE_PASSWORD),
+    "mtls-pem-store": (
+        "MTLS",
+        SSL + TRUST + "ssl.keystore.type=PEM\nssl.keystore.location={files}/client.pem",
+    ),
+    "mtls-inline": (
+        "MTLS",
+        SSL + "ssl.truststore.certificates={ca_pem}\n"
+        "ssl.keystore.certificate.chain={client_crt}\nssl.keystore.key={client_key}",
+    ),
+    "plain": ("SASL", login("PLAIN")),
+    "scram-256": ("SASL", login("SCRAM-SHA-256")),
+    "scram-512-tls": ("SASLTLS", login("SCRAM-SHA-512", protocol="SASL_SSL") + TRUST),
+    "oauth": ("SASL", oidc()),
+}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_connects_and_logs_no_secret(way, secured_kafka, load, caplog):
+    caplog.set_level(logging.DEBUG, "guardian")
+    assert_usable(secured_kafka, load(*WAYS[way]) | {"debug": "all"})
+    assert "Connected" in caplog.text
+    key_line = (secured_kafka.files / "client.key").read_text().splitlines()[2]
+    unsigned_token = base64.b64encode(b'{"alg": "none"}').decode()
+    for secret in [PASSWORD, STORE_PASSWORD, tokens.CLIENT_SECRET, key_line, unsigned_token]:
+        assert secret not in caplog.text
+
+
+def test_one_file_serves_kafkas_own_tools_and_guardian(secured_kafka, load, tmp_path, monkeypatch):
+    monkeypatch.setenv("KAFKA_PASSWORD", PASSWORD)
+    providers = "config.providers=env\nconfig.providers.env.class=org.apache.kafka.common.config.provider.EnvVarConfigProvider\n"  # noqa: E501
+    text = providers + login("SCRAM-SHA-512", "${{env:KAFKA_PASSWORD}}", "SASL_SSL") + TRUST
+    settings, topic = load("SASLTLS", text), secured_kafka.create_topic()
+    options = [
+        "--bootstrap-server",
+        settings["bootstrap.servers"],
+        "--command-config",
+        tmp_path / "client.properties",
+    ]
+    assert topic in secured_kafka.tool("org.apache.kafka.tools.TopicCommand", *options, "--list")
+    assert_usable(secured_kafka, settings)
+
+
+def test_the_commands_in_the_errors_convert_jks_stores(secured_kafka, load, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keytool = Path(programs.find("keytool"))
+    files = secured_kafka.files
+    for arguments in [
+        f"-importcert -file {files}/ca.pem -keystore trust.jks -storetype JKS -storepass {STORE_PASSWORD}",
+        f"-importkeystore -srckeystore {files}/client.p12 -srcstorepass {STORE_PASSWORD} "
+        f"-destkeystore key.jks -deststoretype JKS -deststorepass {STORE_PASSWORD}",
+    ]:
+        processes.run([keytool, *arguments.split(), "-noprompt"])
+    text = f"{SSL}ssl.truststore.location=trust.jks\nssl.keystore.location=key.jks\n"
+    text += f"ssl.truststore.password={STORE_PASSWORD}\nssl.keystore.password={STORE_PASSWORD}\n"
+
+    for store in ["trust", "key"]:
+        with pytest.raises(ConfigError, match=f"cannot read a JKS .*{store} store") as refusal:
+            load("MTLS", text)
+        _, command, advice = str(refusal.value).split("`")
+        path = {"PATH": f"{keytool.parent}{os.pathsep}{os.environ['PATH']}"}
+        processes.run(["sh", "-c", command], input=f"{STORE_PASSWORD}\n" * 3, env=path)
+        text += "".join(f"{line}\n" for line in re.findall(r"\S+=\S+", advice))
+
+    assert_usable(secured_kafka, load("MTLS", text))
+
+
+WRONG = "wr0ng-s3cret"
+FAILURES = {
+    "password-plain": ("SASL", login("PLAIN", WRONG), "wrong user name or password"),
+    "password-scram": ("SASL", login("SCRAM-SHA-512", WRONG), "wrong user name or password"),
+    "client-secret": ("SASL", oidc(WRONG), "cannot get an OAuth token.*invalid_client"),
+    "store-password": ("MTLS", SSL + P12 + WRONG, "ssl.keystore.password does not open"),
+    "no-tls": ("TLS", "", "wrong protocol.*expects TLS"),
+    "no-tls-with-login": ("SASLTLS", login("PLAIN"), "wrong protocol.*expects TLS"),
+    "needless-tls": (None, SSL, "wrong protocol.*does not speak TLS"),
+    "no-login": ("SASL", "", "wrong protocol.*expects a login"),
+    "needless-login": (None, login("PLAIN"), "wrong protocol.*takes no login"),
+    "no-mechanism": ("SASL", "security.protocol=SASL_PLAINTEXT", "set sasl.mechanism"),
+    "no-tokens": ("SASL", OAUTH, "needs a source of tokens"),
+    "unknown-authority": ("TLS", SSL, "certificate of .* is not trusted"),
+    "missing-authority": ("TLS", SSL + "ssl.ca.location=absent.pem", "absent.pem does not exist"),
+    "no-client-certificate": ("MTLS", SSL + TRUST, "wants a client certificate"),
+    "advertised-listener": ("ASTRAY", "", "answers, but sends clients on to .*advertised.listeners"),
+    "nothing-listens": ("NOWHERE", "", "cannot reach Kafka.*Connection refused"),
+}
+
+
+@pytest.mark.parametrize("failure", FAILURES)
+def test_each_failure_has_its_own_message(failure, load, capfd):
+    listener, text, message = FAILURES[failure]
+    with pytest.raises(GuardianError, match=message) as refusal:
+        clients.reach(load(listener, text), timeout=60)
+    assert WRONG not in str(refusal.value)
+    assert PASSWORD not in str(refusal.value)
+    assert capfd.readouterr().err == ""
+
+
+def test_a_port_that_never_answers_is_given_up_on():
+    with (
+        socket.create_server(("127.0.0.1", 0)) as silent,
+        pytest.raises(GuardianError, match="no answer in 1 s"),
+    ):
+        clients.reach({"bootstrap.servers": f"127.0.0.1:{silent.getsockname()[1]}"}, timeout=1)
+
+
+@pytest.fixture
+def made_up_aws(monkeypatch):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "MADEUPKEYID")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "made-up-secret")
+
+
+MSK = {
+    "security.protocol": "SASL_SSL",
+    "sasl.mechanism": "AWS_MSK_IAM",
+    "sasl.jaas.config": "software.amazon.msk.auth.iam.IAMLoginModule required;",
+    "sasl.client.callback.handler.class": "software.amazon.msk.auth.iam.IAMClientCallbackHandler",
+}
+
+
+def test_msk_tokens_are_signed_for_the_brokers_region(made_up_aws):
+    """No client is made, so the address is only read."""
+    settings = msk.with_iam(
+        normalized(MSK | {"bootstrap.servers": "b-1.x.c2.kafka.eu-west-1.amazonaws.com:9098"})
+    )
+    token, expiry = settings["oauth_cb"](None)
+    assert settings["sasl.mechanism"] == "OAUTHBEARER"
+    assert re.search(r"MADEUPKEYID%2F\d+%2Feu-west-1", base64.urlsafe_b64decode(token + "==").decode())
+    assert time.time() < expiry < time.time() + 3600
+
+
+def test_an_msk_token_reaches_the_broker(made_up_aws, load):
+    """Apache Kafka cannot check it, and says so."""
+    with pytest.raises(GuardianError, match="refused the OAuth token"):
+        clients.reach(load("SASLTLS", TRUST) | MSK | {"aws.region": "eu-west-1"}, timeout=60)
+
+
+def test_msk_without_its_extra_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "aws_msk_iam_sasl_signer", None)
+    with pytest.raises(ConfigError, match="pip install"):
+        msk.with_iam(normalized(MSK))
