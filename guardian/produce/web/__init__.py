@@ -1,0 +1,1 @@
+"""Middleware that refuses a request before its endpoint does any work."""

@@ -1,0 +1,66 @@
+"""What a request will write, and how much that matters."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from guardian.errors import ConfigError
+from guardian.produce.throttle import Priority
+
+
+@dataclass(frozen=True)
+class Request:
+    """What is known before the body is read. `raw` is the ASGI scope or the WSGI environ."""
+
+    method: str
+    path: str
+    headers: Mapping[str, str]  # names in lower case
+    address: str | None
+    raw: Mapping[str, Any]
+
+
+class Route:
+    """The topics that an endpoint writes to, and its priority, or a function that gives it."""
+
+    def __init__(self, *topics: str, priority: Priority | Callable[[Request], Priority] = "normal") -> None:
+        if not all(isinstance(topic, str) for topic in topics):
+            raise ConfigError(f"a Route takes topics one by one, as in Route('a', 'b'), not {topics!r}")
+        self.topics: Sequence[str] = tuple(dict.fromkeys(topics))
+        self._priority = priority if callable(priority) else _checked(priority)
+
+    def priority(self, request: Request) -> Priority:
+        return _checked(self._priority(request)) if callable(self._priority) else self._priority
+
+
+Router = Callable[[Request], Route | None]
+
+
+def router(routes: Mapping[str, Route]) -> Router:
+    """Find the first route whose `METHOD /path` matches. `{name}` is one segment, and a last `*` the rest."""
+    table = [(_pattern(text, route), route) for text, route in routes.items()]
+
+    def find(request: Request) -> Route | None:
+        line = f"{request.method} {request.path}"
+        return next((route for pattern, route in table if pattern.fullmatch(line)), None)
+
+    return find
+
+
+def _pattern(text: str, route: Route) -> re.Pattern[str]:
+    parts = re.fullmatch(r"\s*([A-Za-z]+|\*)\s+((?:/(?:\{\w+\}|[^/\s{}<>*?]*))+)((?<=/)\*)?\s*", text)
+    if not parts or not isinstance(route, Route):
+        raise ConfigError(
+            f"routes: cannot use {text!r}; write entries like 'POST /orders/{{id}}': Route('orders') "
+            "or '* /hooks/*': Route('hooks')"
+        )
+    method, path, rest = parts.groups()
+    segments = ["[^/]+" if part[:1] == "{" else re.escape(part) for part in path.rstrip("/").split("/")]
+    method = r"\S+" if method == "*" else method.upper()
+    return re.compile(f"{method} {'/'.join(segments)}{'(/.*)?' if rest else '/?'}", re.DOTALL)
+
+
+def _checked(priority: Priority) -> Priority:
+    if priority not in get_args(Priority):
+        raise ConfigError(f"priority: {priority!r} is not one of {', '.join(get_args(Priority))}")
+    return priority
