@@ -1,16 +1,16 @@
 """The topics' half of a sample: partitions, ids, and the offsets at which each log starts and ends."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import Future, wait
 from typing import Any
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicCollection, TopicPartition
-from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec
+from confluent_kafka.admin import AdminClient, ClusterMetadata, OffsetSpec  # type: ignore[attr-defined]
 
 from guardian.errors import GuardianError
 from guardian.watch.refusals import reason
-from guardian.watch.sample import Log, Problem, Sample, TopicSample
+from guardian.watch.sample import Log, Problem, Replicas, Sample, TopicSample
 
 _FEW_TOPICS = 8  # Up to this many are looked up one by one, which spares listing a large cluster.
 _ID_WAIT = 1.0
@@ -36,25 +36,33 @@ class Logs:
         self._failed: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
         self._has_controller = False
 
-    def locate(self, topics: Collection[str]) -> None:
+    def locate(self, topics: Collection[str], everything: ClusterMetadata | None = None) -> None:
         names = sorted(set(topics) - self._sought)
         self._sought.update(names)
-        everything = metadata(self._admin, self._timeout) if len(names) > _FEW_TOPICS else None
+        if everything is None and len(names) > _FEW_TOPICS:
+            everything = metadata(self._admin, self._timeout)
         for name in names:
             listed = everything is not None and name in everything.topics
             cluster = everything if everything and listed else metadata(self._admin, self._timeout, name)
             self._has_controller = cluster.controller_id in cluster.brokers
+            self._sample.brokers = len(cluster.brokers)
             topic = cluster.topics[name]
             if topic.error:
                 message = f"cannot read topic {name}: {reason(topic.error)}"
                 self._sample.problems.append(Problem(message, topic=name))
                 continue
-            self._sample.topics[name] = TopicSample(len(topic.partitions))
+            found = self._sample.topics[name] = TopicSample(len(topic.partitions))
             for number, partition in topic.partitions.items():
+                found.replicas[number] = Replicas(partition.leader, partition.replicas, len(partition.isrs))
                 if partition.leader in cluster.brokers:
                     self._led[partition.leader].append((name, number))
                 else:
                     self._failed[name, "no leader; its broker is down"].append(number)
+
+    def survey(self, keep: Callable[[str], bool]) -> None:
+        """Locate every topic that passes `keep`."""
+        cluster = metadata(self._admin, self._timeout)
+        self.locate(list(filter(keep, cluster.topics)), cluster)
 
     def read(self) -> None:
         topics = self._sample.topics
@@ -66,7 +74,7 @@ class Logs:
         asked_starts = self._ask(OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)  # type: ignore[no-untyped-call]
         ends = self._collect(self._ask(OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED))  # type: ignore[no-untyped-call]
         starts = self._collect(asked_starts)
-        # After the ends: in the other order, any record that arrived in between would look like a transaction.
+        # After the ends: in the other order, a record that arrived in between would look like a transaction.
         for partitions in self._led.values():
             partitions[:] = [key for key in partitions if key in ends and key in starts]
         stables = self._collect(self._ask(OffsetSpec.latest(), IsolationLevel.READ_COMMITTED))  # type: ignore[no-untyped-call]

@@ -43,7 +43,7 @@ class PartitionReading:
     stalled_for: float | None = None
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(kw_only=True)
 class Totals:
     """The readings of several partitions, taken together."""
 
@@ -62,20 +62,40 @@ class Totals:
 
 
 @dataclass(slots=True)
-class TopicReading(Totals):
+class Point:
+    """A group at one moment of its history."""
+
+    time: float  # Seconds since the epoch.
+    lag: float | None
+    age: float | None
+    produce_rate: float | None
+    drain_rate: float | None
+
+
+@dataclass
+class _Topic:  # Inherited, as _Group is, so that the name comes before the totals in the JSON.
     topic: str
-    partitions: list[PartitionReading] = field(default_factory=list)
 
 
-@dataclass(slots=True)
-class GroupReading(Totals):
+@dataclass
+class _Group:
     group: str
     verdict: Verdict = Verdict.UNKNOWN
     evidence: str = ""
+
+
+@dataclass
+class TopicReading(Totals, _Topic):
+    partitions: list[PartitionReading] = field(default_factory=list)
+
+
+@dataclass
+class GroupReading(Totals, _Group):
     state: str | None = None
     kind: str | None = None
     members: list[Member] | None = None
     topics: list[TopicReading] = field(default_factory=list)
+    history: list[Point] = field(default_factory=list)  # Oldest first, and only from a running watcher.
 
 
 @dataclass(slots=True)

@@ -12,6 +12,12 @@ class Log(NamedTuple):
     end: int
 
 
+class Replicas(NamedTuple):
+    leader: int  # -1 for none.
+    brokers: list[int]  # The preferred leader comes first.
+    in_sync: int
+
+
 class Commit(NamedTuple):
     offset: int
     finished: int = 0  # Records beyond `offset` that a Guardian consumer has already finished.
@@ -24,6 +30,7 @@ class Problem:
     message: str
     group: str | None = None
     topic: str | None = None
+    minor: bool = False  # The lag itself was read; only something beside it is missing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +56,7 @@ class TopicSample:
     partitions: int
     logs: dict[int, Log] = field(default_factory=dict)  # Without the partitions that did not answer.
     id: str | None = None  # Changes when the topic is recreated. None if the cluster did not tell this time.
+    replicas: dict[int, Replicas] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -68,3 +76,4 @@ class Sample:
     groups: dict[str, GroupSample] = field(default_factory=dict)  # Without those whose commits were not read.
     topics: dict[str, TopicSample] = field(default_factory=dict)  # Without those that are missing or denied.
     problems: list[Problem] = field(default_factory=list)
+    brokers: int | None = None

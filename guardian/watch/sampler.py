@@ -10,7 +10,7 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection
-from guardian.watch.logs import Logs
+from guardian.watch.logs import Logs, metadata
 from guardian.watch.refusals import code, reason
 from guardian.watch.sample import Commit, GroupSample, Member, Problem, Sample
 from guardian.wire import finished
@@ -31,13 +31,14 @@ class Sampler:
         *,
         keep: Callable[[str], bool] = lambda topic: True,
         empty: Collection[str] = (),
+        survey: bool = False,
     ) -> Sample:
         """Sample each group on its named topics or, for None, on every topic of its own that passes `keep`.
 
-        Groups in `empty` are known to have no members, which spares describing them.
+        Groups in `empty` are taken to have no members, which spares describing them.
+        With `survey`, the topics that pass `keep` are sampled even if no group reads them.
         Raises GuardianError if the cluster does not answer at all.
         """
-        self.admin.poll(0)  # Serves the client's logs and the refresh of OAuth tokens.
         sample = Sample(0, 0)
         logs = Logs(self.admin, self.timeout, sample)
         logs.locate({topic for topics in groups.values() for topic in topics or ()})
@@ -64,7 +65,11 @@ class Sampler:
                 _describe(name, group, descriptions[name], wanted, sample.problems)
             else:
                 group.members, group.state = [], "empty"
+        if survey:
+            logs.survey(keep)
         logs.locate({topic for group in sample.groups.values() for topic in group.commits})
+        if groups and not sample.groups and sample.brokers is None:
+            metadata(self.admin, self.timeout)  # Tells groups that are denied from a cluster that is down.
         logs.read()
         return sample
 
@@ -117,7 +122,7 @@ def _describe(
         if code(error) == KafkaError.GROUP_ID_NOT_FOUND:
             group.state = "dead"
         elif code(error) != KafkaError._UNSUPPORTED_FEATURE:
-            problems.append(Problem(f"cannot read the members of {name}: {reason(error)}", group=name))
+            problems.append(Problem(f"cannot read the members of {name}: {reason(error)}", name, minor=True))
         return
     group.state = _STATES.get(description.state.name, description.state.name.lower())
     if group.state == "dead":

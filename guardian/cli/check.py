@@ -1,0 +1,127 @@
+"""`guardian check`: an exit status for scripts, probes and monitoring systems."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from guardian.cli.options import DURATION
+from guardian.cli.reading import one_report, sampling_options, source_options
+from guardian.errors import GuardianError
+from guardian.kafka.settings import Settings
+from guardian.text import printable
+from guardian.watch import words
+from guardian.watch.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch.readings import Report, Verdict
+from guardian.watch.scope import Scope
+
+_MOST_LINES = 20
+_VERDICT = click.Choice([verdict.value for verdict in Verdict])
+_COUNT = click.IntRange(min=0)
+
+
+def _say(status: Status, text: str, figures: str = "") -> None:
+    # To a monitoring system, whatever follows a bar is performance data.
+    click.echo(f"{status.name}: {printable(text).replace('|', '/')}{figures}")
+
+
+@contextlib.contextmanager
+def _as_unknown() -> Iterator[None]:
+    """The usual statuses for errors, 1 and 2, would read as a warning about lag or a critical one."""
+    try:
+        yield
+    except (click.ClickException, GuardianError) as error:
+        _say(
+            Status.UNKNOWN, error.format_message() if isinstance(error, click.ClickException) else str(error)
+        )
+        raise click.exceptions.Exit(Status.UNKNOWN) from None
+
+
+class _Check(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _as_unknown():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _as_unknown():
+            return super().invoke(ctx)
+
+
+def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not math.isfinite(value):
+        raise click.BadParameter(f"{value} is not a number of records a second")
+    return value
+
+
+@click.command(
+    cls=_Check,
+    epilog="""\b
+Examples:
+  guardian check -b localhost:9092 -g billing
+  guardian check -b localhost:9092 -g 'billing-*' --warn-age 30s --max-age 2m
+  guardian check --watcher http://localhost:9308 --max-lag 100000 --critical stalled""",
+)
+@source_options
+@click.option("--max-age", type=DURATION, help="Critical above this age.")
+@click.option("--max-lag", type=_COUNT, metavar="RECORDS", help="Critical above this lag.")
+@click.option(
+    "--max-growth", type=float, callback=_finite, metavar="RATE", help="Critical above this growth."
+)
+@click.option(
+    "--critical", type=_VERDICT, multiple=True, metavar="VERDICT", help="Critical on it; repeatable."
+)
+@click.option("--warn-age", type=DURATION, help="Warn above this age.")
+@click.option("--warn-lag", type=_COUNT, metavar="RECORDS", help="Warn above this lag.")
+@click.option("--warn-growth", type=float, callback=_finite, metavar="RATE", help="Warn above this growth.")
+@click.option("--warn", type=_VERDICT, multiple=True, metavar="VERDICT", help="Warn on it; repeatable.")
+@sampling_options
+def command(
+    kafka: Settings,
+    groups: tuple[str, ...],
+    topics: tuple[str, ...],
+    watcher: str | None,
+    window: float | None,
+    age_budget: float,
+    **limits: Any,
+) -> None:
+    """Exit with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown).
+
+    With no thresholds, the verdicts decide: losing_data and stalled are critical; falling_behind, rewound,
+    and no_members with records waiting are warnings. With any threshold, only those given count.
+    """
+    critical = _thresholds(limits, "max", limits["critical"])
+    warning = _thresholds(limits, "warn", limits["warn"])
+    if critical == warning == Thresholds():
+        critical, warning = DEFAULT_CRITICAL, DEFAULT_WARNING
+    if window is None and not (critical.needs_rates or warning.needs_rates):
+        window = 0
+    report = one_report(kafka, watcher, Scope(groups, topics), window, age_budget)
+
+    found = findings(report, warning, critical)
+    if not found:
+        count = len(report.groups)
+        who = f"{report.groups[0].group} is" if count == 1 else f"all {words.count(count)} groups are"
+        _say(Status.OK, f"{who} within the thresholds", _figures(report))
+        return
+    _say(*found[0], _figures(report))
+    for finding in found[1:_MOST_LINES]:
+        _say(*finding)
+    if len(found) > _MOST_LINES:
+        click.echo(f"and {len(found) - _MOST_LINES:,} more")
+    raise click.exceptions.Exit(found[0].status)
+
+
+def _thresholds(limits: dict[str, Any], level: str, verdicts: tuple[str, ...]) -> Thresholds:
+    age, lag, growth = (limits[f"{level}_{name}"] for name in ("age", "lag", "growth"))
+    return Thresholds(age, lag, growth, tuple(map(Verdict, verdicts)))
+
+
+def _figures(report: Report) -> str:
+    """The worst of each reading, as performance data."""
+    figures = []
+    for name, unit in ("lag", ""), ("age", "s"), ("growth", ""):
+        if values := [value for group in report.groups if (value := getattr(group, name)) is not None]:
+            figures.append(f"{name}={round(max(values), 1)}{unit}")
+    return f" | {' '.join(figures)}" if figures else ""

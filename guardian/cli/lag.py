@@ -1,0 +1,72 @@
+"""`guardian lag`: one report."""
+
+import os
+import shutil
+import sys
+
+import click
+
+from guardian.cli.lag_table import lines
+from guardian.cli.options import DURATION
+from guardian.cli.reading import one_report, sampling_options, source_options
+from guardian.errors import ConfigError, GuardianError
+from guardian.kafka.settings import Settings
+from guardian.text import printable
+from guardian.watch.excerpts import to_json
+from guardian.watch.scope import Scope
+
+_HISTORY_POINTS = 30
+
+
+@click.command(
+    epilog="""\b
+Examples:
+  guardian lag -b localhost:9092
+  guardian lag -b localhost:9092 -g 'billing-*' --max-age 30s --partitions
+  guardian lag -F client.properties --window 0 --json
+  guardian lag --watcher http://localhost:9308"""
+)
+@source_options
+@sampling_options
+@click.option("--max-age", type=DURATION, help="Forecast when the oldest record will be this old.")
+@click.option("--partitions", is_flag=True, help="Add a row for each partition.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, which always has the partitions.")
+def command(
+    kafka: Settings,
+    groups: tuple[str, ...],
+    topics: tuple[str, ...],
+    watcher: str | None,
+    window: float | None,
+    age_budget: float,
+    max_age: float | None,
+    partitions: bool,
+    as_json: bool,
+) -> None:
+    """Report each group's lag, age, rates and verdict, worst first."""
+    if watcher and max_age:
+        raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
+    scope = Scope(groups, topics, {"*": max_age} if max_age else {})
+    report = one_report(kafka, watcher, scope, window, age_budget, _HISTORY_POINTS)
+    if as_json:
+        click.echo(to_json(report))
+    elif report.groups:
+        width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 80
+        table = "\n".join(lines(report, width, partitions=partitions))
+        click.echo(table, color=False if os.environ.get("NO_COLOR") else None)
+    elif not report.errors:
+        which = "matches" if groups or topics else "has commits or members, or none may be described"
+        click.echo(f"No consumer group {which}.")
+
+    # What was asked for by name must be there. Anything else that is missing leaves a useful report.
+    absent = scope.named - {group.group for group in report.groups}
+    fatal = [
+        e
+        for e in report.errors
+        if not e.minor and (e.group in absent or e.topic in topics or not report.groups)
+    ]
+    if not as_json:
+        for error in report.errors:
+            if error not in fatal[-1:]:
+                click.echo(f"Warning: {printable(error.message)}", err=True)
+    if fatal:
+        raise GuardianError(fatal[-1].message)

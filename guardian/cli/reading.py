@@ -1,0 +1,82 @@
+"""How `lag`, `check` and `top` choose their groups and their source, and how one report is fetched."""
+
+import gc
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from guardian.cli.options import DURATION, kafka_options
+from guardian.errors import ConfigError
+from guardian.kafka import clients
+from guardian.kafka.settings import Settings
+from guardian.watch.brief import sample_briefly
+from guardian.watch.readings import Report
+from guardian.watch.scope import Scope
+from guardian.watch.watcher import AGE_BUDGET
+
+Command = Callable[..., Any]
+
+
+def source_options(command: Command) -> Command:
+    """Give a command `groups`, `topics`, `watcher` and `kafka`."""
+    command = kafka_options(command)
+    for option in (
+        click.option("--watcher", metavar="URL", help="Ask a running `guardian watch`, and not Kafka."),
+        click.option(
+            "-t", "--topic", "topics", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
+        ),
+        click.option(
+            "-g", "--group", "groups", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def sampling_options(command: Command) -> Command:
+    """Give a command `window` and `age_budget`."""
+    window = click.option(
+        "--window",
+        type=DURATION,
+        help="How long to sample for rates; 0 takes one sample.  [default: 5 to 10 s, as commits allow]",
+    )
+    age_budget = click.option(
+        "--age-budget",
+        type=DURATION,
+        default=AGE_BUDGET,
+        help="Time to read ages beyond those of named and the 20 worst groups; 0 reads none.  [default: 1s]",
+    )
+    return window(age_budget(command))
+
+
+def one_report(
+    kafka: Settings,
+    watcher: str | None,
+    scope: Scope,
+    window: float | None,
+    age_budget: float,
+    history: int = 0,
+) -> Report:
+    if "" in (*scope.groups, *scope.topics):
+        raise ConfigError("-g and -t need a name or a pattern, but one is empty")
+    if watcher is not None:
+        from guardian.service.remote import Remote
+
+        return Remote(watcher).report(scope.groups, scope.topics, history=history)
+    clients.reach(kafka)
+    if window == 0:
+        gc.disable()  # One sample of a large cluster is a million objects, none of them garbage.
+    try:
+        return sample_briefly(kafka, scope, window, age_budget, _show_progress)
+    finally:
+        if sys.stderr.isatty():
+            click.echo("\r\x1b[K", err=True, nl=False)
+
+
+def _show_progress(done: float, total: float) -> None:
+    if sys.stderr.isatty():
+        filled = min(20, round(20 * done / total))
+        bar = "#" * filled + "." * (20 - filled)
+        click.echo(f"\rSampling for rates [{bar}] {done:.0f}s of at most {total:.0f}s", err=True, nl=False)

@@ -1,0 +1,172 @@
+"""The readings in Prometheus's text format.
+
+It is written directly: prometheus-client would make several objects for each of some 300,000 series, at every
+scrape. Series exist only in the current report, so those of a deleted group or topic go with it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from guardian.service.monitor import Latest, Monitor, NoReading
+from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals, Verdict
+from guardian.watch.sample import Log, Replicas
+
+
+class Metric(NamedTuple):
+    name: str
+    meaning: str
+    type: str = "gauge"
+
+    @property
+    def header(self) -> str:
+        return f"# HELP {self.name} {self.meaning}\n# TYPE {self.name} {self.type}\n"
+
+
+# Each is there for a group, as guardian_group_*, and for a group on a topic, as guardian_group_topic_*.
+READINGS = {
+    "lag": Metric("lag_records", "Records that wait to be consumed."),
+    "age": Metric("age_seconds", "Time since the oldest unconsumed record was written."),
+    "age_estimated": Metric("age_estimated", "1 if the age is an estimate from offsets."),
+    "produce_rate": Metric("produce_rate", "Records written a second."),
+    "drain_rate": Metric("drain_rate", "Records consumed a second."),
+    "growth": Metric("growth_rate", "Records a second by which the lag grows."),
+    "skew": Metric("skew_ratio", "The lag of the worst partition over the mean."),
+    "capacity_needed": Metric(
+        "capacity_needed_ratio", "The multiple of the drain rate to catch up in 10 minutes."
+    ),
+    "time_to_drain": Metric("time_to_drain_seconds", "Time until the lag is gone."),
+    "time_to_max_age": Metric("time_to_max_age_seconds", "Time until the age passes max_age."),
+    "time_to_loss": Metric("time_to_loss_seconds", "Time until retention may delete unread records."),
+    "max_age": Metric("max_age_seconds", "The configured max_age."),
+}
+_OF_LOGS: dict[Metric, Callable[[Log], int]] = {
+    Metric("kafka_topic_partition_current_offset", "The offset at which the log ends."): lambda log: log.end,
+    Metric("kafka_topic_partition_oldest_offset", "The offset at which the log starts."): lambda log: (
+        log.start
+    ),
+}
+_OF_REPLICAS: dict[Metric, Callable[[Replicas], int]] = {
+    Metric("kafka_topic_partition_leader", "The id of the leader, or -1."): lambda r: r.leader,
+    Metric("kafka_topic_partition_replicas", "Replicas of the partition."): lambda r: len(r.brokers),
+    Metric("kafka_topic_partition_in_sync_replica", "Replicas that are in sync."): lambda r: r.in_sync,
+    Metric("kafka_topic_partition_leader_is_preferred", "1 if the preferred replica leads."): (
+        lambda r: r.brokers[:1] == [r.leader]
+    ),
+    Metric("kafka_topic_partition_under_replicated_partition", "1 if some replica is not in sync."): (
+        lambda r: r.in_sync < len(r.brokers)
+    ),
+}
+_OF_PARTITIONS = {
+    "committed": Metric("kafka_consumergroup_current_offset", "The committed offset."),
+    "lag": Metric("kafka_consumergroup_lag", "Records that wait to be consumed."),
+}
+_OF_TOPICS: dict[Metric, Callable[[TopicReading], float | None]] = {
+    # kafka_exporter's names. Prometheus allows the suffix _sum only on summaries, histograms and the untyped.
+    Metric("kafka_consumergroup_lag_sum", "Lag, summed over partitions.", "untyped"): lambda topic: topic.lag,
+    Metric(
+        "kafka_consumergroup_current_offset_sum", "Committed offsets, summed over partitions.", "untyped"
+    ): (lambda topic: _total(topic.partitions)),
+    Metric("guardian_group_topic_stalled_partitions", "Partitions that have records and do not move."): (
+        lambda topic: sum(p.stalled_for is not None for p in topic.partitions)
+    ),
+    Metric("guardian_group_topic_held_records", "Records that wait for an open transaction."): (
+        lambda topic: sum(p.held for p in topic.partitions)
+    ),
+    Metric("guardian_group_topic_lost_records", "Records deleted between the commit and the log's start."): (
+        lambda topic: sum(p.lost for p in topic.partitions)
+    ),
+}
+
+Series = Iterable[tuple[str, float | None]]  # Labels and value.
+
+
+def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
+    """The page, in pieces. While there is no current reading it holds only the watcher's own health."""
+    try:
+        latest = monitor.latest()
+    except NoReading:
+        latest = None
+    yield from _health(monitor, latest)
+    if latest:
+        yield from _topics(latest, partitions)
+        yield from _groups(latest.report.groups, partitions)
+
+
+def _health(monitor: Monitor, latest: Latest | None) -> Iterator[str]:
+    errors = latest.report.errors if latest else None
+    for name, meaning, value in (
+        ("up", "1 while the readings are current.", int(latest is not None)),
+        ("samples_total", "Samples begun.", monitor.samples),
+        ("failed_samples_total", "Samples that gave no readings.", monitor.failures),
+        ("last_sample_timestamp_seconds", "When the last good sample was taken.", monitor.succeeded_at),
+        ("sample_duration_seconds", "How long the last sample took.", latest.took if latest else None),
+        (
+            "problems",
+            "Groups, topics and brokers that the last sample could not read.",
+            None if errors is None else sum(not error.minor for error in errors),
+        ),
+    ):
+        kind = "counter" if name.endswith("_total") else "gauge"
+        yield _family(Metric(f"guardian_watcher_{name}", meaning, kind), [("", value)])
+
+
+def _topics(latest: Latest, partitions: bool) -> Iterator[str]:
+    topics = {_label("topic", name): topic for name, topic in latest.cluster.topics.items()}
+    yield _family(Metric("kafka_brokers", "Brokers in the cluster."), [("", latest.cluster.brokers)])
+    counts = ((labels, topic.partitions) for labels, topic in topics.items())
+    yield _family(Metric("kafka_topic_partitions", "Partitions of the topic."), counts)
+    if not partitions:
+        return
+    logs = [(f'{at},partition="{n}"', log) for at, t in topics.items() for n, log in t.logs.items()]
+    for metric, of_log in _OF_LOGS.items():
+        yield _family(metric, ((labels, of_log(log)) for labels, log in logs))
+    replicas = [(f'{at},partition="{n}"', r) for at, t in topics.items() for n, r in t.replicas.items()]
+    for metric, of_replicas in _OF_REPLICAS.items():
+        yield _family(metric, ((labels, of_replicas(each)) for labels, each in replicas))
+
+
+def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
+    groups = [(_label("consumergroup", group.group), group) for group in readings]
+    topics = [(f"{at},{_label('topic', t.topic)}", t) for at, group in groups for t in group.topics]
+    members = ((labels, len(group.members)) for labels, group in groups if group.members is not None)
+    yield _family(Metric("kafka_consumergroup_members", "Members of the group."), members)
+    verdicts = ((f'{at},verdict="{each}"', group.verdict is each) for at, group in groups for each in Verdict)
+    yield _family(Metric("guardian_group_verdict", "1 for the group's verdict, 0 for the others."), verdicts)
+    levels: dict[str, Iterable[tuple[str, Totals]]] = {
+        "guardian_group_": groups,
+        "guardian_group_topic_": topics,
+    }
+    for prefix, totals in levels.items():
+        for field, metric in READINGS.items():
+            series = ((labels, getattr(total, field)) for labels, total in totals)
+            yield _family(metric._replace(name=prefix + metric.name), series)
+    for metric, of_topic in _OF_TOPICS.items():
+        yield _family(metric, ((labels, of_topic(topic)) for labels, topic in topics))
+    for field, metric in _OF_PARTITIONS.items() if partitions else ():
+        yield metric.header
+        for first in range(0, len(topics), 250):
+            yield "".join(
+                f'{metric.name}{{{labels},partition="{partition.partition}"}} {value}\n'
+                for labels, topic in topics[first : first + 250]
+                for partition in topic.partitions
+                if (value := getattr(partition, field)) is not None
+            )
+
+
+def _family(metric: Metric, series: Series) -> str:
+    lines = [
+        f"{metric.name}{f'{{{labels}}}' if labels else ''} {round(value, 3)}\n"
+        for labels, value in series
+        if value is not None
+    ]
+    return metric.header + "".join(lines) if lines else ""
+
+
+def _label(name: str, value: str) -> str:
+    escaped = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
+    return f'{name}="{escaped}"'
+
+
+def _total(partitions: list[PartitionReading]) -> int | None:
+    offsets = [partition.committed for partition in partitions if partition.committed is not None]
+    return sum(offsets) if offsets else None

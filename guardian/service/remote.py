@@ -1,0 +1,70 @@
+"""A running watcher, read over its JSON API. It takes no Kafka credentials."""
+
+import json
+from collections.abc import Sequence
+from http.client import HTTPException
+from typing import Any
+from urllib.error import HTTPError, URLError
+from urllib.parse import urlencode, urlsplit
+from urllib.request import urlopen
+
+from guardian.errors import ConfigError, GuardianError
+from guardian.watch.excerpts import from_json
+from guardian.watch.readings import Report
+
+_TIMEOUT = 10.0
+_MOST_BYTES = 512 * 2**20
+
+
+class Remote:
+    def __init__(self, url: str) -> None:
+        url = url.strip()
+        try:
+            parts = urlsplit(url if "://" in url else f"http://{url}")
+            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        except ValueError:
+            usable = False
+        if not usable or "@" in parts.netloc:  # Not quoted, since it may hold a password.
+            raise ConfigError("--watcher takes a URL such as http://localhost:9308, with no user or password")
+        self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/metrics')}"
+
+    def report(
+        self,
+        groups: Sequence[str] = (),
+        topics: Sequence[str] = (),
+        *,
+        partitions: bool = True,
+        history: int = 0,
+    ) -> Report:
+        query = {"group": groups, "topic": topics, "partitions": str(partitions).lower(), "history": history}
+        body = self._get(f"/api/v1/groups?{urlencode(query, doseq=True)}")
+        try:
+            return from_json(body)
+        except ValueError:
+            raise self._stranger() from None
+
+    def throttle(self) -> dict[str, Any]:
+        body = self._get("/api/v1/throttle")
+        try:
+            return dict(json.loads(body))
+        except (ValueError, TypeError):
+            raise self._stranger() from None
+
+    def _get(self, path: str) -> bytes:
+        try:
+            with urlopen(self.url + path, timeout=_TIMEOUT) as response:
+                body: bytes = response.read(_MOST_BYTES)
+                return body
+        except HTTPError as error:
+            try:
+                why = json.loads(error.read(10_000))["error"]
+            except (ValueError, KeyError, TypeError):
+                raise self._stranger(f" (HTTP {error.code})") from None
+            raise GuardianError(f"the watcher at {self.url} has no answer: {why}") from None
+        except (OSError, HTTPException, ValueError) as error:
+            cause = error.reason if isinstance(error, URLError) else error
+            why = getattr(cause, "strerror", None) or cause
+            raise GuardianError(f"cannot reach the watcher at {self.url}: {why}") from None
+
+    def _stranger(self, detail: str = "") -> GuardianError:
+        return GuardianError(f"{self.url} does not answer as `guardian watch` does{detail}")

@@ -1,0 +1,64 @@
+"""`guardian watch` as an object: the monitor, the throttle and the HTTP server."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any, Self
+
+from guardian.service import web
+from guardian.service.config import Config, address
+from guardian.service.monitor import Monitor
+from guardian.service.throttling import Throttling
+from guardian.watch.readings import Report
+from guardian.watch.watcher import Watcher
+
+
+class Service:
+    """Runs on threads of its own from `start` to `stop`, or for a `with` block. It is a `Source`."""
+
+    def __init__(self, config: Config, *, serve: bool = True) -> None:
+        self.url: str | None = None
+        self._config = config
+        self._serve = serve
+        self._running = ExitStack()
+        self._throttling = Throttling(
+            config.kafka, config.protect, config.name, signal_prefix=config.signal_prefix
+        )
+        watcher = Watcher(
+            config.kafka,
+            config.scope,
+            window=config.window,
+            age_budget=config.age_budget,
+            survey=not config.groups,
+        )
+        self._monitor = Monitor(watcher, config.interval)
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def start(self) -> None:
+        if self._serve:  # First, so that nothing has started if the address is taken.
+            app = web.application(self._monitor, self._throttling, self._config)
+            self.url = self._running.enter_context(web.serving(app, *address(self._config.listen)))
+        for part in self._monitor, self._throttling:
+            part.start()
+            self._running.callback(part.stop)
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def report(
+        self,
+        groups: Sequence[str] = (),
+        topics: Sequence[str] = (),
+        *,
+        partitions: bool = True,
+        history: int = 0,
+    ) -> Report:
+        return self._monitor.report(groups, topics, partitions=partitions, history=history)
+
+    def throttle(self) -> dict[str, Any]:
+        return self._throttling.state()

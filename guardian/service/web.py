@@ -1,0 +1,122 @@
+"""The watcher's HTTP interface. It only reads, and never waits for Kafka."""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Iterator
+
+import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.gzip import GZipMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+
+from guardian.errors import GuardianError
+from guardian.service import metrics
+from guardian.service.config import Config
+from guardian.service.monitor import Monitor, NoReading
+from guardian.service.throttling import Throttling
+from guardian.watch.excerpts import to_json
+
+_MOST_CONNECTIONS = 64
+_MOST_FILTERS = 100
+
+
+def application(monitor: Monitor, throttling: Throttling, config: Config) -> Starlette:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    if config.protect:
+        registry.register(throttling.collector)
+    one_at_a_time = threading.Lock()  # A large cluster's report takes tens of megabytes to write.
+
+    def page() -> Iterator[str | bytes]:
+        yield generate_latest(registry)
+        yield from filter(None, metrics.render(monitor, partitions=config.partition_metrics))
+
+    async def scrape(_: Request) -> Response:
+        return StreamingResponse(page(), media_type="text/plain; version=0.0.4; charset=utf-8")
+
+    async def alive(_: Request) -> Response:
+        return PlainTextResponse("ok\n") if monitor.alive else PlainTextResponse("not sampling\n", 503)
+
+    async def ready(_: Request) -> Response:
+        try:
+            monitor.latest()
+        except NoReading as error:
+            return PlainTextResponse(f"{error}\n", 503)
+        return PlainTextResponse("ok\n")
+
+    def groups(request: Request) -> Response:
+        query = request.query_params
+        if unknown := set(query) - {"group", "topic", "partitions", "history"}:
+            return _refuse(f"unknown parameter {min(unknown)}; use group, topic, partitions or history")
+        if len(query.multi_items()) > _MOST_FILTERS:
+            return _refuse(f"at most {_MOST_FILTERS} parameters; use a pattern")
+        partitions, history = query.get("partitions", "true"), query.get("history", "0")
+        if partitions not in ("true", "false"):
+            return _refuse("partitions is true or false")
+        if not (history.isascii() and history.isdigit() and len(history) <= 4):
+            return _refuse("history is a number of points, from 0 to 9999")
+        try:
+            with one_at_a_time:
+                names = query.getlist("group"), query.getlist("topic")
+                body = to_json(monitor.report(*names, partitions=partitions == "true", history=int(history)))
+        except NoReading as error:
+            return _refuse(str(error), 503)
+        return Response(body, media_type="application/json")
+
+    async def throttle(_: Request) -> Response:
+        return JSONResponse(throttling.state())
+
+    async def index(_: Request) -> Response:
+        return PlainTextResponse("".join(f"{path}\n" for path in pages))
+
+    pages = {
+        "/metrics": scrape,
+        "/healthz": alive,
+        "/readyz": ready,
+        "/api/v1/groups": groups,
+        "/api/v1/throttle": throttle,
+    }
+    return Starlette(
+        routes=[Route("/", index), *(Route(path, endpoint) for path, endpoint in pages.items())],
+        middleware=[Middleware(GZipMiddleware, compresslevel=1)],
+    )
+
+
+def _refuse(why: str, status: int = 400) -> Response:
+    return JSONResponse({"error": why}, status)
+
+
+@contextlib.contextmanager
+def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
+    """Serve on a thread for the length of the block, and yield the URL. Port 0 takes any free one."""
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    try:
+        listener = socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise GuardianError(f"cannot listen on {shown}:{port}: {why}; set `listen` or --listen") from None
+    settings = uvicorn.Config(
+        app,
+        loop="asyncio",
+        lifespan="off",
+        log_config=None,
+        log_level="error",
+        access_log=False,
+        limit_concurrency=_MOST_CONNECTIONS,
+        timeout_graceful_shutdown=2,
+    )
+    server = uvicorn.Server(settings)
+    thread = threading.Thread(target=server.run, args=[[listener]], name="guardian-http", daemon=True)
+    with listener:
+        url = f"http://{shown}:{listener.getsockname()[1]}"
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join(5)

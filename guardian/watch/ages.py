@@ -1,0 +1,98 @@
+"""Spends a sample's time budget on learning the ages that matter most."""
+
+import math
+import time
+from collections.abc import Iterable
+
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+
+from guardian.kafka.settings import Settings
+from guardian.watch import words
+from guardian.watch.backlog import CLOCK_TOLERANCE, Backlog
+from guardian.watch.heads import HeadReader, Place
+from guardian.watch.sample import Problem, Sample
+from guardian.watch.scope import Scope
+from guardian.watch.tracker import Tracker
+
+WORST = 20  # So many of the worst groups are read even past the budget, as named and protected ones are.
+_RETRY_REFUSED_AFTER = 60.0
+_LADDER = [2.0**step for step in range(23)]  # From a second to seven weeks.
+
+
+class Ages:
+    def __init__(
+        self, kafka: Settings, admin: AdminClient, scope: Scope, budget: float, timeout: float
+    ) -> None:
+        self._reader = HeadReader(kafka)
+        self._admin = admin
+        self._scope = scope
+        self._budget = budget
+        self._timeout = timeout
+        self._retried_at = -math.inf
+
+    def learn(self, sample: Sample, tracker: Tracker) -> None:
+        started = time.monotonic()
+        if started - self._retried_at > _RETRY_REFUSED_AFTER:
+            self._retried_at = started
+            self._reader.refused.clear()
+        backlogs = tracker.backlogs
+        groups = tracker.by_urgency(sample)
+        first = sum(map(self._scope.favours, groups)) + WORST
+        self._read(
+            _unread(sample, backlogs, groups[:first]), backlogs, started + max(self._budget, self._timeout)
+        )
+        if time.monotonic() < started + self._budget:
+            # A lag of one is often a transaction's marker. One read settles that for every group, for good.
+            rest = _unread(sample, backlogs, groups[first:])
+            rest.sort(key=lambda place: place[2] + 1 < sample.topics[place[0]].logs[place[1]].stable)
+            self._read(rest, backlogs, started + self._budget)
+
+        if refused := sorted(self._reader.refused.keys() & backlogs.keys()):
+            for topic in refused:
+                if time.monotonic() < started + self._timeout:
+                    self._backdate(topic, backlogs[topic], sample)
+            message = f"ages on {words.listing(refused)} are estimates: exact ones take Read on the topic"
+            sample.problems.append(Problem(message, minor=True))
+
+    def close(self) -> None:
+        self._reader.close()
+
+    def _read(self, places: list[Place], backlogs: dict[str, Backlog], deadline: float) -> None:
+        for (topic, partition, offset), head in self._reader.read(places, deadline):
+            backlogs[topic].learn(partition, offset, head)
+
+    def _backdate(self, topic: str, backlog: Backlog, sample: Sample) -> None:
+        """Ask once where the log ended at a ladder of past times, which takes no right to read."""
+        logs = {n: log for n, log in backlog.topic.logs.items() if not backlog.arrivals[n].backdated}
+        points: dict[int, list[tuple[float, int]]] = {number: [] for number in logs}
+        asked = {}
+        for age in _LADDER if logs else ():
+            spec = OffsetSpec.for_timestamp(int((sample.wall - age) * 1000))
+            request = {TopicPartition(topic, number): spec for number in logs}
+            asked[age] = self._admin.list_offsets(request, request_timeout=self._timeout)
+        for age, answers in asked.items():
+            for entry, answer in answers.items():
+                if answer.exception():
+                    continue
+                found = answer.result()
+                if found.offset < 0:  # Nothing is that recent.
+                    points[entry.partition].append((sample.at - age, logs[entry.partition].stable))
+                elif (ago := sample.wall - found.timestamp / 1000) > -CLOCK_TOLERANCE:
+                    points[entry.partition] += [
+                        (sample.at - age, found.offset),
+                        (sample.at - ago, found.offset),
+                    ]
+        for number, found_points in points.items():
+            backlog.arrivals[number].backdate(found_points)
+
+
+def _unread(sample: Sample, backlogs: dict[str, Backlog], groups: Iterable[str]) -> list[Place]:
+    places = {
+        (topic, partition, offset): None
+        for group in groups
+        for topic, commits in sample.groups[group].commits.items()
+        if topic in backlogs
+        for partition, offset in backlogs[topic].unread(commits)
+    }
+    return list(places)

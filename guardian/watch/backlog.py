@@ -1,0 +1,141 @@
+"""What one sample says of a group on a topic: lag and age, by partition."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from guardian.watch.arrivals import Arrivals
+from guardian.watch.readings import PartitionReading
+from guardian.watch.sample import Commit, Retention, Sample, TopicSample
+
+CLOCK_TOLERANCE = 10.0
+_YEAR = 365 * 86400.0
+_REREAD_AFTER = 300.0  # Compaction may remove a record that was read.
+
+
+class Head(NamedTuple):
+    """The first record that a consumer would get from some offset on. Its contents are never kept."""
+
+    offset: int  # If there is no record, the offset that the search reached.
+    read_at: float
+    size: int | None = None  # None if there is no record.
+    timestamp: float | None = None
+    broker_time: bool = False
+
+
+class Backlog:
+    """What is known of one topic. Every group that reads it shares this."""
+
+    def __init__(self) -> None:
+        self.topic = TopicSample(0)
+        self.arrivals: dict[int, Arrivals] = {}
+        self.heads: dict[tuple[int, int], Head] = {}  # By partition and offset; only those still in use.
+        self.retention: Retention | None = None
+        self.record_size: float | None = None
+        self.produce_rates: dict[int, float | None] = {}
+        self._id: str | None = None
+        self._earlier_starts: dict[int, int] = {}
+        self._used: dict[tuple[int, int], Head] = {}
+        self._now = self._wall = 0.0
+
+    def continues(self, topic: TopicSample) -> bool:
+        """False if the topic was recreated or truncated, which makes all that is known of it wrong."""
+        if topic.id and self._id and topic.id != self._id:
+            return False
+        return all(log.end >= self.arrivals[n].end for n, log in topic.logs.items() if n in self.arrivals)
+
+    def observe(self, topic: TopicSample, sample: Sample, window: float) -> None:
+        self._earlier_starts = {number: log.start for number, log in self.topic.logs.items()}
+        self.topic, self._id = topic, topic.id or self._id
+        self._now, self._wall = sample.at, sample.wall
+        self.heads, self._used = self._used, {}
+        for number, log in topic.logs.items():
+            if number not in self.arrivals:
+                self.arrivals[number] = Arrivals()
+            self.arrivals[number].observe(sample.at, log.end)
+            self.produce_rates[number] = self.arrivals[number].rate(window)
+
+    def unread(self, commits: dict[int, Commit]) -> list[tuple[int, int]]:
+        """The partitions and offsets whose heads would tell this group's age."""
+        wanted = []
+        for number, commit in commits.items():
+            log = self.topic.logs.get(number)
+            if log and (offset := max(commit.offset, log.start)) < log.stable:
+                head = self.heads.get((number, offset))
+                if (
+                    head is None
+                    or (head.size is None and head.offset < log.stable)
+                    or self._now - head.read_at > _REREAD_AFTER
+                ):
+                    wanted.append((number, offset))
+        return wanted
+
+    def learn(self, partition: int, offset: int, head: Head) -> None:
+        self.heads[partition, offset] = head
+        if head.size is not None:
+            known = self.record_size or head.size
+            self.record_size = known + (head.size - known) / 16
+
+    def measure(self, commits: dict[int, Commit], assigned: Iterable[int]) -> list[PartitionReading]:
+        logs = self.topic.logs
+        readings = []
+        for number in sorted({*commits, *assigned}):
+            log, commit = logs.get(number), commits.get(number)
+            if log is None:
+                readings.append(PartitionReading(number, commit.offset if commit else None))
+                continue
+            start, stable, end = log
+            if commit is None:  # With nothing in the log there is nothing to commit, and no lag either.
+                zero = 0 if start == end else None
+                readings.append(PartitionReading(number, None, end, zero, zero))
+                continue
+            offset, finished = commit
+            if offset >= end:
+                zero = 0 if offset == end else None
+                readings.append(PartitionReading(number, offset, end, zero, zero))
+                continue
+            reading = PartitionReading(number, offset, end)
+            if offset < start:
+                # A consumer may commit and then delete what it has read, both between our two requests.
+                reading.lost = max(0, min(start, self._earlier_starts.get(number, start)) - offset - finished)
+                offset, finished = start, 0
+            head = self.heads.get((number, offset)) if self.heads else None
+            if head:
+                self._used[number, offset] = head
+                if head.offset >= stable:  # Only transaction markers or aborted records lie between.
+                    offset, finished, head = max(offset, stable), 0, None
+            reading.finished = finished
+            reading.lag = lag = max(0, end - offset - finished)
+            if stable < end:
+                reading.held = min(lag, end - stable)
+            if not lag:
+                reading.age = 0.0
+            elif head or self._earlier_starts or self.arrivals[number].backdated:
+                self._date(reading, offset, head)
+            readings.append(reading)
+        return readings
+
+    def _date(self, reading: PartitionReading, offset: int, head: Head | None) -> None:
+        arrivals = self.arrivals[reading.partition]
+        if head and head.size is not None:
+            if head.timestamp is not None and self._plausible(head, self._wall - head.timestamp, arrivals):
+                reading.age = max(0.0, self._wall - head.timestamp)
+                return
+            arrived = arrivals.interpolate(head.offset)
+        elif (arrived := arrivals.interpolate(offset)) is None:
+            arrived = arrivals.extrapolate(offset)
+        if arrived is not None:
+            reading.age, reading.age_estimated = self._now - arrived, True
+
+    def _plausible(self, head: Head, age: float, arrivals: Arrivals) -> bool:
+        """Whether a timestamp can be the time of writing, and not an event's time or a wrong clock's."""
+        written = self._now - age
+        earliest, latest = arrivals.bounds(head.offset)
+        if written > latest + CLOCK_TOLERANCE:
+            return False
+        if earliest is not None:
+            return written >= earliest - CLOCK_TOLERANCE
+        if head.broker_time:
+            return True
+        if self.retention and self.retention.seconds is not None:
+            return age <= min(_YEAR, self.retention.seconds + self.retention.segment_seconds + 3600)
+        return age <= _YEAR

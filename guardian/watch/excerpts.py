@@ -1,0 +1,60 @@
+"""The part of a report that someone asked for, and reports as JSON."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import TypeAdapter
+
+from guardian.watch import forecasts
+from guardian.watch.readings import GroupReading, Report
+from guardian.watch.scope import Scope, not_found
+from guardian.watch.tracker import worst_first
+
+
+def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, partitions: bool) -> Report:
+    """A copy with what matches. Totals are of the matching topics; a verdict is of the whole group."""
+    scope = Scope(groups, topics)
+    chosen = [_on_topics(group, scope) for group in report.groups if scope.has_group(group.group)]
+    chosen = [group for group in chosen if group.topics or not topics]
+    if not partitions:
+        for group in chosen:
+            group.topics = [replace(topic, partitions=[]) for topic in group.topics]
+    errors = [
+        error
+        for error in report.errors
+        if (error.group is None or scope.has_group(error.group))
+        and (error.topic is None or scope.has_topic(error.topic))
+    ]
+    if groups:  # Trouble with a topic is beside the point if none of these groups reads it.
+        read = {topic.topic for group in chosen for topic in group.topics}
+        errors = [error for error in errors if error.group or error.topic is None or error.topic in read]
+    known = {group.group for group in report.groups}
+    errors += [not_found(name, known) for name in sorted(scope.named - known - {e.group for e in errors})]
+    return Report(report.time, sorted(chosen, key=worst_first), errors)
+
+
+def _on_topics(group: GroupReading, scope: Scope) -> GroupReading:
+    topics = [topic for topic in group.topics if scope.has_topic(topic.topic)]
+    if len(topics) == len(group.topics):
+        return replace(group)
+    part = GroupReading(
+        group.group, group.verdict, group.evidence, group.state, group.kind, group.members, topics
+    )
+    forecasts.add_up(part, topics)
+    forecasts.gather(part)
+    part.skew = forecasts.skew([partition.lag for topic in topics for partition in topic.partitions])
+    return part
+
+
+@functools.cache
+def _schema() -> TypeAdapter[Report]:
+    return TypeAdapter(Report)
+
+
+def to_json(report: Report) -> bytes:
+    return _schema().dump_json(report)
+
+
+def from_json(document: bytes) -> Report:
+    return _schema().validate_json(document)

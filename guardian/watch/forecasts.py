@@ -1,0 +1,107 @@
+"""What the readings add up to, and what will happen if today's rates hold."""
+
+from collections.abc import Iterable, Sequence
+
+from guardian.watch.backlog import Backlog
+from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals
+
+CATCH_UP_WITHIN = 600.0
+
+
+def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
+    """Lag that is partly unknown is the sum of the known parts, unless that would claim 0."""
+    known = [part for part in parts if part.lag is not None]
+    lag = sum([part.lag or 0 for part in known])
+    if not known or (not lag and len(known) < len(parts)):
+        return
+    total.lag = lag
+    ages = [part.age for part in known if part.age is not None]
+    if ages and (len(ages) == len(parts) or any(ages)):
+        total.age = max(ages)
+        total.age_estimated = len(ages) < len(parts) or any(part.age_estimated for part in known)
+    if known[0].produce_rate is not None:
+        total.produce_rate = _sum([part.produce_rate for part in known])
+        total.drain_rate = _sum([part.drain_rate for part in known])
+    if total.produce_rate is not None and total.drain_rate is not None:
+        total.growth = total.produce_rate - total.drain_rate
+        if total.drain_rate:
+            total.capacity_needed = (total.produce_rate + lag / CATCH_UP_WITHIN) / total.drain_rate
+
+
+def skew(lags: Sequence[int | None]) -> float | None:
+    known = [lag for lag in lags if lag is not None]
+    return max(known) * len(known) / sum(known) if any(known) else None
+
+
+def time_to_age(limit: float, lag: int, age: float, produce: float, drain: float) -> float | None:
+    """When the oldest unread record will be `limit` seconds old."""
+    if age >= limit:
+        return 0.0
+    if drain * limit < lag:  # It is one of the records now waiting, taken as evenly spread over `age`.
+        return (limit - age) / (1 - drain * age / lag)
+    if produce > drain:  # It is yet to be written.
+        return max(limit, (produce * limit - lag) / (produce - drain))
+    return None
+
+
+def forecast(group: GroupReading, backlogs: dict[str, Backlog], *, growing: bool, shrinking: bool) -> None:
+    """Only a trend that the verdict believes is carried forward, so forecasts do not flicker with noise."""
+    for topic in group.topics:
+        waiting = [part for part in topic.partitions if part.lag] if topic.lag else []
+        if waiting and (topic.age is not None or topic.growth is not None):
+            oldest = max(waiting, key=lambda part: part.age or 0)
+            longest = max(waiting, key=lambda part: part.lag or 0)
+            backlog = backlogs[topic.topic]
+            kept = backlog.retention.seconds if backlog.retention else None
+            topic.time_to_max_age = _soonest(_until(topic.max_age, p, growing) for p in (oldest, longest))
+            topic.time_to_loss = _soonest(
+                (_until(kept, oldest, growing), _until_full(backlog, longest) if growing else None)
+            )
+        if any(part.lost > 1 for part in topic.partitions):
+            topic.time_to_loss = 0.0
+    for total in (*group.topics, group):
+        if total.lag == 0:
+            total.time_to_drain = 0.0
+        elif shrinking and total.lag and total.growth and total.growth < 0:
+            total.time_to_drain = total.lag / -total.growth
+    gather(group)
+
+
+def gather(group: GroupReading) -> None:
+    """A group's limit and deadlines are the tightest of its topics'."""
+    group.max_age = _soonest(topic.max_age for topic in group.topics)
+    group.time_to_max_age = _soonest(topic.time_to_max_age for topic in group.topics)
+    group.time_to_loss = _soonest(topic.time_to_loss for topic in group.topics)
+
+
+def _until(limit: float | None, part: PartitionReading, growing: bool) -> float | None:
+    if limit is None or part.age is None:
+        return None
+    if part.produce_rate is None or part.drain_rate is None:
+        return 0.0 if part.age >= limit else None
+    produce = part.produce_rate if growing else 0.0
+    return time_to_age(limit, part.lag or 0, part.age, produce, part.drain_rate)
+
+
+def _until_full(backlog: Backlog, part: PartitionReading) -> float | None:
+    """When retention.bytes of newer records will follow the oldest unread one, so that it may be deleted."""
+    retention = backlog.retention
+    if retention is None or retention.bytes is None or not part.growth or part.growth < 0:
+        return None
+    log = backlog.topic.logs[part.partition]
+    # The client cannot ask for a log's size. A log holds at most its limit and one segment, which bounds the
+    # size of a record from above, and so corrects for compression once the log has filled.
+    room = (log.end - log.start) * retention.bytes / (retention.bytes + retention.segment_bytes)
+    if backlog.record_size:
+        room = max(room, retention.bytes / backlog.record_size)
+    elif not log.start:
+        return None
+    return max(0.0, (room - (part.lag or 0)) / part.growth)
+
+
+def _sum(rates: list[float | None]) -> float | None:
+    return None if None in rates else sum(filter(None, rates), 0.0)
+
+
+def _soonest(times: Iterable[float | None]) -> float | None:
+    return min((time for time in times if time is not None), default=None)

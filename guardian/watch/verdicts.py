@@ -1,0 +1,163 @@
+"""One verdict for a group, and a sentence of evidence."""
+
+import math
+from collections import deque
+from collections.abc import Callable
+
+from guardian.watch import words
+from guardian.watch.motion import Trend
+from guardian.watch.readings import GroupReading, PartitionReading, Verdict
+
+_WORTH_SAYING = 86400.0  # Retention further off than this stays out of the evidence.
+
+
+class Judge:
+    """Remembers enough of one group that its verdict changes only on clear evidence."""
+
+    def __init__(self, window: float) -> None:
+        self._window = window
+        self.direction: int | None = None  # 1 while the lag grows, -1 while it shrinks, 0 while it holds.
+        self._measured_at = self._rewound_at = self._lost_at = -math.inf
+        self._rewound = 0
+        self._loss = ""
+        self._troughs: deque[tuple[float, int]] = deque(maxlen=11)  # One for each window.
+
+    def weigh(self, now: float, trend: Trend) -> None:
+        """Decide the direction. It takes all of the noise to start one, and a third of it to keep it."""
+        if trend.rewound:
+            self._rewound_at, self._rewound = now, trend.rewound
+            self.direction = None
+            self._troughs.clear()
+        if trend.growth is None:
+            if now - self._measured_at > self._window:
+                self.direction = None
+            return
+        self._measured_at = now
+        if not self._troughs or now - self._troughs[-1][0] >= self._window:
+            self._troughs.append((now, trend.trough))
+        if not trend.behind:
+            self.direction = 0
+        elif trend.growth < -trend.noise / (3 if self.direction == -1 else 1):
+            self.direction = -1
+        elif trend.growth > trend.noise / (3 if self.direction == 1 else 1) or self._creeping(trend):
+            self.direction = 1
+        else:
+            self.direction = 0
+
+    def _creeping(self, trend: Trend) -> bool:
+        """Growth too slow for one window to show still shows over ten."""
+        if len(self._troughs) < 11:
+            return False
+        first, middle, last = (self._troughs[index][1] for index in (0, 5, 10))
+        return min(middle - first, last - middle) > trend.noise * self._window
+
+    def decide(self, now: float, group: GroupReading, trend: Trend) -> tuple[Verdict, str]:
+        # One lost offset is as likely the marker that followed the last record.
+        if lost := _where(group, lambda p: p.lost > 1):
+            total = sum(p.lost for topic in group.topics for p in topic.partitions)
+            self._lost_at = now
+            self._loss = (
+                f"{words.records(total)} of {words.listing(lost)} were deleted before they were read."
+            )
+        if now - self._lost_at <= self._window:
+            return Verdict.LOSING_DATA, self._loss
+        if now - self._rewound_at <= self._window:
+            ago = words.duration(now - self._rewound_at)
+            went = f"Its offsets went back by {words.records(self._rewound)} {ago} ago."
+            return Verdict.REWOUND, went + _outlook(group)
+        if stalled := _where(group, lambda p: p.stalled_for is not None):
+            return Verdict.STALLED, _stall(group, stalled) + _outlook(group)
+        if trend.unattended:
+            return Verdict.NO_MEMBERS, f"No consumer is in the group, and {_waiting(group)}.{_outlook(group)}"
+
+        if self.direction == 1:
+            return Verdict.FALLING_BEHIND, _flow(group) + _need(group) + _outlook(group)
+        if blind := _blind(group):
+            return Verdict.UNKNOWN, blind
+        if self.direction == -1:
+            done = group.time_to_drain
+            ending = f" Done in {words.duration(done)}." if done else ""
+            return Verdict.CATCHING_UP, _flow(group) + ending + _outlook(group)
+        if held := _held(group):
+            return Verdict.HEALTHY, held
+        if group.time_to_max_age == 0 and self.direction == 0:
+            return Verdict.FALLING_BEHIND, f"It is not catching up, and {_waiting(group)}.{_outlook(group)}"
+        if group.lag == 0:
+            return Verdict.HEALTHY, "It has read everything."
+        if self.direction == 0:
+            return Verdict.HEALTHY, f"It keeps pace, and {_waiting(group)}.{_outlook(group)}"
+        seen = (
+            f"Too few commits in {words.duration(trend.watched)}"
+            if trend.watched
+            else "One sample is too few"
+        )
+        return Verdict.UNKNOWN, f"{seen} to show a trend; {_waiting(group)}.{_outlook(group)}"
+
+
+def _where(group: GroupReading, test: Callable[[PartitionReading], bool]) -> list[str]:
+    return [f"{topic.topic}/{p.partition}" for topic in group.topics for p in filter(test, topic.partitions)]
+
+
+def _waiting(group: GroupReading) -> str:
+    if not group.lag:
+        return "its lag is unknown" if group.lag is None else "nothing is waiting"
+    oldest = f", the oldest for {words.age(group.age, group.age_estimated)}" if group.age else ""
+    return f"{words.records(group.lag)} {'waits' if group.lag == 1 else 'wait'}{oldest}"
+
+
+def _flow(group: GroupReading) -> str:
+    if group.growth is None:
+        return f"Its rates are being measured again; {_waiting(group)}."
+    return f"{words.rate(group.produce_rate)}/s come in and {words.rate(group.drain_rate)}/s go out."
+
+
+def _need(group: GroupReading) -> str:
+    return f" It needs {group.capacity_needed:.1f}x today's drain rate." if group.capacity_needed else ""
+
+
+def _stall(group: GroupReading, stalled: list[str]) -> str:
+    parts = [p for topic in group.topics for p in topic.partitions]
+    silence = words.duration(min(p.stalled_for for p in parts if p.stalled_for is not None))
+    if len(stalled) == len(parts):
+        return f"Nothing was committed in {silence}, and {_waiting(group)}."
+    if len(stalled) == 1:
+        stuck = next(p for p in parts if p.stalled_for is not None)
+        return f"{stalled[0]} has stood at offset {stuck.committed} for {silence}, and {_waiting(group)}."
+    return f"{words.listing(stalled)} have not moved in {silence}, and {_waiting(group)}."
+
+
+def _blind(group: GroupReading) -> str:
+    if not group.topics:
+        return "It has no commits and no assigned partitions."
+    if not (unknown := _where(group, lambda p: p.lag is None)):
+        return ""
+    if unread := _where(group, lambda p: p.end is None):
+        return f"The end of {words.listing(unread)} could not be read."
+    if uncommitted := _where(group, lambda p: p.lag is None and p.committed is None):
+        return f"There is no commit yet for {words.listing(uncommitted)}, so the lag there is unknown."
+    return f"The commit of {words.listing(unknown)} is past the end: the log was truncated or recreated."
+
+
+def _held(group: GroupReading) -> str:
+    """Name an open transaction when it, and not the group, is the cause of most of the lag."""
+    held = sum(p.held for topic in group.topics for p in topic.partitions if p.held == p.lag)
+    if not held or held < (group.lag or 0) / 2:
+        return ""
+    where = words.listing(_where(group, lambda p: 0 < p.held == p.lag))
+    return (
+        f"An open transaction holds back {words.records(held)} of {where}; the group has read all before it."
+    )
+
+
+def _outlook(group: GroupReading) -> str:
+    outlook = ""
+    if group.time_to_max_age == 0:
+        outlook = f" It is past its max_age of {words.duration(group.max_age)}."
+    elif group.time_to_max_age is not None:
+        outlook = f" It passes max_age in {words.duration(group.time_to_max_age)}."
+    if group.time_to_loss is not None and group.time_to_loss < _WORTH_SAYING:
+        when = f"in {words.duration(group.time_to_loss)}" if group.time_to_loss else "at any moment"
+        outlook += f" Retention may delete unread records {when}."
+    if (group.age or 0) > 10 and (gaps := _where(group, lambda p: p.finished > 0 and p.age == group.age)):
+        outlook += f" An unfinished record holds the commit of {gaps[0]}."
+    return outlook
