@@ -1,0 +1,79 @@
+"""Finds a user's app, and runs it as the process's main job."""
+
+import asyncio
+import importlib
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+import uvloop
+
+from guardian.app import App
+from guardian.consume.log import describe, log
+from guardian.errors import ConfigError, GuardianError
+
+Result = TypeVar("Result")
+
+
+def load(target: str) -> App:
+    """Import `module:app`, from the working directory first."""
+    name, _, attribute = target.partition(":")
+    name = name.removeprefix("./").removesuffix(".py").replace("/", ".")
+    if not all(part.isidentifier() for part in name.replace("-", "_").split(".")):
+        raise ConfigError(f"{target!r} is not MODULE:APP; for `app` in billing.py, write billing:app")
+    sys.path.insert(0, os.getcwd())
+    try:
+        module = importlib.import_module(name)
+    except GuardianError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
+            raise ConfigError(f"there is no module {name} in {os.getcwd()} or on the Python path") from None
+        raise ConfigError(f"cannot import {name}: {_located(error)}") from None
+    app = getattr(module, attribute or "app", None)
+    if not isinstance(app, App):
+        found = [f"{name}:{key}" for key, value in vars(module).items() if isinstance(value, App)]
+        hint = f"did you mean {' or '.join(found)}?" if found else "it defines none"
+        raise ConfigError(f"{name}:{attribute or 'app'} is not a guardian.App; {hint}")
+    return app
+
+
+def _located(error: Exception) -> str:
+    log.debug("the import failed", exc_info=error)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+    return describe(error) + (f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else "")
+
+
+def run_until_signal(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]], grace: float) -> Result:
+    """Run `main`, whose event is set on SIGTERM or SIGINT. The process ends within `grace` of that.
+
+    A second SIGINT ends it at once.
+    """
+    stop = asyncio.Event()
+    deadline = threading.Timer(grace, _abort, ["the grace time is over"])
+    deadline.daemon = True
+    with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
+        loop = runner.get_loop()
+
+        # Not the loop's own signal handling: a handler may be blocking the loop.
+        def on_signal(number: int, _: object) -> None:
+            if deadline.ident is None:
+                deadline.start()
+                if not loop.is_closed():
+                    loop.call_soon_threadsafe(log.info, "stopping")
+                    loop.call_soon_threadsafe(stop.set)
+            elif number == signal.SIGINT:
+                _abort("interrupted again")
+
+        for number in signal.SIGTERM, signal.SIGINT:
+            signal.signal(number, on_signal)
+        return runner.run(main(stop))
+
+
+def _abort(why: str) -> None:
+    log.error("%s; exiting, and what was not committed will be delivered again", why)
+    os._exit(1)

@@ -1,0 +1,62 @@
+"""The log of a long-running command, as text or as JSON."""
+
+import functools
+import json
+import logging
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+from guardian.text import printable
+
+
+class _Text(logging.Formatter):
+    def formatException(self, ei: Any) -> str:
+        """Indented, so that a record's text in an error cannot pass for a line of the log."""
+        return "\n".join("  " + printable(line) for line in super().formatException(ei).split("\n"))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["exception"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Send the log to stderr before the command runs."""
+
+    @click.option(
+        "--log-format",
+        type=click.Choice(["text", "json"]),
+        default="text",
+        envvar="GUARDIAN_LOG_FORMAT",
+        show_default=True,
+        show_envvar=True,
+    )
+    @click.option(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+        envvar="GUARDIAN_LOG_LEVEL",
+        show_default=True,
+        show_envvar=True,
+    )
+    @functools.wraps(command)
+    def with_log(*args: Any, log_format: str, log_level: str, **options: Any) -> Any:
+        stream = logging.StreamHandler()
+        stream.setFormatter(
+            _Json() if log_format == "json" else _Text("%(asctime)s %(levelname)s %(message)s")
+        )
+        logging.basicConfig(level=log_level.upper(), handlers=[stream])
+        return command(*args, **options)
+
+    return with_log

@@ -1,0 +1,40 @@
+"""`guardian run`: runs an app's handlers."""
+
+import contextlib
+
+import click
+
+from guardian.cli.apps import load, run_until_signal
+from guardian.cli.logs import log_options
+from guardian.cli.options import kafka_options
+from guardian.consume.probes import serving
+from guardian.kafka.settings import Settings
+from guardian.listen import address
+
+
+@click.command(
+    "run",
+    epilog="""\b
+Examples:
+  guardian run billing:app -b localhost:9092
+  guardian run billing:app --listen 0.0.0.0:9309 --log-format json
+  guardian run billing:app -X group.protocol=consumer""",
+)
+@click.argument("target", metavar="MODULE:APP")
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    envvar="GUARDIAN_LISTEN",
+    show_envvar=True,
+    help="Serve /healthz, /readyz, /status and /metrics here.",
+)
+@kafka_options
+@log_options
+def command(target: str, listen: str | None, kafka: Settings) -> None:
+    """Run a consumer until SIGTERM or Ctrl-C.
+
+    The module is found from the working directory. Kafka options override the app's own properties.
+    """
+    app = load(target)
+    with serving(address(listen), app.status) if listen else contextlib.nullcontext():
+        run_until_signal(lambda stop: app.serve(stop, kafka), app.grace)

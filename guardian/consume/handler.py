@@ -1,0 +1,159 @@
+"""A handler as it was declared: its function, topics and limits, all checked."""
+
+import inspect
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from typing import Any, Literal, TypedDict, get_args
+
+from guardian.consume.decoders import Decode, Decoder, decoder
+from guardian.durations import Duration, seconds
+from guardian.errors import ConfigError
+from guardian.pools.adapters import meter
+from guardian.wire import dead_letter
+from guardian.wire.signals import Priority, is_signal_topic
+
+Order = Literal["key", "partition", "none"]
+Expiry = Literal["skip", "dead_letter"]
+Topic = str | re.Pattern[str]
+
+
+class Options(TypedDict, total=False):
+    """What `@app.handler` takes. `Handler` has the defaults."""
+
+    name: str
+    order: Order
+    concurrency: int | Literal["auto"]
+    rate: float | None
+    priority: Priority
+    pools: Sequence[object]
+    max_in_flight: int
+    max_in_flight_bytes: int
+    decode: Decode
+    decode_key: Decode
+    batch: int | None
+    linger: Duration
+    attempts: int
+    backoff: Duration
+    max_backoff: Duration
+    give_up_after: Duration
+    timeout: Duration | None
+    expire_after: Duration | None
+    expired: Expiry
+
+
+@dataclass(frozen=True)
+class Handler:
+    function: Callable[[Any], Any]
+    topics: tuple[Topic, ...]
+    name: str
+    order: Order = "key"
+    concurrency: int | Literal["auto"] = 16
+    rate: float | None = None
+    priority: Priority = "normal"
+    pools: Sequence[object] = field(default=(), repr=False)
+    max_in_flight: int = 10_000
+    max_in_flight_bytes: int = 64 * 2**20
+    decode: Decoder | None = None
+    decode_key: Decoder | None = None
+    batch: int | None = None
+    linger: float = 0.05
+    attempts: int = 5
+    backoff: float = 0.1
+    max_backoff: float = 10.0
+    give_up_after: float = 180.0
+    timeout: float | None = 300.0
+    expire_after: float | None = None
+    expired: Expiry = "skip"
+
+    @property
+    def is_async(self) -> bool:
+        return any(map(inspect.iscoroutinefunction, [self.function, type(self.function).__call__]))
+
+    @property
+    def names(self) -> list[str]:
+        """Those of its topics that are no patterns."""
+        return [topic for topic in self.topics if isinstance(topic, str) and not re.search(r"[*?\[]", topic)]
+
+    def matches(self, topic: str) -> bool:
+        """Patterns pass over Kafka's and Guardian's own topics, which only a name can select."""
+        if topic.startswith("_") or topic.endswith(dead_letter.SUFFIX) or is_signal_topic(topic):
+            return topic in self.names
+        return any(fnmatchcase(topic, t) if isinstance(t, str) else t.fullmatch(topic) for t in self.topics)
+
+
+def route(handlers: Sequence[Handler], topic: str) -> Handler | None:
+    """The handler that names the topic, or else the first whose pattern matches it."""
+    named = [handler for handler in handlers if topic in handler.names]
+    return next((handler for handler in [*named, *handlers] if handler.matches(topic)), None)
+
+
+def declare(function: Callable[[Any], Any], topics: Sequence[Topic], options: Options) -> Handler:
+    name = options.get("name") or getattr(function, "__name__", type(function).__name__)
+    try:
+        _check_function(function)
+        if not topics:
+            raise ConfigError('name a topic, as in @app.handler("orders")')
+        checked = {option: _check(option, value) for option, value in options.items()}
+        return Handler(function, tuple(map(_topic, topics)), **{"name": name, **checked})
+    except ConfigError as error:
+        raise ConfigError(f"handler {name}: {error}") from None
+
+
+def _check_function(function: Callable[[Any], Any]) -> None:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise ConfigError("a generator would never run; send records with app.produce, not with yield")
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        raise ConfigError("it must take one argument, the record or the batch") from None
+
+
+def _topic(topic: object) -> Topic:
+    if isinstance(topic, re.Pattern):
+        return topic
+    if isinstance(topic, str) and re.fullmatch(r"[A-Za-z0-9._*?!\[\]-]{1,249}", topic):
+        return topic
+    raise ConfigError(f'{topic!r} is no topic name, pattern such as "orders.*", or re.compile(...)')
+
+
+_CHOICES = {"order": Order, "priority": Priority, "expired": Expiry}
+
+
+def _check(option: str, value: Any) -> Any:
+    match option, value:
+        case ("rate" | "batch" | "timeout" | "expire_after", None) | ("concurrency", "auto"):
+            return value
+        case "name", _:
+            return str(value)
+        case "order" | "priority" | "expired", _:
+            choices = get_args(_CHOICES[option])
+            valid, expected = value in choices, "one of " + ", ".join(choices)
+        case "concurrency" | "max_in_flight" | "max_in_flight_bytes" | "batch" | "attempts", _:
+            valid, expected = type(value) is int and value >= 1, "a whole number from 1"
+        case "rate", _:
+            valid, expected = (
+                isinstance(value, int | float) and 0 < value < math.inf,
+                "calls a second, above 0",
+            )
+        case "linger" | "backoff" | "max_backoff" | "give_up_after", _:
+            return seconds(value, option)
+        case "timeout" | "expire_after", _:
+            value = seconds(value, option)
+            valid, expected = value > 0, "a duration above 0, or None"
+        case "decode" | "decode_key", _:
+            return decoder(value, option)
+        case "pools", _:
+            pools = tuple(value) if isinstance(value, list | tuple) else (value,)
+            for pool in pools:
+                meter(pool)
+            return pools
+        case _:
+            near = get_close_matches(option, [known.name for known in fields(Handler)], n=1)
+            raise ConfigError(f"there is no option {option}" + (f"; did you mean {near[0]}?" if near else ""))
+    if not valid:
+        raise ConfigError(f"{option} is {expected}, not {value!r}")
+    return value

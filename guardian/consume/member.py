@@ -1,0 +1,230 @@
+"""A member of the consumer group: feeds the engine from Kafka, and commits what it finishes.
+
+One coroutine, `_pump`, makes the client's calls in sequence, so a pause, a seek or a commit never races with a
+read. Rebalance callbacks come on the client's thread, inside a read, and wait there for the event loop.
+"""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Coroutine, Iterable, Sequence
+from itertools import compress, count, groupby
+from typing import Any, TypeVar
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka.admin import AdminClient
+
+from guardian.consume.client import Client, place_of
+from guardian.consume.commits import Commits
+from guardian.consume.engine import Engine, Place
+from guardian.consume.episodes import Episodes
+from guardian.consume.handler import Handler
+from guardian.consume.lane import Lane
+from guardian.consume.ledger import Checkpoint, Ledger
+from guardian.consume.log import Sparing, log
+from guardian.consume.outputs import Outlet
+from guardian.consume.scheduler import Claim
+from guardian.consume.settings import consumer_settings, milliseconds
+from guardian.consume.threads import Threads
+from guardian.consume.topics import Topics
+from guardian.errors import GuardianError
+from guardian.kafka.secrets import conceal
+from guardian.kafka.settings import Settings
+from guardian.wire import finished
+
+Result = TypeVar("Result")
+
+_COMMIT_EVERY = 1.0
+_HANDLERS_SHARE = 0.7  # of the grace time; the rest is for the commit and for leaving the group
+
+
+class Member:
+    strict = False  # whether every failure spends an attempt
+
+    def __init__(
+        self,
+        handlers: Sequence[Handler],
+        outlet: Outlet,
+        admin: AdminClient,
+        kafka: Settings,
+        group: str,
+        grace: float,
+    ) -> None:
+        self.topics = Topics(admin, handlers)
+        self.ended = False
+        self.stopping = False
+        self._loop = asyncio.get_running_loop()
+        self._commits = Commits()
+        self._settings = consumer_settings(kafka, group, sum(h.max_in_flight for h in handlers))
+        self._client = Client(
+            self._settings | {"on_commit": self._commits.answered}, self._assigned, self._revoked
+        )
+        self._thread = Threads(1, "guardian-kafka")
+        self._side_thread = Threads(1, "guardian-topics")
+        self._grace = grace
+        self._patience = min(grace * _HANDLERS_SHARE, milliseconds(kafka, "max.poll.interval.ms") / 2000)
+        self._drain_ends = math.inf
+        self.engine = Engine(handlers, outlet, strict=self.strict)
+        self._episodes = Episodes(self.engine.lanes)
+        self._rewinds: dict[Place, int] = {}
+        self._log_error = Sparing(logging.ERROR)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Consume until `stop`, then finish what is running, commit and leave, all within the grace time."""
+        pump, stopped = asyncio.create_task(self._pump()), asyncio.create_task(stop.wait())
+        try:
+            await asyncio.wait([pump, stopped], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            stopped.cancel()
+            self.stopping = True
+            self._drain_ends = time.monotonic() + self._patience
+            try:
+                async with asyncio.timeout(self._grace * 0.9):
+                    self.engine.halt()
+                    await asyncio.wait([pump])  # it may be in a rebalance, which commits what it takes away
+                    checkpoints = await self._release(self.engine.claims, self._patience)
+                    await self._thread.call(self._commits.finish, self._client.consumer, checkpoints)
+                    await self._thread.call(self._client.close)
+            except TimeoutError:
+                log.warning("Kafka did not answer before the grace time ended; some records may repeat")
+            finally:
+                self.ended = True
+                pump.cancel()
+                self._thread.close()
+                self._side_thread.close()
+        if pump.done():
+            pump.result()
+
+    async def _pump(self) -> None:
+        subscribed: list[str] = []
+        survey = asyncio.create_task(self._survey(0))
+        try:
+            while not self.stopping:
+                if survey.done():
+                    self._restart(survey.result())
+                    survey = asyncio.create_task(self._survey(_COMMIT_EVERY))
+                    self.engine.check()
+                    if self.topics.names != subscribed:
+                        subscribed = self.topics.names
+                        await self._thread.call(self._client.subscribe, subscribed)
+                    claims = [claim for _, claim in self.engine.claims.values()]
+                    await self._thread.call(self._commits.send, self._client.consumer, _checkpoints(claims))
+                while self._rewinds:
+                    await self._thread.call(self._client.seek, *self._rewinds.popitem())
+                await self._read()
+        finally:
+            survey.cancel()
+
+    async def _survey(self, delay: float) -> set[str]:
+        """Each commit follows a look at the topics, so that an old topic's offset is not stored for a new one."""
+        await asyncio.sleep(delay)
+        return await self._side_thread.call(self.topics.refresh)
+
+    async def _read(self) -> None:
+        now = time.monotonic()
+        room, paused = self.engine.plan(now)
+        self._episodes.note(paused, now)
+        if room:
+            places = [(claim.topic, claim.partition) for claim in paused]
+            self._sort(await self._thread.call(self._client.read, room, places))
+        else:
+            self.engine.progress.clear()
+            await self.engine.progress.wait()
+
+    def _sort(self, messages: list[Any]) -> None:
+        """Records come in runs of one partition, with events between them."""
+        start = 0
+        for index in [*compress(count(), map(Message.error, messages)), len(messages)]:
+            for topic, of_topic in groupby(messages[start:index], Message.topic):
+                for partition, run in groupby(of_topic, Message.partition):
+                    if held := self._held((topic, partition)):
+                        self._accept(*held, list(run))
+            for event in messages[index : (start := index + 1)]:
+                if event.error().code() != KafkaError._PARTITION_EOF:
+                    self._complain(event.error())
+                elif held := self._held((event.topic(), event.partition())):
+                    self._reach(*held, event.offset())
+
+    def _held(self, place: Any) -> tuple[Lane, Claim] | None:
+        return None if self.stopping or place in self._rewinds else self.engine.claims.get(place)
+
+    def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
+        offsets, position = [message.offset() for message in messages], claim.ledger.position
+        if offsets != list(range(position, position + len(offsets))):
+            for offset in offsets:
+                if offset != position and not self._follow(lane, claim, position, offset):
+                    return
+                position = max(position, offset + 1)
+        lane.accept(claim, zip(offsets, messages, strict=True))
+
+    def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
+        if end != claim.ledger.position and self._follow(lane, claim, claim.ledger.position, end):
+            claim.ledger.reach(end)
+
+    def _follow(self, lane: Lane, claim: Claim, expected: int, offset: int) -> bool:
+        """Account for a jump in offsets. False if the partition is to be read anew."""
+        place = claim.topic, claim.partition
+        start, end = self._client.bounds(place)
+        if offset < expected and 0 <= end < expected:
+            log.warning("%s[%d] now ends before offset %d; reading on from %d", *place, expected, offset)
+            self._rewind(place, offset)
+            return False
+        if expected >= 0 and (lost := min(start, offset) - expected) > 0:
+            lane.tally.lost += lost
+            log.error(
+                "%s[%d]: %d records were deleted before they were read; going on at %d", *place, lost, offset
+            )
+        return True
+
+    def _restart(self, topics: set[str]) -> None:
+        for place in [place for place in self.engine.claims if place[0] in topics and not self.stopping]:
+            log.warning("%s[%d] belongs to a new topic of the same name; reading it from its start", *place)
+            self._rewind(place, OFFSET_BEGINNING)
+
+    def _rewind(self, place: Place, offset: int) -> None:
+        self.engine.revoke([place])
+        self.engine.assign(place, Ledger(max(0, offset)))
+        self._rewinds[place] = offset
+
+    def _complain(self, error: KafkaError) -> None:
+        text = conceal(error.str(), self._settings)
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise GuardianError(f"the consumer cannot go on: {text}")
+        if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
+            text += "; give all members of the group the same partition.assignment.strategy"
+        if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # the survey says so
+            self._log_error(text)
+
+    def _assigned(self, partitions: list[TopicPartition]) -> None:
+        async def assign() -> None:
+            for partition in [] if self.stopping else partitions:
+                remembered = finished.decode(partition.offset, partition.metadata)
+                self.engine.assign(place_of(partition), Ledger(max(-1, partition.offset), remembered))
+            log.info("assigned %d partitions, and holding %d", len(partitions), len(self.engine.claims))
+
+        self._on_loop(assign())
+
+    def _revoked(self, places: list[Place], lost: bool) -> None:
+        if lost:
+            log.warning("lost %d partitions; records finished since the last commit will repeat", len(places))
+        checkpoints = self._on_loop(self._release(places, 0 if lost else self._patience))
+        if checkpoints and not lost:
+            self._commits.finish(self._client.consumer, checkpoints)
+
+    async def _release(self, places: Iterable[Place], patience: float) -> dict[Claim, Checkpoint]:
+        claims = self.engine.revoke(list(places))
+        left = await self.engine.drain(claims, min(time.monotonic() + patience, self._drain_ends))
+        if left and patience:
+            log.warning("%d records did not finish within %g s, and will be delivered again", left, patience)
+        return _checkpoints(claims)
+
+    def _on_loop(self, work: Coroutine[Any, Any, Result]) -> Result | None:
+        if self._loop.is_closed():  # the grace time ended while Kafka was not answering
+            work.close()
+            return None
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _checkpoints(claims: Iterable[Claim]) -> dict[Claim, Checkpoint]:
+    return {claim: checkpoint for claim in claims if (checkpoint := claim.ledger.checkpoint())}

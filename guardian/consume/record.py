@@ -1,0 +1,45 @@
+"""What a handler is given."""
+
+from typing import Any
+
+from confluent_kafka import Message
+
+
+class Record:
+    """One Kafka record. `key` and `value` are bytes or None, unless the handler decodes them."""
+
+    __slots__ = ("_message", "key", "value")
+
+    def __init__(self, message: Message, key: Any, value: Any) -> None:
+        self._message: Any = message
+        self.key = key
+        self.value = value
+
+    @property
+    def topic(self) -> str:
+        topic: str = self._message.topic()
+        return topic
+
+    @property
+    def partition(self) -> int:
+        partition: int = self._message.partition()
+        return partition
+
+    @property
+    def offset(self) -> int:
+        offset: int = self._message.offset()
+        return offset
+
+    @property
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        """In order. A name may repeat; `dict(record.headers)` keeps the last of each."""
+        return list(self._message.headers() or ())
+
+    @property
+    def timestamp(self) -> float | None:
+        """Seconds since the epoch, like `time.time()`."""
+        milliseconds: int = self._message.timestamp()[1]
+        return milliseconds / 1000 if milliseconds >= 0 else None
+
+    def __repr__(self) -> str:
+        return f"<Record {self.topic}[{self.partition}]@{self.offset}>"

@@ -1,0 +1,186 @@
+"""Which of one handler's records may run next.
+
+A job is in exactly one place: ready, behind its key's leader, delayed, or out with a worker. Of the jobs of
+one key only the oldest, its leader, is ever ready or delayed, so order survives retries and batches.
+"""
+
+import heapq
+import itertools
+import math
+from collections import deque
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+from guardian.consume.breaker import Trouble
+from guardian.consume.ledger import Ledger
+
+_NO_LIMIT = 2**31
+
+
+class Claim:
+    """One assignment of one partition. Once closed it starts nothing, and a later one has its own ledger."""
+
+    def __init__(self, topic: str, partition: int, ledger: Ledger, keys: "Keys") -> None:
+        self.topic = topic
+        self.partition = partition
+        self.ledger = ledger
+        self.keys = keys
+        self.open = True
+        self.records = 0
+        self.bytes = 0
+        self.waiting = 0  # records that are behind a leader or delayed
+
+
+class Job:
+    """A record in flight."""
+
+    __slots__ = (
+        "batch_limit",
+        "claim",
+        "fresh",
+        "key",
+        "leads",
+        "message",
+        "offset",
+        "size",
+        "taken",
+        "trouble",
+    )
+
+    def __init__(
+        self, claim: Claim, offset: int, key: Hashable, size: int, message: Any, taken: float
+    ) -> None:
+        self.claim = claim
+        self.offset = offset
+        self.key = key  # what it is ordered by; None if it has no order
+        self.size = size
+        self.message = message
+        self.taken = taken
+        self.fresh = True  # it has not been started yet
+        self.leads = True
+        self.batch_limit = _NO_LIMIT
+        self.trouble: Trouble | None = None
+
+
+Keys = dict[Hashable, deque[Job] | None]  # the keys that have a leader, and the jobs behind it
+
+
+class Scheduler:
+    def __init__(self) -> None:
+        self.claims: list[Claim] = []  # the open ones
+        self.ready: deque[Job] = deque()
+        self.records = 0
+        self.bytes = 0
+        self._delayed: list[tuple[float, int, Job]] = []
+        self._ties = itertools.count()
+        self._busy_keys: dict[tuple[str, int], Keys] = {}
+
+    def open(self, topic: str, partition: int, ledger: Ledger) -> Claim:
+        # A thread of an earlier claim may still be running, and its key has to wait for it.
+        claim = Claim(topic, partition, ledger, self._busy_keys.pop((topic, partition), {}))
+        self.claims.append(claim)
+        return claim
+
+    def close(self, claims: Collection[Claim]) -> None:
+        """Drop the claims' jobs that are not out. They stay unfinished in the ledger."""
+        for claim in filter(lambda claim: claim.open, claims):
+            claim.open = False
+            self._busy_keys[claim.topic, claim.partition] = claim.keys
+            for key, followers in claim.keys.items():
+                claim.keys[key] = None
+                self._drop(followers or ())
+        self.claims = [claim for claim in self.claims if claim.open]
+        leaders = [*self.ready, *(job for _, _, job in self._delayed)]
+        self.ready = deque(job for job in self.ready if job.claim.open)
+        self._delayed = sorted(entry for entry in self._delayed if entry[2].claim.open)
+        self._drop([job for job in leaders if not job.claim.open])
+        self._busy_keys = {partition: keys for partition, keys in self._busy_keys.items() if keys}
+
+    def add(self, claim: Claim, offset: int, key: Hashable, size: int, message: Any, now: float) -> None:
+        if not claim.ledger.take(offset, now):
+            return None
+        job = Job(claim, offset, key, size, message, now)
+        claim.records += 1
+        claim.bytes += size
+        self.records += 1
+        self.bytes += size
+        if key is not None:
+            keys = claim.keys
+            if key in keys:
+                job.leads = False
+                return self._followers(job).append(job)
+            keys[key] = None
+        return self.ready.append(job)
+
+    def take(self, limit: int) -> list[Job]:
+        """Up to `limit` jobs, each key's in order. There must be a ready one."""
+        ready = self.ready
+        jobs: list[Job] = []
+        while ready and len(jobs) < (limit := min(limit, ready[0].batch_limit)):
+            jobs.append(leader := ready.popleft())
+            followers = leader.claim.keys.get(leader.key)
+            while followers and len(jobs) < (limit := min(limit, followers[0].batch_limit)):
+                jobs.append(followers.popleft())
+                leader.claim.waiting -= 1
+        return jobs
+
+    def finish(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            job.claim.ledger.finish(job.offset)
+        self._drop(jobs)
+
+    def put_back(self, jobs: Sequence[Job], until: float | None = None) -> None:
+        """Return jobs unfinished: to the front of the line, or delayed until a time."""
+        for job in reversed(jobs):
+            if not job.claim.open:
+                self._drop([job])
+            elif not job.leads:
+                self._followers(job).appendleft(job)
+            elif until is None:
+                self.ready.appendleft(job)
+            else:
+                job.claim.waiting += 1
+                heapq.heappush(self._delayed, (until, next(self._ties), job))
+
+    def split(self, jobs: Sequence[Job]) -> None:
+        """Return a failed batch to be run in halves, which isolates a bad record in a few rounds."""
+        for job in jobs:
+            job.batch_limit = (len(jobs) + 1) // 2
+        self.put_back(jobs)
+
+    @property
+    def next_due(self) -> float:
+        return self._delayed[0][0] if self._delayed else math.inf
+
+    def take_due(self, now: float) -> list[Job]:
+        """The jobs whose delay is over. They are out until finished or put back."""
+        due = []
+        while self.next_due <= now:
+            due.append(job := heapq.heappop(self._delayed)[2])
+            job.claim.waiting -= 1
+        return due
+
+    def _followers(self, job: Job) -> deque[Job]:
+        """The line behind the leader of `job`'s key, which `job` is about to join."""
+        job.claim.waiting += 1
+        followers = job.claim.keys[job.key]
+        if followers is None:
+            followers = job.claim.keys[job.key] = deque()
+        return followers
+
+    def _drop(self, jobs: Collection[Job]) -> None:
+        """Forget jobs, and let the next of each key lead."""
+        self.records -= len(jobs)
+        for job in jobs:
+            claim = job.claim
+            claim.records -= 1
+            claim.bytes -= job.size
+            self.bytes -= job.size
+            if job.leads and job.key is not None:
+                if followers := claim.keys[job.key]:
+                    successor = followers.popleft()
+                    successor.leads = True
+                    successor.claim.waiting -= 1
+                    self.ready.append(successor)
+                else:
+                    del claim.keys[job.key]

@@ -1,0 +1,62 @@
+"""Which topics an app reads, and whether each is still the topic that it was."""
+
+import math
+import time
+from collections.abc import Sequence
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient
+
+from guardian.consume.handler import Handler, route
+from guardian.consume.log import Sparing
+
+_TIMEOUT = 2.0
+_SEARCH_EVERY = 5.0
+
+
+class Topics:
+    def __init__(self, admin: AdminClient, handlers: Sequence[Handler]) -> None:
+        self._admin = admin
+        self._handlers = handlers
+        self._named = {name for handler in handlers for name in handler.names}
+        self._has_patterns = any(len(handler.names) < len(handler.topics) for handler in handlers)
+        self._ids: dict[str, str] = {}
+        self._searched = -math.inf
+        self._log = Sparing()
+        self.names = sorted(self._named)
+        self.answered = -math.inf  # when the cluster last did
+
+    def refresh(self) -> set[str]:
+        """Ask the cluster, which blocks. Returns the topics that were deleted and made again."""
+        try:
+            if self._has_patterns and time.monotonic() - self._searched >= _SEARCH_EVERY:
+                # Not librdkafka's patterns: they cannot leave out dead letters, and differ under KIP-848.
+                existing = self._admin.list_topics(timeout=_TIMEOUT).topics
+                self.names = sorted(self._named | {name for name in existing if route(self._handlers, name)})
+                self.answered = self._searched = time.monotonic()
+        except KafkaException as failure:
+            self._log(f"cannot list the topics: {failure.args[0].str()}")
+        if not self.names:
+            self._log("no topic matches yet")
+            return set()
+        return self._recreated()
+
+    def _recreated(self) -> set[str]:
+        # A consumer goes on at its old offset in a new topic of the same name. Only the id tells.
+        ids = {name: self._ids[name] for name in self.names if name in self._ids}
+        answers = self._admin.describe_topics(TopicCollection(self.names), request_timeout=_TIMEOUT)
+        for name, answer in answers.items():
+            try:
+                topic_id = answer.result().topic_id
+                if topic_id.get_least_significant_bits():  # old brokers have none
+                    ids[name] = str(topic_id)
+                self.answered = time.monotonic()
+            except KafkaException as failure:
+                error = failure.args[0]
+                if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    self.answered = time.monotonic()
+                    self._log(f"topic {name} does not exist; it will be read once it does")
+                else:
+                    self._log(f"cannot describe topic {name}, still trying: {error.str()}")
+        known, self._ids = self._ids, ids
+        return {name for name, topic_id in ids.items() if known.get(name, topic_id) != topic_id}

@@ -1,0 +1,127 @@
+"""One call of a handler, from decoding to the acknowledgement of what it sent."""
+
+import asyncio
+import contextlib
+import inspect
+import math
+import time
+from bisect import bisect_left
+from typing import Any
+
+from guardian.consume import django, outputs
+from guardian.consume.decoders import Decoder
+from guardian.consume.handler import Handler
+from guardian.consume.log import describe
+from guardian.consume.outcomes import Expired, NeverRetry, NotReady, RetryAfter
+from guardian.consume.outputs import Outbox, Outlet
+from guardian.consume.record import Record
+from guardian.consume.scheduler import Job
+from guardian.consume.tally import AGE_BUCKETS, Tally
+from guardian.consume.threads import Threads
+
+
+class Abandoned(Exception):
+    """The call was interrupted because a partition left. That is no fault of its records."""
+
+
+class Worker:
+    """A long-lived task's state. A task for each record would cost more than all the rest."""
+
+    task: "asyncio.Task[None]"
+
+    def __init__(self, handler: Handler, outlet: Outlet, tally: Tally, threads: Threads | None) -> None:
+        self._handler = handler
+        self._outlet = outlet
+        self._tally = tally
+        self._threads = threads
+        self._timeout = handler.timeout or math.inf
+        self._interruptible = False
+        self._interruption: Exception | None = None
+        self.jobs: list[Job] = []
+        self.deadline = math.inf
+        self.turn: asyncio.Future[None] | None = None
+
+    def interrupt(self, cause: Exception) -> None:
+        """Make the call fail with `cause`. A thread cannot be stopped, and keeps its key until it returns."""
+        if self._interruptible and not self._interruption:
+            self._interruption = cause
+            self.task.cancel()
+
+    async def call(self, now: float) -> BaseException | None:
+        """Run the handler on `jobs`, and return why it failed."""
+        handler = self._handler
+        outputs.current.set(outbox := Outbox())
+        self.deadline = now + self._timeout
+        self._interruptible = True
+        try:
+            while True:
+                try:
+                    records = self._records(now)
+                    break
+                except NotReady as pending:
+                    with contextlib.suppress(Exception):  # the decoder's next call tells what went wrong
+                        await asyncio.shield(asyncio.wrap_future(pending.future))
+            argument = records if handler.batch else records[0]
+            if self._threads is None:
+                await handler.function(argument)
+            else:
+                self._interruptible = False
+                result = await self._threads.call(django.call, handler.function, argument)
+                self._interruptible = True
+                if result is not None and inspect.isawaitable(
+                    result
+                ):  # an async function behind a plain wrapper
+                    await result
+            outbox.sealed = True
+            if outbox:
+                self.deadline = math.inf  # waiting for a throttled output is not the handler's time
+                await self._outlet.send(outbox)
+        except (Exception, asyncio.CancelledError) as error:
+            if self.task.cancelling() > bool(self._interruption) and isinstance(
+                error, asyncio.CancelledError
+            ):
+                raise
+            return self._interruption or error
+        finally:
+            outbox.sealed = True
+            self._interruptible = False
+            self.deadline = math.inf
+            if self._interruption:
+                self._interruption = None
+                self.task.uncancel()
+        return None
+
+    def _records(self, now: float) -> list[Record]:
+        handler, tally, clock = self._handler, self._tally, time.time()
+        records = []
+        for job in self.jobs:
+            if not job.claim.open:
+                raise Abandoned
+            message = job.message
+            written = message.timestamp()[1]
+            if written >= 0:
+                age = clock - written / 1000
+                if handler.expire_after and age > handler.expire_after:
+                    raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
+                if job.fresh:
+                    tally.ages[bisect_left(AGE_BUCKETS, age)] += 1
+                    tally.age_sum += age if age > 0 else 0
+            if job.fresh:
+                job.fresh = False
+                tally.waited += now - job.taken
+            key, value = message.key(), message.value()
+            if handler.decode_key and key is not None:
+                key = _decode(handler.decode_key, key, "key")
+            if handler.decode and value is not None:
+                value = _decode(handler.decode, value, "value")
+            records.append(Record(message, key, value))
+        return records
+
+
+def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
+    try:
+        return decoder(data)
+    except (NotReady, RetryAfter):
+        raise
+    except Exception as error:
+        raise NeverRetry(f"the {part} cannot be decoded: {describe(error)}") from None

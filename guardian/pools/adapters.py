@@ -1,0 +1,90 @@
+"""Reads how full a pool is. Libraries are recognised by their classes' names, so none is imported."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from guardian.errors import ConfigError
+
+
+class Usage(NamedTuple):
+    used: int  # includes those who wait, where the library tells
+    size: int | None  # None if there is no maximum
+
+    @property
+    def full(self) -> bool:
+        return self.size is not None and self.used >= self.size
+
+
+def meter(pool: object) -> Callable[[], Usage]:
+    """A function that reads `pool`: a known library's, or a function that returns one or `(used, size)`."""
+    if adapter := _adapter(pool):
+        return lambda: adapter(pool)
+    if not callable(pool):
+        raise _unknown(pool)
+    return lambda: _read(pool())
+
+
+def resolve(pool: object) -> object:
+    """The pool that a function such as `lambda: db` stands for, or else `pool` itself."""
+    if callable(pool) and not _adapter(pool) and _adapter(target := pool()):
+        return target
+    return pool
+
+
+def _read(result: Any) -> Usage:
+    if adapter := _adapter(result):
+        return adapter(result)
+    match result:
+        case (int() | float() as used, int() | float() | None as size):
+            return Usage(int(used), int(size) if size else None)
+    raise _unknown(result)
+
+
+def _unknown(pool: object) -> ConfigError:
+    hint = "; for a pool made at start-up, pass a function such as `lambda: db`" if pool is None else ""
+    return ConfigError(
+        f"pools: cannot read a {type(pool).__name__}; pass a psycopg, asyncpg, SQLAlchemy or redis pool, "
+        f"a guardian.Pool, or a function that returns one of them or (used, size){hint}"
+    )
+
+
+def _psycopg(pool: Any) -> Usage:
+    if pool.closed:  # it then reports its minimum size and nothing available
+        return Usage(0, pool.max_size or None)
+    stats = pool.get_stats()
+    used = stats["pool_size"] - stats["pool_available"] + stats.get("requests_waiting", 0)
+    return Usage(used, pool.max_size or None)
+
+
+def _asyncpg(pool: Any) -> Usage:
+    # get_size() and get_idle_size() overlook connections that are taken but still being opened.
+    size = pool.get_max_size()
+    return Usage(0 if pool._queue is None else size - pool._queue.qsize(), size)
+
+
+def _sqlalchemy(pool: Any) -> Usage:
+    overflow = pool._max_overflow  # it has no public accessor; -1 is unlimited
+    return Usage(pool.checkedout(), None if overflow < 0 else pool.size() + overflow)
+
+
+def _redis(pool: Any) -> Usage:
+    _idle, (used, _attributes) = pool.get_connection_count()
+    return Usage(used, pool.max_connections)
+
+
+_ADAPTERS: dict[str, Callable[[Any], Usage]] = {
+    "guardian.Pool": lambda pool: Usage(pool.used + pool.waiting, pool.size),
+    "psycopg_pool.BasePool": _psycopg,
+    "asyncpg.Pool": _asyncpg,
+    "sqlalchemy.QueuePool": _sqlalchemy,
+    "sqlalchemy.Pool": lambda _: Usage(0, None),  # NullPool and the other kinds without a maximum
+    "sqlalchemy.Engine": lambda engine: _read(engine.pool),
+    "sqlalchemy.AsyncEngine": lambda engine: _read(engine.pool),
+    "redis.ConnectionPool": _redis,
+    "redis.Redis": lambda client: _read(client.connection_pool),
+}
+
+
+def _adapter(pool: object) -> Callable[[Any], Usage] | None:
+    names = (f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(pool).__mro__)
+    return next((_ADAPTERS[name] for name in names if name in _ADAPTERS), None)

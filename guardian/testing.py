@@ -1,0 +1,105 @@
+"""Runs an app's handlers on records that a test makes, with no broker.
+
+Order, decoding, batches, timeouts and hooks are the real ones. So that a test is quick and exact, back-off and
+`rate` are left out, and every failure spends an attempt, as it does while other records succeed.
+"""
+
+import asyncio
+import dataclasses
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from confluent_kafka import Message
+
+from guardian.app import App
+from guardian.consume.engine import Engine
+from guardian.consume.ledger import Ledger
+from guardian.consume.outputs import Output, as_bytes
+from guardian.consume.record import Record
+from guardian.durations import Duration, seconds
+from guardian.errors import ConfigError
+
+
+class DeadLetter(NamedTuple):
+    record: Record  # with its key and value as bytes
+    error: str
+    attempts: int
+
+
+@dataclass
+class Result:
+    handled: int = 0
+    expired: int = 0
+    produced: list[Output] = field(default_factory=list)
+    dead_letters: list[DeadLetter] = field(default_factory=list)
+
+
+def record(
+    topic: str,
+    value: str | bytes | None = None,
+    key: str | bytes | None = None,
+    *,
+    headers: Mapping[str, str | bytes | None] | None = None,
+    partition: int = 0,
+    timestamp: float | None = None,
+) -> Record:
+    """A record as it would come from Kafka. `timestamp` is in seconds, and is now unless given."""
+    value, key = as_bytes(value, "value"), as_bytes(key, "key")
+    fields: Any = [(name, as_bytes(content, "header")) for name, content in (headers or {}).items()]
+    written = 1, int((time.time() if timestamp is None else timestamp) * 1000)
+    return Record(Message(topic, partition, 0, key, value, fields, timestamp=written), key, value)
+
+
+def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
+    """Deliver the records, numbered from offset 0 in each partition, and wait until each is finished."""
+    return asyncio.run(run_async(app, records, timeout=timeout))
+
+
+async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
+    """`run`, on the event loop of an async test."""
+    result = Result()
+    eager = [dataclasses.replace(handler, backoff=0, rate=None) for handler in app.handlers]
+    async with app.opened():
+        engine = Engine(eager, _Outlet(result), strict=True)
+        try:
+            for each in records:
+                _deliver(engine, each)
+            deadline = time.monotonic() + seconds(timeout, "timeout")
+            left = await engine.drain([claim for _, claim in engine.claims.values()], deadline)
+            engine.check()
+        finally:
+            await engine.close()
+    if left:
+        raise TimeoutError(f"{left} records were not finished within the timeout of {timeout}")
+    result.handled = sum(lane.tally.handled for lane in engine.lanes)
+    result.expired = sum(lane.tally.expired for lane in engine.lanes)
+    return result
+
+
+def _deliver(engine: Engine, given: Record) -> None:
+    place = given.topic, given.partition
+    if place not in engine.claims:
+        engine.assign(place, Ledger(0))
+    if place not in engine.claims:
+        raise ConfigError(f"no handler of this app takes topic {given.topic}")
+    lane, claim = engine.claims[place]
+    offset, written = claim.ledger.position, given._message.timestamp()
+    headers: Any = given.headers
+    lane.accept(
+        claim, [(offset, Message(*place, offset, given.key, given.value, headers, timestamp=written))]
+    )
+
+
+class _Outlet:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+
+    async def send(self, outputs: Sequence[Output]) -> None:
+        self._result.produced += outputs
+
+    async def bury(self, message: Message, error: str, attempts: int) -> None:
+        self._result.dead_letters.append(
+            DeadLetter(Record(message, message.key(), message.value()), error, attempts)
+        )
