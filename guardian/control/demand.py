@@ -14,7 +14,7 @@ MAX_REPORTERS = (
     20_000  # Pairs of producer and topic. Further ones obey the limits, but count as uncontrolled.
 )
 MAX_RATE = 1e9
-NOISE = 0.05  # Reports and samples cover different moments. A smaller difference than this means nothing.
+NOISE = 0.1  # Reports and samples cover different moments. A smaller difference than this means nothing.
 
 
 class Claim(NamedTuple):
@@ -97,4 +97,4 @@ class Uncontrolled:
                 now - since
             )
             excess = written - admitted
-            self._excess.append(excess if excess > NOISE * written else 0.0)
+            self._excess.append(excess if excess > NOISE * written + 1 else 0.0)

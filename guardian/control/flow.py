@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from math import sqrt
 
-from guardian.control.track import STRAY, Track
+from guardian.control.track import PROBATION, STRAY, Track
 from guardian.watch.sample import Commit, TopicSample
 
 OUTLIER = 1.5  # Partitions that need this many times longer than the rest are also judged by themselves.
@@ -30,7 +30,9 @@ class Flow:
         self._tracks: dict[int, Track] = {}
         self._topic_id: str | None = None
         self._totals: deque[tuple[float, int]] = deque([(now, 0)], maxlen=64)  # Records that have arrived.
-        self._moved = self._fed = self.now = now
+        self._window = min(max(max_age / 6, 4.0), 30.0)
+        self._spell: float | None = None  # Since when the group has had more work than it could do.
+        self._spell_ends = self._moved = self._fed = self.now = now
         self.has_moved = False
         self.stalled = 0.0  # For how long records have come and none has left.
 
@@ -39,12 +41,14 @@ class Flow:
             if self._topic_id:
                 self._tracks.clear()
             self._topic_id = topic.id
-        tracks, arrived, moved = {}, 0, False
+        tracks, arrived, moved = {}, 0, []
         for partition, commit in commits.items():
             if log := topic.logs.get(partition):
                 track = self._tracks.get(partition)
                 if track and track.follows(log, commit):
-                    moved |= track.observe(log, commit, now)
+                    track.observe(log, commit, now)
+                    if track.moved == now:
+                        moved.append(track)
                     arrived += track.arrived
                 else:
                     track = Track(self._max_age, log, commit, now)
@@ -60,6 +64,7 @@ class Flow:
         elif now - self._fed < ACTIVE:
             self.stalled += min(now - self.now, ACTIVE)
         self.now = now
+        self._follow_spell([track for track in moved if track.queued])
 
     @property
     def silent(self) -> bool:
@@ -89,30 +94,54 @@ class Flow:
 
     def whole(self, capacity: float) -> Load:
         """All but the stuck partitions, at a capacity known from earlier."""
-        moving = [track for track in self._tracks.values() if not track.stuck(self.now)]
+        moving = [track for track in self._tracks.values() if not track.stuck]
         return Load(sum(self._backlog(track, track.drain) for track in moving), capacity, 0.0)
 
     def loads(self) -> list[Load]:
         """The partitions whose capacity shows and, apart, the worst of those. Stuck ones are left out."""
+        tracks = {partition: track for partition, track in self._tracks.items() if track.behind}
+        if self._spell is None or not tracks:
+            return []
+        window = max(self._window, min(track.cadence.seconds for track in tracks.values()))
         behind = {
-            partition: (self._backlog(track, track.capacity), track.capacity)
-            for partition, track in self._tracks.items()
-            if track.capacity and not track.stuck(self.now)
+            partition: (self._backlog(track, rate), rate)
+            for partition, track in tracks.items()
+            if (rate := track.rate(self._spell, window)) is not None
         }
-        if not behind:
+        if not any(rate for _, rate in behind.values()):
             return []
         wait = sum(backlog for backlog, _ in behind.values()) / sum(rate for _, rate in behind.values())
         worst = {
             partition: (backlog, rate)
             for partition, (backlog, rate) in behind.items()
-            if backlog - 5 * sqrt(backlog) > OUTLIER * wait * rate  # By more than chance explains.
+            if tracks[partition].streak >= PROBATION
+            and backlog - 5 * sqrt(backlog) > OUTLIER * wait * rate  # By more than chance explains.
         }
+        if any(self.now - track.passed_over < 2 * window for track in tracks.values()):
+            worst = {}  # They take turns, so none has a speed of its own.
         loads = self._load(behind, 1.0), self._load(worst, OUTLIER)
         return [load for load in loads if load]
 
+    def _follow_spell(self, late: list[Track]) -> None:
+        now = self.now
+        if late:
+            if self._spell is None:
+                self._spell = now - min(track.queued for track in late)
+                for track in self._tracks.values():  # Until it shows which partitions share the trouble.
+                    track.behind = max(track.behind, 2 * (not track.stuck))
+            self._spell_ends = now + max(track.patience for track in late)
+            for track in self._tracks.values():
+                if track.moved < now:
+                    track.pass_over(now)
+        elif now > self._spell_ends:
+            self._spell = None
+            for track in self._tracks.values():
+                track.behind = 0
+                track.stuck |= track.waiting(now) > track.patience
+
     def _backlog(self, track: Track, rate: float) -> float:
         """Without what has presumably been finished since the last commit."""
-        return max(track.backlog - rate * min(self.now - self._moved, track.cadence), 0.0)
+        return max(track.backlog - rate * min(self.now - self._moved, track.cadence.seconds), 0.0)
 
     def _load(self, parts: Mapping[int, tuple[float, float]], leeway: float) -> Load | None:
         if not parts:

@@ -1,0 +1,122 @@
+"""Runs callers, a topic, consumer groups and watchers together, with the delays of a real cluster."""
+
+import math
+from collections import deque
+from dataclasses import dataclass, field
+from random import Random
+from statistics import mean, pstdev
+
+from guardian.control.controller import PERIOD, Controller
+from guardian.control.rules import Rule
+from guardian.watch.sample import GroupSample, Log, Sample, TopicSample
+from guardian.wire.signals import Budget
+from tests.throttle.simulation.callers import TOPIC, Caller
+from tests.throttle.simulation.chance import scatter
+from tests.throttle.simulation.consumers import Consumers, Group, Partition
+
+SIGNAL_DELAY = 0.1  # Each way.
+TAKEOVER = 8.0  # A 6 s session, a heartbeat and a rebalance.
+
+
+@dataclass
+class Scenario:
+    sources: list
+    groups: list = field(default_factory=lambda: [Group()])
+    rule: dict = field(default_factory=dict)
+    weights: tuple = (1,) * 8  # Each partition's part of the traffic.
+    seconds: float = 120
+    watchers: tuple = ((0, math.inf),)  # Each replica's start and death. The first one alive publishes.
+    seed: int = 0
+    step: float = 0.1
+
+
+class World:
+    def __init__(self, scenario):
+        self.scenario = scenario
+        self.random = random = Random(scenario.seed)
+        self.rules = [
+            Rule(**{"group": group.name, "topic": TOPIC, "max_age": 30} | scenario.rule)
+            for group in scenario.groups
+        ]
+        self.log = [Partition() for _ in scenario.weights]
+        self.groups = [Consumers(group, self.log, random) for group in scenario.groups]
+        self.callers = [Caller(source, f"p{n}", random) for n, source in enumerate(scenario.sources)]
+        self.controllers = [Controller(self.rules, "guardian") for _ in scenario.watchers]
+        self.in_transit = deque()
+        self.published = []  # Each budget, with its time.
+        self.sample_at = random.uniform(0, PERIOD)
+        self.now = 0.0
+
+    def run(self):
+        scenario, step = self.scenario, self.scenario.step
+        turns = 1 + len(self.callers) // 250  # A large fleet is moved a part at a time.
+        for tick in range(round(scenario.seconds / step)):
+            now = self.now = tick * step
+            self._deliver(now)
+            written = 0
+            for caller in self.callers[tick % turns :: turns]:
+                written += caller.offer(now, step * turns)
+                self.in_transit += [(now + SIGNAL_DELAY, report) for report in caller.report(now)]
+            for partition, count in zip(
+                self.log, scatter(self.random, written, scenario.weights), strict=True
+            ):
+                if count:
+                    partition.append(count, now)
+            for group in self.groups:
+                group.step(now, step)
+            if now >= self.sample_at:
+                self.sample_at += PERIOD + self.random.uniform(0, 0.02)
+                self._watch(now)
+        self.handled = self.groups[0].handled
+        while self.now < 10 * scenario.seconds and not all(group.drained for group in self.groups):
+            self.now += step
+            for group in self.groups:
+                group.step(self.now, step)
+        return self
+
+    @property
+    def peak(self):
+        """The highest age, as a fraction of max_age."""
+        return max(group.peak for group in self.groups) / self.rules[0].max_age
+
+    def series(self, what, start=0, end=None, callers=None):
+        """Records `admitted`, `refused` or that it `would_refuse`, by the second."""
+        counters = [getattr(caller, what) for caller in callers or self.callers]
+        seconds = range(start, int(end or self.scenario.seconds))
+        return [sum(counter[second] for counter in counters) for second in seconds]
+
+    def rate(self, what, start=0, end=None, callers=None):
+        return mean(self.series(what, start, end, callers))
+
+    def variation(self, start):
+        admitted = self.series("admitted", start)
+        return pstdev(admitted) / mean(admitted)
+
+    def budget(self, when):
+        return next(budget for at, budget in reversed(self.published) if at <= when)
+
+    def _deliver(self, now):
+        while self.in_transit and self.in_transit[0][0] <= now + 1e-9:
+            signal = self.in_transit.popleft()[1]
+            if isinstance(signal, Budget):
+                for caller in self.callers:
+                    caller.gate.receive(signal, now)
+            else:
+                for controller in self.controllers:
+                    controller.reports.add(signal, now)
+
+    def _watch(self, now):
+        sample = Sample(
+            now,
+            now,
+            {group.group.name: GroupSample({TOPIC: dict(group.commits)}) for group in self.groups},
+            {TOPIC: TopicSample(len(self.log), {n: Log(0, p.end, p.end) for n, p in enumerate(self.log)})},
+        )
+        vacant_at = 0
+        for controller, (start, death) in zip(self.controllers, self.scenario.watchers, strict=True):
+            if start <= now < death:
+                budgets = controller.step(sample)
+                if now >= vacant_at:
+                    self.published += [(now, budget) for budget in budgets]
+                    self.in_transit += [(now + SIGNAL_DELAY, budget) for budget in budgets]
+            vacant_at = death + TAKEOVER
