@@ -68,7 +68,7 @@ class Headroom:
     def _review(self, mark: int, now: float) -> None:
         if self._peak > mark:
             self._lasts = min(_LONGEST, self._lasts * 2)
-        elif self._area / (now - self._reviewed) < mark / 2:
+        elif self._area / (now - self._reviewed) < mark / 3:
             self._lasts = max(_SHORTEST, self._lasts * 0.6)
         elif self._peak < mark:
             self._lasts = max(_SHORTEST, self._lasts * 0.85)

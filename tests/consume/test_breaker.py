@@ -1,0 +1,49 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guardian.consume.breaker import Breaker, Trouble
+
+
+def test_failures_among_successes_spend_attempts():
+    breaker, trouble = Breaker(attempts=3, give_up_after=180), Trouble(since=0)
+    verdicts = []
+    for now in range(3):
+        assert not breaker.failed(trouble, now)
+        breaker.succeeded(started=now + 0.5)
+        verdicts.append(breaker.exhausted(trouble))
+    assert verdicts == [False, False, True]
+
+
+@given(st.lists(st.integers(0, 9), min_size=2, max_size=170))
+def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
+    breaker = Breaker(attempts=1, give_up_after=180)
+    breaker.succeeded(started=-1)
+    troubles = {}
+    for now, record in enumerate(failing):
+        trouble = troubles.setdefault(record, Trouble(since=now))
+        assert not breaker.failed(trouble, now)
+        breaker.succeeded(started=-0.5)  # a slow call from before the outage
+        assert not breaker.exhausted(trouble)
+    assert breaker.open == (len(troubles) >= 5)
+    for trouble in troubles.values():
+        assert not breaker.failed(trouble, 171)
+    breaker.succeeded(started=172)
+    assert not breaker.open
+    assert not any(map(breaker.exhausted, troubles.values()))
+
+
+def test_while_nothing_succeeds_one_record_is_given_up_every_few_minutes():
+    breaker = Breaker(attempts=5, give_up_after=180)
+    troubles = [Trouble(since=0) for _ in range(20)]
+    given_up = [now for now in range(0, 600, 10) for trouble in troubles if breaker.failed(trouble, now)]
+    assert given_up == [180, 360, 540]
+
+
+def test_probes_slow_down_but_never_stop():
+    breaker = Breaker(attempts=5, give_up_after=180)
+    gaps = []
+    for _ in range(2000):
+        breaker.probed(0)
+        gaps.append(breaker.next_probe)
+    assert gaps[:3] == [0.1, 0.2, 0.4]
+    assert max(gaps) == 2

@@ -1,0 +1,119 @@
+import asyncio
+import time
+
+import pytest
+from confluent_kafka.admin import ConfigResource
+
+from guardian import NeverRetry
+from guardian.wire import dead_letter
+from tests.consume.watching import shows, status
+from tests.services.waiting import until_async
+
+
+async def test_a_bad_record_among_good_ones_becomes_a_dead_letter_with_all_that_it_had(kafka, group):
+    topic = kafka.create_topic(config={"retention.ms": -1})
+    written = int(time.time() - 8 * 86400) * 1000
+    headers = [("trace", b"\x00\xff"), ("trace", None)]
+    bad = {"key": b"\xfe", "value": b"bad", "headers": headers, "timestamp": written}
+    kafka.produce(topic, [b"good", bad, *[b"good"] * 300])
+    app = group.app()
+
+    @app.handler(topic, attempts=3, concurrency=1, backoff="50ms")
+    async def handle(record):
+        await asyncio.sleep(0.01)
+        if record.value == b"bad":
+            raise ValueError("no such account")
+
+    async with app.running():
+        await group.commits(topic, 302)
+    [letter] = group.letters(topic)
+    origin = dead_letter.Origin(topic, 0, 1, written, group.name, "ValueError: no such account", 3)
+    assert (letter.key(), letter.value()) == (b"\xfe", b"bad")
+    assert dead_letter.unwrap(letter.headers()) == (headers, origin)
+    assert letter.timestamp()[1] > written + 7 * 86400_000
+    [config] = kafka.admin.describe_configs([ConfigResource("topic", f"{topic}.{group.name}.dlq")]).values()
+    assert config.result()["retention.ms"].value == "-1"
+
+
+async def test_an_outage_pauses_and_probes_and_makes_no_dead_letter(kafka, group):
+    topic = kafka.create_topic(2)
+    kafka.produce(topic, [(f"{n}", b"x") for n in range(2000)])
+    app, down, failures = group.app(), True, []
+
+    @app.handler(topic, attempts=1, max_in_flight=500)
+    async def handle(record):
+        await asyncio.sleep(0.001)
+        if down:
+            failures.append(record)
+            raise ConnectionError("the database is down")
+
+    async with app.running():
+        await shows(app, breaker_open=True, paused={"breaker": 2})
+        before = len(failures)
+        await until_async(lambda: len(failures) >= before + 3)
+        assert len(failures) < 60
+        assert sum((await group.committed(topic)).values()) == 0
+        down = False
+        await group.commits(topic, 2000)
+        await shows(app, breaker_open=False, paused={})
+    assert group.letters(topic) == []
+
+
+async def test_runs_of_undecodable_and_refused_records_go_to_dead_letters_without_probing(kafka, group):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"{"] * 1000 + [b"0"] * 1000 + [b"1"])
+    app = group.app()
+
+    @app.handler(topic, decode="json", backoff="1h", max_backoff="1h")
+    async def handle(record):
+        if not record.value:
+            raise NeverRetry
+
+    async with app.running():
+        await group.commits(topic, 2001)
+    assert [letter.value() for letter in group.letters(topic)] == [b"{"] * 1000 + [b"0"] * 1000
+
+
+@pytest.mark.parametrize("behind", [0, 50], ids=["alone", "first in an ordered partition"])
+async def test_a_bad_record_that_looks_like_an_outage_is_given_up_in_the_end(kafka, group, behind):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"0"] + [b"1"] * behind)
+    app = group.app()
+    app.handler(topic, order="partition", decode=int, attempts=2, give_up_after="1s")(lambda r: 1 / r.value)
+    async with app.running():
+        await group.commits(topic, 1 + behind)
+    assert len(group.letters(topic)) == 1
+
+
+async def test_a_run_of_failing_records_does_not_hide_the_good_ones_behind_it(kafka, group):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"0"] * 100 + [b"1"] * 100)
+    app = group.app()
+    app.handler(topic, decode=int)(lambda record: 1 / record.value)
+    async with app.running():
+        await until_async(lambda: app.status()["handlers"] and status(app)["outcomes"]["handled"] == 100)
+        assert await group.committed(topic) in ({}, {0: 0})
+
+
+async def test_a_letter_that_the_broker_refuses_is_not_committed_past(kafka, group, caplog):
+    topic = kafka.create_topic()
+    letters = kafka.create_topic(config={"max.message.bytes": 100}, name=group.letters_topic(topic))
+    kafka.produce(topic, [b"1", bytes(range(256)), b"1"])
+    app = group.app()
+    app.handler(topic, decode="json")(lambda record: None)
+    async with app.running():
+        await until_async(lambda: "raise that topic's max.message.bytes" in caplog.text)
+        await group.commits(topic, 1)
+        await asyncio.to_thread(lambda: kafka.admin.delete_topics([letters])[letters].result())
+        await group.commits(topic, 3)
+    assert len(group.letters(topic)) == 1
+
+
+async def test_a_header_whose_name_is_not_text_stops_nothing(kafka, group):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [{"value": value, "headers": [(b"\xff", b"v")]} for value in (b"1", b"{")])
+    app = group.app()
+    app.handler(topic, decode="json")(lambda record: None)
+    async with app.running():
+        await group.commits(topic, 2)
+    assert len(group.letters(topic)) == 1

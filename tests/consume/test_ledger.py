@@ -1,0 +1,47 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guardian.consume.ledger import Ledger
+from guardian.wire import finished
+
+
+@given(st.sets(st.integers(0, 60), min_size=1), st.data())
+def test_no_record_is_lost_or_repeated_across_restarts(log, data):
+    """A log with gaps is read and finished in any order, by owners that hand over through a commit."""
+    done, ledger, unread = set(), Ledger(), sorted(log)
+    for _ in range(120):
+        step = data.draw(st.sampled_from(["take", "take", "finish", "finish", "restart"]))
+        if step == "take" and unread:
+            offset = unread.pop(0)
+            assert ledger.take(offset, 0) == (offset not in done)
+        elif step == "finish" and ledger.unfinished:
+            done.add(offset := data.draw(st.sampled_from(list(ledger.unfinished))))
+            ledger.finish(offset)
+        elif step == "restart" and (checkpoint := ledger.checkpoint()):
+            remembered = finished.decode(checkpoint.offset, finished.encode(*checkpoint))
+            assert {o for o in log if o < checkpoint.offset or any(o in run for run in remembered)} == done
+            ledger = Ledger(checkpoint.offset, remembered)
+            unread = sorted(offset for offset in log if offset >= checkpoint.offset)
+
+
+def test_the_commit_waits_for_the_oldest_record():
+    ledger = Ledger(10)
+    for offset in 10, 11, 12, 13:
+        ledger.take(offset, 0)
+    ledger.finish(13)
+    ledger.finish(11)
+    assert ledger.checkpoint() == (10, [range(11, 12), range(13, 14)])
+    ledger.finish(10)
+    assert ledger.checkpoint() == (12, [range(13, 14)])
+
+
+def test_a_record_that_comes_twice_is_taken_once():
+    ledger = Ledger()
+    assert [ledger.take(offset, 0) for offset in (4, 5, 5, 4, 6)] == [True, True, False, False, True]
+
+
+def test_nothing_is_committed_before_a_position_is_known():
+    ledger = Ledger()
+    assert ledger.checkpoint() is None
+    ledger.reach(7)
+    assert ledger.checkpoint() == (7, [])

@@ -1,0 +1,196 @@
+"""Each test that takes `protocol` runs under eager, cooperative and KIP-848 rebalancing."""
+
+import asyncio
+import contextlib
+import logging
+import threading
+from collections import Counter, defaultdict
+
+from confluent_kafka import Consumer, Message, TopicPartition
+
+from guardian.consume import client
+from tests.consume.watching import shows, status
+from tests.services.waiting import until_async
+
+
+async def test_members_come_and_go_with_no_record_lost_repeated_or_out_of_order(kafka, group, protocol):
+    topic = kafka.create_topic(4)
+    seen, written = defaultdict(list), 0
+
+    def member():
+        app = group.app(protocol)
+
+        @app.handler(topic, decode=int, max_in_flight=500)
+        async def handle(record):
+            await asyncio.sleep(0.02 if record.value % 7 else 0.2)
+            seen[record.key].append(record.value)
+
+        return app
+
+    async def write():
+        nonlocal written
+        while not enough.is_set():
+            await asyncio.to_thread(
+                kafka.produce, topic, [(f"{n % 50}", f"{written + n}") for n in range(50)]
+            )
+            written += 50
+            await asyncio.sleep(0.1)
+
+    enough, first, second = asyncio.Event(), member(), member()
+    writer = asyncio.create_task(write())
+    async with contextlib.AsyncExitStack() as stays:
+        async with first.running():
+            await until_async(lambda: seen)
+            await stays.enter_async_context(second.running())
+            await shows(second, partitions=2)
+            await until_async(lambda: status(second)["outcomes"]["handled"] > 50)
+        await shows(second, partitions=4)
+        enough.set()
+        await writer
+        await group.commits(topic, written)
+    assert seen == {str(key).encode(): list(range(key, written, 50)) for key in range(50)}
+
+
+async def test_a_paused_partition_that_leaves_and_comes_back_is_read_again(kafka, group, protocol):
+    topic = kafka.create_topic(2)
+    kafka.produce(topic, [{"value": b"x", "partition": n % 2} for n in range(200)])
+    use, seen = [1], Counter()
+
+    def member():
+        app = group.app(protocol)
+        app.handler(topic, max_in_flight=20, pools=[lambda: (use[0], 1)])(
+            lambda record: seen.update([(record.partition, record.offset)])
+        )
+        return app
+
+    async with (first := member()).running():
+        await shows(first, paused={"pool": 2})
+        async with (second := member()).running():
+            await shows(second, partitions=1)
+        await shows(first, partitions=2)
+        use[0] = 0
+        await group.commits(topic, 200)
+    assert (len(seen), set(seen.values())) == (200, {1})
+
+
+async def test_a_late_result_of_an_old_assignment_changes_nothing(kafka, group, protocol, caplog):
+    topic = kafka.create_topic(2)
+    kafka.produce(topic, [{"key": "k", "partition": n % 2} for n in range(20)])
+    first, second, release = group.app(protocol, grace=2), group.app(protocol, grace=2), threading.Event()
+    first.handler(topic)(lambda record: release.wait(200))
+
+    @second.handler(topic)
+    async def never(record):
+        await asyncio.Event().wait()
+
+    async with first.running():
+        await shows(first, running=2)
+        async with second.running():
+            await shows(second, partitions=1, running=1)
+            assert "did not finish within" in caplog.text
+            release.set()
+            await shows(first, partitions=1, in_flight=0, in_flight_bytes=0, running=0)
+            await group.commits(topic, 10)
+            assert (await group.committed(topic))[status(second)["oldest"]["partition"]] == 0
+
+
+def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch):
+    """No broker can be made to do this at will."""
+
+    class Spanning:
+        sought = ()
+
+        def subscribe(self, topics, **callbacks):
+            self.callbacks = callbacks
+
+        def committed(self, partitions, timeout):
+            return [TopicPartition("t", 1, 40)]
+
+        def seek(self, partition):
+            self.sought += ((partition.partition, partition.offset),)
+
+        def consume(self, count, timeout):
+            self.callbacks["on_lost"](self, [TopicPartition("t", 0), TopicPartition("t", 1)])
+            self.callbacks["on_assign"](self, [TopicPartition("t", 1)])
+            return [Message("t", partition, 50) for partition in range(3)]
+
+    monkeypatch.setattr(client.clients, "consumer", lambda settings: Spanning())
+    reader = client.Client({}, lambda *_: None, lambda *_: None)
+    reader.subscribe(["t"])
+    assert [message.partition() for message in reader.read(10, [])] == [2]
+    assert reader.consumer.sought == ((1, 40),)
+
+
+async def test_a_static_member_restarts_without_a_rebalance(kafka, group, protocol, caplog):
+    caplog.set_level(logging.INFO)
+    topic = kafka.create_topic(2)
+
+    def member(name):
+        app = group.app(protocol | {"group.instance.id": name})
+        app.handler(topic)(lambda record: None)
+        return app
+
+    async with (steady := member("steady")).running():
+        async with (restarting := member("restarting")).running():
+            await shows(restarting, partitions=1)
+            await shows(steady, partitions=1)
+        caplog.clear()
+        kafka.produce(topic, [{"partition": 0}, {"partition": 1}])
+        async with (restarted := member("restarting")).running():
+            await group.commits(topic, 2)
+            await until_async(lambda: status(restarted)["outcomes"]["handled"] == 1)
+            assert caplog.text.count("assigned") == 1
+
+
+async def test_guardian_replaces_plain_consumers_one_at_a_time_and_is_rolled_back(kafka, group):
+    topic = kafka.create_topic(4)
+    seen, written = set(), 0
+
+    @contextlib.asynccontextmanager
+    async def plain():
+        stop, own = threading.Event(), []
+
+        def consume():
+            with Consumer(
+                kafka.settings | {"group.id": group.name, "auto.offset.reset": "earliest"}
+            ) as consumer:
+                consumer.subscribe([topic])
+                while not stop.is_set():
+                    if (message := consumer.poll(0.1)) is not None:
+                        own.append(message)
+                        seen.add(int(message.value()))
+
+        thread = asyncio.create_task(asyncio.to_thread(consume))
+        try:
+            yield lambda: own
+        finally:
+            stop.set()
+            await thread
+
+    @contextlib.asynccontextmanager
+    async def guardian():
+        app = group.app()
+        app.handler(topic, decode=int)(lambda record: seen.add(record.value))
+        async with app.running():
+            yield lambda: app.status()["handlers"] and status(app)["outcomes"]["handled"]
+
+    async def write():
+        nonlocal written
+        records = [{"value": str(written + n), "partition": n} for n in range(4)]
+        await asyncio.to_thread(kafka.produce, topic, records)
+        written += 4
+
+    members = []
+    for kind in plain, plain, guardian, guardian, plain, plain:
+        members.append(stack := contextlib.AsyncExitStack())
+        has_worked = await stack.enter_async_context(kind())
+        async with asyncio.timeout(90):
+            while not has_worked():
+                await write()
+                await asyncio.sleep(0.1)
+        if len(members) > 2:
+            await members.pop(0).aclose()
+    await until_async(lambda: seen == set(range(written)))
+    for stack in members:
+        await stack.aclose()
+    assert sum((await group.committed(topic)).values()) == written

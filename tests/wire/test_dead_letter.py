@@ -1,0 +1,35 @@
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guardian.wire import dead_letter
+from guardian.wire.dead_letter import Origin
+
+
+def test_version_1_as_stored_opens():
+    stored = (
+        b'{"v": 1, "topic": "orders", "partition": 3, "offset": 41, "timestamp": 1798675200000, '
+        b'"group": "billing", "error": "ValueError: no such account", "attempts": 5}'
+    )
+    origin = Origin("orders", 3, 41, 1798675200000, "billing", "ValueError: no such account", 5)
+    assert dead_letter.unwrap([("a", None), ("guardian.dead-letter", stored)]) == ([("a", None)], origin)
+
+
+def test_a_letter_of_a_letter_keeps_the_first_ones_header():
+    first = dead_letter.wrap([], Origin("t", 0, 0, None, "g", "\ud800", 1))
+    assert dead_letter.unwrap(dead_letter.wrap(first, Origin("t.g.dlq", 0, 0, 1, "h", "", 1)))[0] == first
+
+
+@pytest.mark.parametrize("value", [None, b"\xff", b"[]", b'{"v": 2}'])
+def test_anything_else_is_refused(value):
+    with pytest.raises(ValueError):
+        dead_letter.unwrap([(dead_letter.HEADER, value)])
+
+
+@given(st.sampled_from(["orders", "o" * 249]), st.sets(st.text(min_size=1), min_size=2, max_size=2))
+def test_topic_names_are_legal_and_distinct(topic, groups):
+    names = {dead_letter.topic_name(topic, group) for group in groups}
+    assert len(names) == 2
+    assert all(re.fullmatch(r"[A-Za-z0-9._-]{1,245}\.dlq", name) for name in names)
