@@ -10,8 +10,14 @@ import functools
 import os
 import re
 import shutil
+import ssl
 import sys
+import warnings
 from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.serialization import pkcs12
 
 from tests.services import processes
 
@@ -65,7 +71,23 @@ def find(name):
 def maven(*arguments, cwd):
     java_home = Path(find("java")).resolve().parent.parent
     variables = {"JAVA_HOME": java_home} if (java_home / "release").exists() else {}
-    processes.run([find("mvn"), "--quiet", "--batch-mode", *arguments], cwd=cwd, env=variables, timeout=900)
+    options = ["--quiet", "--batch-mode", f"-Dmaven.repo.local={cache() / 'maven'}"]
+    with processes.scratch() as folder:
+        if Path(find("java")).is_relative_to(cache()):
+            variables["MAVEN_OPTS"] = f"{_machine_trust(folder)} {os.environ.get('MAVEN_OPTS', '')}"
+        processes.run([find("mvn"), *options, *arguments], cwd=cwd, env=variables, timeout=900)
+
+
+def _machine_trust(folder):
+    """Java options to trust what the machine does, such as a proxy. A fetched Java brings its own list."""
+    authorities = ssl.create_default_context().get_ca_certs(binary_form=True)
+    if not authorities:
+        return ""
+    with warnings.catch_warnings(action="ignore"):  # some old roots have malformed serial numbers
+        entries = [pkcs12.PKCS12Certificate(x509.load_der_x509_certificate(der), None) for der in authorities]
+    store = folder / "trust.p12"
+    store.write_bytes(pkcs12.serialize_java_truststore(entries, serialization.NoEncryption()))
+    return f"-Djavax.net.ssl.trustStore={store}"
 
 
 def _installed(name):
