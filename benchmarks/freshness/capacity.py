@@ -1,0 +1,55 @@
+"""A consumer's side of a run: a capacity that follows the scenario, and the ages of what it handles."""
+
+import os
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from benchmarks.freshness.scenarios import BY_NAME, rate_at
+from benchmarks.freshness.series import Journal
+
+TICK = 0.05
+# Ten fetches a second, not one for each write, for the sake of the broker that the runs share.
+FEW_FETCHES = {"fetch.min.bytes": 100_000, "fetch.wait.max.ms": 100}
+_CATCH_UP = 0.2  # seconds of capacity that can be saved, so that a late tick loses none
+
+
+class Capacity:
+    def __init__(self) -> None:
+        self.scenario = BY_NAME[os.environ["FRESHNESS_SCENARIO"]]
+        self.name = os.environ["FRESHNESS_NAME"]  # of the topic and the group
+        self._folder = Path(os.environ["FRESHNESS_FOLDER"])
+        self.journal = Journal(self._folder, f"consumer-{os.getpid()}")
+        self._tokens: dict[int, float] = defaultdict(float)
+        self._members = self.scenario.consumers
+        self._ticked = time.monotonic()
+        self._second, self._handled, self._age = -1, 0, 0.0
+
+    def lane(self, partition: int) -> int:
+        """Records of one lane compete for the same capacity."""
+        return partition if self.scenario.by_partition else 0
+
+    def take(self, lane: int, value: bytes) -> bool:
+        """Handle a record, if there is capacity for it now."""
+        if self._tokens[lane] < 1:
+            return False
+        self._tokens[lane] -= 1
+        self._handled += 1
+        self._age = max(self._age, time.time() - float(value))
+        return True
+
+    def tick(self) -> None:
+        now, at = time.monotonic(), self.journal.now()
+        rate = rate_at(self.scenario.capacity, at) / self._members
+        for lane, tokens in self._tokens.items():
+            self._tokens[lane] = min(tokens + rate * (now - self._ticked), 1 + rate * _CATCH_UP)
+        self._ticked = now
+        if at >= self._second + 1:
+            self.flush()
+            self._second = int(at)
+            self._members = int((self._folder / "members").read_text())
+
+    def flush(self) -> None:
+        if self._handled:
+            self.journal.write(second=max(self._second, 0), handled=self._handled, age=self._age)
+        self._handled, self._age = 0, 0.0

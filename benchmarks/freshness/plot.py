@@ -1,0 +1,37 @@
+"""Age and admitted rate over time, for each way of running one scenario."""
+
+import math
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from benchmarks.freshness.scenarios import MAX_AGE, SECONDS, Scenario, rate_at
+from benchmarks.freshness.series import Series
+
+_STYLES = {
+    "none": {"label": "no throttle", "color": "#D55E00"},
+    "gate": {"label": "on/off gate", "color": "#E6AB02"},
+    "guardian": {"label": "Guardian", "color": "#0072B2", "linewidth": 2.4},
+}
+_GUIDE = {"color": "#555555", "linestyle": "--", "linewidth": 1}
+
+
+def draw(scenario: Scenario, runs: dict[str, Series], path: Path) -> None:
+    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    ages, rates = figure.subplots(2, sharex=True)
+    for mode, style in _STYLES.items():
+        if run := runs.get(mode):
+            ages.plot([math.nan if age is None else age for age in run.age[:SECONDS]], **style)
+            rates.plot(run.all_admitted, **style)
+    ages.axhline(MAX_AGE, label="max_age", **_GUIDE)
+    if not scenario.by_partition:
+        capacity = [rate_at(scenario.capacity, second) for second in range(SECONDS)]
+        rates.legend(handles=rates.plot(capacity, label="consumers' capacity", **_GUIDE), frameon=False)
+    ages.legend(frameon=False)
+    ages.set(title=f"{scenario.name}: {scenario.title}", ylabel="age when handled (s)")
+    rates.set(xlabel="seconds", ylabel="admitted (records/s)", xlim=(0, SECONDS))
+    for axes in ages, rates:
+        axes.set_ylim(bottom=0)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.grid(alpha=0.25)
+    figure.savefig(path, dpi=120)

@@ -1,0 +1,71 @@
+"""What a run measures, second by second, and how its processes hand that over."""
+
+import json
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass
+class Series:
+    """Each list is indexed by the second. `admitted`, `refused` and `limit` hold one list for each load."""
+
+    setup: str  # the scenario as it was when this was measured
+    max_age: float
+    admitted: list[list[int]]
+    refused: list[list[int]]
+    limit: list[list[float | None]]  # None while that producer had no live budget that limits it
+    handled: list[int]  # goes on while the backlog drains, as does `age`
+    age: list[float | None]  # of the oldest record handled in that second
+    published: list[dict | None]  # the watcher's rate, uncontrolled and reason
+    drained: bool
+    cpu: list[float]  # of the whole machine, in percent
+    late: float  # the longest that a load was behind its schedule, or waited for the broker
+
+    @property
+    def seconds(self) -> int:
+        return len(self.admitted[0])
+
+    @property
+    def all_admitted(self) -> list[int]:
+        return [sum(second) for second in zip(*self.admitted, strict=True)]
+
+    @property
+    def all_refused(self) -> list[int]:
+        return [sum(second) for second in zip(*self.refused, strict=True)]
+
+    @property
+    def peak(self) -> float:
+        return max(age or 0 for age in self.age) / self.max_age
+
+
+class Journal:
+    """One process's lines in its run's folder. Each is written at once, since the process may be killed."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        self._folder = folder
+        self._file = (folder / f"{name}.jsonl").open("a", buffering=1)
+        self._start: float | None = None
+
+    def now(self) -> float:
+        """Seconds since the load started. Negative before that."""
+        if self._start is None:
+            if not (self._folder / "start").exists():
+                return -1.0
+            self._start = float((self._folder / "start").read_text())
+        return time.time() - self._start
+
+    def write(self, **fields: object) -> None:
+        self._file.write(json.dumps(fields) + "\n")
+
+
+def announce(folder: Path, name: str, value: float) -> None:
+    """Tell the run's processes a number, in a file that is never seen half written."""
+    (folder / "next").write_text(repr(value))
+    os.replace(folder / "next", folder / name)
+
+
+def lines(folder: Path, pattern: str) -> list[dict]:
+    texts = [path.read_text() for path in folder.glob(f"{pattern}.jsonl")]
+    return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]

@@ -1,0 +1,113 @@
+"""Judges a throttled run, given the unthrottled one. A load is named by its place in the scenario."""
+
+import statistics
+from collections.abc import Callable
+from typing import NamedTuple
+
+from benchmarks.freshness.series import Series
+
+SETTLED = 60  # "once settled" is the second half of a run
+
+
+class Finding(NamedTuple):
+    text: str
+    met: bool
+
+
+Target = Callable[[Series, Series], Finding]
+
+
+def peak(limit: float | None) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        text = f"peak {'' if run.drained else 'over '}{run.peak:.2f}"
+        if limit is None:
+            return Finding(f"{text} (no target)", True)
+        return Finding(f"{text} (<= {limit})", run.drained and run.peak <= limit)
+
+    judge.needs_drain = True
+    return judge
+
+
+def work(run: Series, unthrottled: Series) -> Finding:
+    ratio = sum(run.handled[: run.seconds]) / sum(unthrottled.handled[: run.seconds])
+    return Finding(f"work {ratio:.1%} (>= 95%)", ratio >= 0.95)
+
+
+def steady(limit: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        rates = run.all_admitted[SETTLED:]
+        variation = statistics.pstdev(rates) / max(statistics.mean(rates), 1e-9)
+        return Finding(f"rate varies {variation:.1%} (<= {limit:.0%})", any(rates) and variation <= limit)
+
+    return judge
+
+
+def refused(limit: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        count = sum(run.all_refused)
+        part = count / (count + sum(run.all_admitted))
+        return Finding(f"refused {count}, {part:.2%} (<= {limit:.0%})", part <= limit)
+
+    return judge
+
+
+def released(at: int, within: int) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        if not any(run.all_refused[at - 5 : at]):
+            return Finding(f"was not throttled at {at} s", False)
+        after = max(second + 1 for second, count in enumerate(run.all_refused) if count) - at
+        return Finding(f"nothing refused from {max(after, 0)} s after (<= {within})", after <= within)
+
+    return judge
+
+
+def spared(load: int, name: str) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        count = sum(run.refused[load][SETTLED:])
+        return Finding(f"{name} refused {count} (0)", count == 0)
+
+    return judge
+
+
+def share(load: int, name: str, limit: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        part = sum(run.admitted[load][SETTLED:]) / max(sum(run.all_admitted[SETTLED:]), 1)
+        return Finding(f"{name} is {part:.1%} of admitted (<= {limit:.0%})", part <= limit)
+
+    return judge
+
+
+def even(loads: list[int], limit: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        counts = [sum(run.admitted[load][SETTLED:]) for load in loads]
+        spread = max(counts) / max(min(counts), 1) - 1
+        return Finding(f"shares differ {spread:.1%} (<= {limit:.0%})", min(counts) > 0 and spread <= limit)
+
+    return judge
+
+
+def keeps(load: int, limit: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        admitted = sum(run.admitted[load][SETTLED:])
+        part = admitted / (admitted + sum(run.refused[load][SETTLED:]))
+        return Finding(f"keeps {part:.0%} of its rate (>= {limit:.0%})", part >= limit)
+
+    return judge
+
+
+def budget_holds(since: int) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        gaps = run.limit[0][since - 1 :].count(None)
+        return Finding(f"{gaps} s without a budget (0)", gaps == 0)
+
+    return judge
+
+
+def reports_uncontrolled(load: int, tolerance: float) -> Target:
+    def judge(run: Series, _: Series) -> Finding:
+        reported = statistics.median(each["uncontrolled"] if each else 0 for each in run.published[SETTLED:])
+        true = statistics.mean(run.admitted[load][SETTLED:])
+        text = f"reports {reported:.0f}/s uncontrolled ({true:.0f} +- {tolerance:.0%})"
+        return Finding(text, abs(reported - true) <= tolerance * true)
+
+    return judge
