@@ -59,6 +59,7 @@ def main(names: tuple[str, ...], jobs: int, reuse: str, out: Path) -> None:
     click.echo(
         f"\nCPU is the whole machine's: the mean, and the worst 5 s. Writes were at most {late:.2f} s late."
     )
+    click.echo("A peak with ~ was not drained: it is the last backlog at the measured drain rate.")
     click.echo(f"Series, logs and plots are in {out}")
     sys.exit(0 if all(row.endswith("| met |") for row in report[2:]) else 1)
 
@@ -124,7 +125,7 @@ def _judge(scenario: Scenario, runs: dict[str, Series]) -> list[str]:
 
 
 def _peak(run: Series) -> str:
-    return f"{'' if run.drained else '>= '}{run.peak:.2f}"
+    return f"{'' if run.drained else '~'}{run.peak:.2f}"
 
 
 if __name__ == "__main__":

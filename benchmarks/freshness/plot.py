@@ -9,8 +9,8 @@ from benchmarks.freshness.scenarios import MAX_AGE, SECONDS, Scenario, rate_at
 from benchmarks.freshness.series import Series
 
 _STYLES = {
-    "none": {"label": "no throttle", "color": "#D55E00"},
-    "gate": {"label": "on/off gate", "color": "#E6AB02"},
+    "none": {"label": "no throttle", "color": "#D55E00", "linewidth": 4, "alpha": 0.55},
+    "gate": {"label": "on/off gate", "color": "#7A5C00", "linewidth": 1.4},
     "guardian": {"label": "Guardian", "color": "#0072B2", "linewidth": 2.4},
 }
 _GUIDE = {"color": "#555555", "linestyle": "--", "linewidth": 1}
@@ -26,8 +26,9 @@ def draw(scenario: Scenario, runs: dict[str, Series], path: Path) -> None:
     ages.axhline(MAX_AGE, label="max_age", **_GUIDE)
     if not scenario.by_partition:
         capacity = [rate_at(scenario.capacity, second) for second in range(SECONDS)]
-        rates.legend(handles=rates.plot(capacity, label="consumers' capacity", **_GUIDE), frameon=False)
-    ages.legend(frameon=False)
+        ages.plot([], label="capacity", **_GUIDE | {"linestyle": ":"})  # for the legend
+        rates.plot(capacity, **_GUIDE | {"linestyle": ":"})
+    figure.legend(*ages.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
     ages.set(title=f"{scenario.name}: {scenario.title}", ylabel="age when handled (s)")
     rates.set(xlabel="seconds", ylabel="admitted (records/s)", xlim=(0, SECONDS))
     for axes in ages, rates:

@@ -145,7 +145,7 @@ class Run:
         return informed and sum(state["publishing"] for state in states) == 1
 
     def _drain(self) -> bool:
-        """With no throttle that could take a quarter of an hour, so there the peak is a lower bound."""
+        """With no throttle that could take a quarter of an hour, so there the peak is projected."""
         matters = self.mode != "none" and any(hasattr(each, "needs_drain") for each in self.scenario.targets)
         deadline = time.monotonic() + (MAX_DRAIN if matters else 6)
         written = sum(line["admitted"] for line in lines(self.folder, "load-*"))

@@ -37,7 +37,11 @@ class Series:
 
     @property
     def peak(self) -> float:
-        return max(age or 0 for age in self.age) / self.max_age
+        """The highest age / max_age. If the run was not drained, the age that its last record would reach."""
+        ages = [age or 0 for age in self.age]
+        if not self.drained and (rate := sum(self.handled[self.seconds - 10 : self.seconds]) / 10):
+            ages.append((sum(self.all_admitted) - sum(self.handled[: self.seconds])) / rate)
+        return max(ages) / self.max_age
 
 
 class Journal:

@@ -19,7 +19,7 @@ Target = Callable[[Series, Series], Finding]
 
 def peak(limit: float | None) -> Target:
     def judge(run: Series, _: Series) -> Finding:
-        text = f"peak {'' if run.drained else 'over '}{run.peak:.2f}"
+        text = f"peak {'' if run.drained else '~'}{run.peak:.2f}"
         if limit is None:
             return Finding(f"{text} (no target)", True)
         return Finding(f"{text} (<= {limit})", run.drained and run.peak <= limit)
