@@ -1,0 +1,20 @@
+"""What one process's handler did. Each entry is one write, so SIGKILL loses none."""
+
+import os
+import struct
+import time
+
+STARTED, HANDLED, FAILED = range(3)
+
+_ENTRY = struct.Struct("<dIB")  # a time on the machine's monotonic clock, a record's number, an event
+
+
+def writer(path):
+    file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    return lambda number, event: os.write(file, _ENTRY.pack(time.monotonic(), number, event))
+
+
+def read(path):
+    data = path.read_bytes()
+    # SIGKILL can cut a write that spans two pages.
+    return _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size])

@@ -1,0 +1,74 @@
+"""The consumer processes of a campaign. Each has a name, a journal and a log that no other ever has."""
+
+import contextlib
+import itertools
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tests.services import processes
+
+_ROOT = Path(__file__).parents[2]
+
+
+class Member:
+    def __init__(self, name, process, journal):
+        self.name = name
+        self.process = process
+        self.journal = journal
+        self.taken = False  # by a fault
+
+    @property
+    def has_worked(self):
+        return self.journal.stat().st_size > 0
+
+    @property
+    def working(self):
+        return self.has_worked and time.time() - self.journal.stat().st_mtime < 0.25
+
+
+class Members(contextlib.ExitStack):
+    def __init__(self, folder, module, kafka, env):
+        super().__init__()
+        properties = [f"-X{name}={value}" for name, value in kafka.items()]
+        self._command = [sys.executable, "-m", module, "run", "tests.campaign.app:app", *properties]
+        self._folder = folder
+        self._env = env
+        self._numbers = itertools.count()
+        self.all = []
+        self.bad_exits = []
+
+    @property
+    def free(self):
+        return [member for member in self.all if not member.taken]
+
+    def start(self):
+        name = f"member-{next(self._numbers):03}"
+        journal = self._folder / f"{name}.journal"
+        journal.touch()
+        with journal.with_suffix(".log").open("w") as log:
+            env = self._env | {"CAMPAIGN_JOURNAL": journal}
+            spawning = processes.spawn(self._command, env=env, cwd=_ROOT, stdout=log, stderr=log)
+            member = Member(name, self.enter_context(spawning), journal)
+        self.all.append(member)
+        return member
+
+    def stop(self, member):
+        """SIGTERM, which must end it cleanly."""
+        member.taken = True
+        member.process.terminate()
+        try:
+            status = member.process.wait(60)
+        except subprocess.TimeoutExpired:
+            member.process.kill()
+            status = "none within 60 s"
+        # One that is still importing has no signal handler yet.
+        if status and (member.has_worked or status != -15):
+            self.bad_exits.append(f"{member.name}: status {status} after SIGTERM")
+
+    def check(self):
+        for member in self.free:
+            if member.process.poll() is not None and not member.taken:
+                log = member.journal.with_suffix(".log").read_text()[-4000:]
+                raise RuntimeError(f"{member.name} ended by itself with {member.process.returncode}:\n{log}")

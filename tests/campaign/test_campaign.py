@@ -1,0 +1,31 @@
+import pytest
+
+from tests.campaign.plan import BROKER, FAULTS, GRACEFUL, PROTOCOLS, Plan
+from tests.campaign.run import run
+from tests.services import kafka as kafka_service
+
+
+@pytest.mark.timeout(600)
+def test_guarantees_hold_through_every_kind_of_fault_on_three_brokers(tmp_path):
+    plan = Plan(records=30_000, faults=len(FAULTS))
+    with kafka_service.start(3, BROKER) as cluster:
+        verdict, faults = run(cluster, plan, tmp_path, say=print)
+    assert not verdict.violations
+    assert {fault.kind for fault in faults} == set(FAULTS)
+    assert verdict.dead > 0
+    assert verdict.handled + verdict.dead == plan.records
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_graceful_stops_and_joins_repeat_nothing(kafka, tmp_path, protocol):
+    plan = Plan(records=20_000, faults=4, protocol=protocol, kinds=GRACEFUL)
+    verdict, _ = run(kafka, plan, tmp_path, say=print)
+    assert not verdict.violations
+    assert not verdict.repeats
+    assert verdict.handled + verdict.dead == plan.records
+
+
+def test_the_checker_catches_an_early_commit(kafka, tmp_path):
+    plan = Plan(records=40_000, faults=2, kinds=("stop",), backlog=0.9)
+    verdict, _ = run(kafka, plan, tmp_path, module="tests.campaign.early_commit", say=print)
+    assert verdict.violations["lost"]

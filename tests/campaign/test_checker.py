@@ -1,0 +1,63 @@
+import pytest
+
+from tests.campaign.checker import Evidence, Fault, Written, check
+from tests.campaign.journal import FAILED, HANDLED, STARTED
+from tests.campaign.plan import FAULTS, Plan
+
+
+def call(number, start, end, outcome=HANDLED):
+    return [(start, number, STARTED), (end, number, outcome)]
+
+
+def judged(journals, *, keys="aa", bad=(), letters=(), faults=()):
+    written = [Written(number, key, f"@{number}", number in bad) for number, key in enumerate(keys)]
+    return check(Evidence(written, journals, list(letters), list(faults)))
+
+
+@pytest.mark.parametrize(
+    ("calls", "options", "found"),
+    [
+        (call(0, 1, 2) + call(1, 3, 4), {}, set()),
+        (call(0, 1, 2), {}, {"lost"}),
+        (call(0, 1, 2) + call(1, 3, 4, FAILED), {}, {"lost"}),
+        (call(1, 3, 4), {}, {"lost", "order"}),
+        (call(1, 1, 2) + call(0, 3, 4), {}, {"order"}),
+        (call(0, 1, 3) + call(1, 2, 4), {}, {"order"}),
+        (call(0, 1, 3) + call(1, 2, 4), {"keys": "ab"}, set()),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4) + call(0, 5, 6), {}, {"order"}),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5)], "bad": [0]}, set()),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5)]}, {"wrongly dead"}),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5), (0, 2.6)], "bad": [0]}, {"repeated"}),
+    ],
+)
+def test_each_broken_guarantee_is_named(calls, options, found):
+    assert set(judged({"one": calls}, **options).violations) == found
+
+
+@pytest.mark.parametrize(
+    ("fault", "excused"),
+    [
+        (Fault("kill", "one", 12, 12), True),
+        (Fault("freeze", "one", 12, 18), True),
+        (Fault("freeze", "two", 12, 18), True),
+        (Fault("broker-kill", "broker-0", 9, 18), True),
+        (Fault("kill", "one", 30, 30), False),
+        (Fault("kill", "three", 12, 12), False),
+        (Fault("freeze", "one", 1, 4), False),
+        (Fault("stop", "one", 12, 13), False),
+        (Fault("join", "two", 12, 25), False),
+        (Fault("broker-restart", "broker-0", 9, 18), False),
+    ],
+)
+def test_a_repeat_needs_an_abrupt_fault_at_the_right_time(fault, excused):
+    verdict = judged({"one": call(0, 10, 11), "two": call(0, 20, 21)}, keys="a", faults=[fault])
+    assert set(verdict.violations) == (set() if excused else {"repeated"})
+    assert verdict.repeats == ({fault.kind: 1} if excused else {})
+
+
+def test_the_seed_fixes_records_and_faults():
+    one, same, other = (Plan(seed=seed, records=1000) for seed in (1, 1, 2))
+    assert one.steps() == same.steps() != other.steps()
+    assert list(one.contents()) == list(same.contents()) != list(other.contents())
+    assert len(one.steps()) == 100
+    assert {step.kind for step in one.steps()} == set(FAULTS)
