@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from guardian.app import App as App
+    from guardian.avro.codec import Avro as Avro
     from guardian.consume.outcomes import NeverRetry as NeverRetry
     from guardian.consume.outcomes import RetryAfter as RetryAfter
     from guardian.consume.record import Record as Record
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 else:
     _HOMES = {
         "App": "app",
+        "Avro": "avro.codec",
         "NeverRetry": "consume.outcomes",
         "RetryAfter": "consume.outcomes",
         "Record": "consume.record",

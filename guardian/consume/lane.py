@@ -10,7 +10,7 @@ from guardian.consume import django
 from guardian.consume.breaker import Breaker
 from guardian.consume.concurrency import MAX_CONCURRENCY, AutoLimit
 from guardian.consume.failures import Failures
-from guardian.consume.gauges import Gauge
+from guardian.consume.gauge import Gauge
 from guardian.consume.handler import Handler
 from guardian.consume.log import Sparing
 from guardian.consume.outcomes import NeverRetry

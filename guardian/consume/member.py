@@ -129,8 +129,7 @@ class Member:
             places = [(claim.topic, claim.partition) for claim in paused]
             self._sort(await self._thread.call(self._client.read, room, places))
         else:
-            self.engine.progress.clear()
-            await self.engine.progress.wait()
+            await self.engine.progress()
 
     def _sort(self, messages: list[Any]) -> None:
         """Records come in runs of one partition, with events between them."""

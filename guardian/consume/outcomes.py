@@ -27,6 +27,10 @@ class Expired(NeverRetry):
     """The record is older than its handler's `expire_after`."""
 
 
+class Inconclusive(Exception):
+    """A decoder cannot tell a bad record from an outage, so this is a failed attempt like a handler's."""
+
+
 class NotReady(Exception):
     """A decoder needs something that is being fetched. It is called again once `future` is done."""
 

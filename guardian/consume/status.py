@@ -18,6 +18,7 @@ _STUCK_AFTER = 60.0
 def take(group: str, member: Member) -> Status:
     now = time.monotonic()
     handlers = [_handler(lane, now) for lane in member.engine.lanes]
+    gauges = dict.fromkeys(gauge for lane in member.engine.lanes for gauge in lane.gauges)
     states = {handler["state"] for handler in handlers}
     state = next((state for state in ("stuck", "paused", "busy") if state in states), "idle")
     return {
@@ -25,7 +26,7 @@ def take(group: str, member: Member) -> Status:
         "state": "stopped" if member.ended else "stopping" if member.stopping else state,
         "connected": now - member.topics.answered < _KAFKA_SILENCE,
         "handlers": handlers,
-        "pools": [{"name": gauge.name, **gauge.usage._asdict()} for gauge in member.engine.gauges.all],
+        "pools": [{"name": gauge.name, **gauge.usage._asdict()} for gauge in gauges],
     }
 
 

@@ -12,7 +12,7 @@ from guardian.consume import django, outputs
 from guardian.consume.decoders import Decoder
 from guardian.consume.handler import Handler
 from guardian.consume.log import describe
-from guardian.consume.outcomes import Expired, NeverRetry, NotReady, RetryAfter
+from guardian.consume.outcomes import Expired, Inconclusive, NeverRetry, NotReady, RetryAfter
 from guardian.consume.outputs import Outbox, Outlet
 from guardian.consume.record import Record
 from guardian.consume.scheduler import Job
@@ -51,7 +51,6 @@ class Worker:
         """Run the handler on `jobs`, and return why it failed."""
         handler = self._handler
         outputs.current.set(outbox := Outbox())
-        self.deadline = now + self._timeout
         self._interruptible = True
         try:
             while True:
@@ -61,6 +60,8 @@ class Worker:
                 except NotReady as pending:
                     with contextlib.suppress(Exception):  # the decoder's next call tells what went wrong
                         await asyncio.shield(asyncio.wrap_future(pending.future))
+                    now = time.monotonic()
+            self.deadline = now + self._timeout
             argument = records if handler.batch else records[0]
             if self._threads is None:
                 await handler.function(argument)
@@ -121,7 +122,7 @@ class Worker:
 def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
     try:
         return decoder(data)
-    except (NotReady, RetryAfter):
+    except (NotReady, RetryAfter, Inconclusive):
         raise
     except Exception as error:
         raise NeverRetry(f"the {part} cannot be decoded: {describe(error)}") from None

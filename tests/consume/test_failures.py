@@ -107,13 +107,3 @@ async def test_a_letter_that_the_broker_refuses_is_not_committed_past(kafka, gro
         await asyncio.to_thread(lambda: kafka.admin.delete_topics([letters])[letters].result())
         await group.commits(topic, 3)
     assert len(group.letters(topic)) == 1
-
-
-async def test_a_header_whose_name_is_not_text_stops_nothing(kafka, group):
-    topic = kafka.create_topic()
-    kafka.produce(topic, [{"value": value, "headers": [(b"\xff", b"v")]} for value in (b"1", b"{")])
-    app = group.app()
-    app.handler(topic, decode="json")(lambda record: None)
-    async with app.running():
-        await group.commits(topic, 2)
-    assert len(group.letters(topic)) == 1

@@ -319,3 +319,19 @@ def test_a_generator_or_a_second_handler_of_a_topic_is_refused(app):
 def test_auto_commit_is_refused(value):
     with pytest.raises(ConfigError, match="would lose them"):
         App("g", kafka={"enable.auto.commit": value})
+
+
+async def test_priorities_also_hold_between_apps_on_one_loop():
+    pool, served, runs = Pool(2), [], []
+
+    async def handle(record):
+        async with pool:
+            served.append(record.topic)
+            await asyncio.sleep(0.01)
+
+    for priority in "low", "critical":
+        app = App(priority)
+        app.handler(priority, priority=priority, pools=[pool])(handle)
+        runs.append(testing.run_async(app, [record(priority)] * 40, timeout=60))
+    await asyncio.gather(*runs)
+    assert served[:40].count("critical") >= 27

@@ -5,17 +5,17 @@ from guardian.consume.ledger import Ledger
 from guardian.wire import finished
 
 
-@given(st.sets(st.integers(0, 60), min_size=1), st.data())
-def test_no_record_is_lost_or_repeated_across_restarts(log, data):
+@given(st.sets(st.integers(0, 60), min_size=1), st.randoms(use_true_random=True))
+def test_no_record_is_lost_or_repeated_across_restarts(log, noise):
     """A log with gaps is read and finished in any order, by owners that hand over through a commit."""
     done, ledger, unread = set(), Ledger(), sorted(log)
     for _ in range(120):
-        step = data.draw(st.sampled_from(["take", "take", "finish", "finish", "restart"]))
+        step = noise.choice(["take", "take", "finish", "finish", "restart"])
         if step == "take" and unread:
             offset = unread.pop(0)
             assert ledger.take(offset, 0) == (offset not in done)
         elif step == "finish" and ledger.unfinished:
-            done.add(offset := data.draw(st.sampled_from(list(ledger.unfinished))))
+            done.add(offset := noise.choice(list(ledger.unfinished)))
             ledger.finish(offset)
         elif step == "restart" and (checkpoint := ledger.checkpoint()):
             remembered = finished.decode(checkpoint.offset, finished.encode(*checkpoint))
