@@ -1,0 +1,57 @@
+"""`guardian top`: the readings, live. Textual is imported only once the command runs."""
+
+import logging
+import sys
+
+import click
+
+from guardian.cli.options import DURATION
+from guardian.cli.reading import source_options
+from guardian.errors import ConfigError
+from guardian.kafka.settings import Settings
+from guardian.watch.scope import Scope
+
+
+@click.command(
+    epilog="""\b
+Keys:
+  enter  partitions and members     /  filter     t  throttle
+  esc    back                       s  sort       e  errors
+  q      quit                       r  reverse
+
+\b
+Examples:
+  guardian top -b localhost:9092
+  guardian top -b localhost:9092 -g 'billing-*' --max-age 30s
+  guardian top --watcher http://localhost:9308"""
+)
+@source_options
+@click.option("--max-age", type=DURATION, help="Forecast when the oldest record will be this old.")
+def command(
+    kafka: Settings,
+    groups: tuple[str, ...],
+    topics: tuple[str, ...],
+    watcher: str | None,
+    max_age: float | None,
+) -> None:
+    """Show each group's lag, age, rates and verdict live, with charts and the throttle's state."""
+    if watcher is not None and max_age:
+        raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
+    if "" in (*groups, *topics):
+        raise ConfigError("-g and -t need a name or a pattern, but one is empty")
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise ConfigError("top needs a terminal; in a pipe or a script, use `guardian lag`")
+
+    from guardian.cli.top.app import Top
+    from guardian.cli.top.feed import Feed
+    from guardian.service.remote import Remote
+    from guardian.service.source import open_source
+
+    logging.getLogger("guardian").addHandler(logging.NullHandler())  # Errors are shown on the screen.
+    scope = Scope(groups, topics, {"*": max_age} if max_age else {})
+    with open_source(kafka, watcher, scope) as source:
+        source.throttle()  # A wrong --watcher gets one line. A right one answers this even while Kafka is down.
+        with Feed(source, groups, topics) as feed:
+            top = Top(feed, source.url if isinstance(source, Remote) else str(kafka["bootstrap.servers"]))
+            top.run()
+    click.get_current_context().exit(top.return_code or 0)

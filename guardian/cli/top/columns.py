@@ -1,0 +1,203 @@
+"""What each table shows."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from guardian.chart import resample
+from guardian.cli.lag_table import COLOURS
+from guardian.cli.top.layout import Column
+from guardian.watch import words
+from guardian.watch.readings import GroupReading, PartitionReading, Totals
+from guardian.watch.sample import Member
+
+Budget = dict[str, Any]  # One topic of `control.overview`.
+
+_TREND = 10
+
+
+class GroupRow(NamedTuple):
+    reading: GroupReading
+    budgets: list[Budget]  # Those of the topics that it reads.
+
+
+class PartitionRow(NamedTuple):
+    topic: str
+    reading: PartitionReading
+    owner: Member | None
+
+    @property
+    def name(self) -> str:
+        return f"{self.topic}/{self.reading.partition}"
+
+
+class MemberRow(NamedTuple):
+    member: Member
+    reading: Totals
+
+
+def limited(budgets: Sequence[Budget]) -> list[Budget]:
+    """Those that hold producers back now, tightest first."""
+    holding = [budget for budget in budgets if budget["budget"] is not None and budget["mode"] == "enforce"]
+    return sorted(holding, key=lambda budget: budget["budget"])
+
+
+def allowance(budget: Budget) -> str:
+    if budget["budget"] is None:
+        return "open"
+    return f"{words.rate(budget['budget'])}/s{' (observed)' if budget['mode'] == 'observe' else ''}"
+
+
+def outlook(reading: Totals) -> str:
+    """What comes next. A loss that is days away is not news."""
+    loss, limit = reading.time_to_loss, reading.time_to_max_age
+    if loss is not None and loss < 86400 and not (limit and limit < loss):
+        return f"loss in {words.duration(loss)}" if loss else "loss now"
+    if limit is not None:
+        return f"max_age in {words.duration(limit)}" if limit else "past max_age"
+    return f"done in {words.duration(reading.time_to_drain)}" if reading.time_to_drain else ""
+
+
+def condition(partition: PartitionReading) -> str:
+    if partition.lost > 1:
+        return f"lost {words.count(partition.lost)}"
+    if partition.stalled_for is not None:
+        return f"stalled {words.duration(partition.stalled_for)}"
+    if partition.held:
+        return f"held {words.count(partition.held)}"
+    return "no commit" if partition.committed is None else ""
+
+
+def _trend(row: GroupRow) -> str:
+    points = row.reading.history
+    if len(points) < 2 or points[-1].time <= points[0].time:
+        return ""
+    times, lags = [point.time for point in points], [point.lag for point in points]
+    return words.sparkline(resample(times, lags, (times[0], times[-1]), min(_TREND, len(points))))
+
+
+def _deadline(row: GroupRow) -> float | None:
+    """Negative, so that the nearest sorts first."""
+    times = [time for time in (row.reading.time_to_loss, row.reading.time_to_max_age) if time is not None]
+    return -min(times) if times else None
+
+
+def _number(title: str, width: int, field: str, say: Callable[[Any], str], spare: int = 0) -> Column[Any]:
+    def value(row: Any) -> Any:
+        return getattr(row.reading, field)
+
+    return Column(title, width, lambda row: say(value(row)), value, spare=spare)
+
+
+def _offset(offset: int | None) -> str:
+    return words.UNKNOWN if offset is None else str(offset)
+
+
+def _verdict_colour(row: GroupRow) -> str:
+    return COLOURS[row.reading.verdict]
+
+
+def _assignment(row: MemberRow) -> str:
+    held = sorted(row.member.assignment.items())
+    return " ".join(f"{topic}/{','.join(map(str, sorted(numbers)))}" for topic, numbers in held) or "none"
+
+
+def _flow(title: str, field: str, spare: int = 0) -> Column[Budget]:
+    return Column(
+        title, 11, lambda budget: words.rate(budget[field]), lambda budget: budget[field], spare=spare
+    )
+
+
+_READINGS: list[Column[Any]] = [
+    _number("LAG", 7, "lag", words.count),
+    Column(
+        "AGE",
+        8,
+        lambda row: words.age(row.reading.age, row.reading.age_estimated),
+        lambda row: row.reading.age,
+    ),
+    _number("IN/S", 7, "produce_rate", words.rate, spare=3),
+    _number("OUT/S", 7, "drain_rate", words.rate, spare=3),
+    _number("GROWTH", 8, "growth", words.growth, spare=1),
+]
+
+GROUPS: list[Column[GroupRow]] = [
+    Column("GROUP", 0, lambda row: row.reading.group, lambda row: row.reading.group.casefold()),
+    Column("VERDICT", 16, lambda row: row.reading.verdict.label, colour=_verdict_colour, left=True),
+    *_READINGS,
+    Column("TREND", _TREND + 2, _trend, colour=_verdict_colour, left=True, spare=2),
+    Column(
+        "BUDGET",
+        9,
+        lambda row: "".join(
+            map(allowance, (limited(row.budgets) or [b for b in row.budgets if b["budget"] is None])[:1])
+        ),
+        colour=lambda row: "cyan" if limited(row.budgets) else "dim",
+        spare=3,
+    ),
+    Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, spare=4),
+    Column(
+        "MEMBERS",
+        9,
+        lambda row: words.count(None if row.reading.members is None else len(row.reading.members)),
+        spare=5,
+    ),
+    Column(
+        "TOPICS",
+        30,
+        lambda row: words.listing([topic.topic for topic in row.reading.topics], 2),
+        colour=lambda row: "dim",
+        left=True,
+        spare=6,
+    ),
+]
+
+PARTITIONS: list[Column[PartitionRow]] = [
+    Column("PARTITION", 0, lambda row: row.name, lambda row: (row.topic, row.reading.partition)),
+    *_READINGS,
+    Column(
+        "NOTE",
+        16,
+        lambda row: condition(row.reading),
+        colour=lambda row: "red" if row.reading.lost > 1 or row.reading.stalled_for else "yellow",
+        left=True,
+        spare=2,
+    ),
+    _number("COMMITTED", 15, "committed", _offset, spare=4),
+    _number("END", 15, "end", _offset, spare=6),
+    Column(
+        "CLIENT",
+        22,
+        lambda row: row.owner.client if row.owner else words.UNKNOWN,
+        lambda row: row.owner and row.owner.client,
+        left=True,
+        spare=5,
+    ),
+]
+
+MEMBERS: list[Column[MemberRow]] = [
+    Column("CLIENT", 0, lambda row: row.member.client, lambda row: row.member.client),
+    Column(
+        "HOST", 17, lambda row: row.member.host.lstrip("/"), lambda row: row.member.host, left=True, spare=2
+    ),
+    *_READINGS,
+    Column("PARTITIONS", 24, _assignment, left=True, spare=2),
+    Column("MEMBER ID", 40, lambda row: row.member.id, colour=lambda row: "dim", left=True, spare=5),
+]
+
+BUDGETS: list[Column[Budget]] = [
+    Column("TOPIC", 0, lambda budget: budget["topic"], lambda budget: budget["topic"]),
+    Column(
+        "BUDGET",
+        20,
+        allowance,
+        lambda budget: budget["budget"],
+        lambda budget: "cyan" if limited([budget]) else "",
+    ),
+    _flow("DEMAND/S", "demand"),
+    _flow("ADMITTED/S", "admitted", spare=1),
+    _flow("REFUSED/S", "refused"),
+    Column("UNCONTROLLED/S", 16, lambda budget: words.rate(budget["uncontrolled"]), spare=4),
+    Column("FOR GROUP", 26, lambda budget: budget["group"] or "an override", left=True, spare=3),
+]
+
+ERRORS: list[Column[str]] = [Column("ERROR", 0, str, str)]

@@ -1,0 +1,140 @@
+"""The text and charts around the tables. All of it is `Text`, so no name can become markup."""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from guardian.chart import Chart, Series
+from guardian.cli.lag_table import COLOURS
+from guardian.cli.top.columns import Budget, GroupRow, allowance, limited
+from guardian.cli.top.feed import Snapshot
+from guardian.cli.top.layout import shorten
+from guardian.text import printable
+from guardian.watch import words
+from guardian.watch.readings import GroupReading, Verdict
+
+_SHORTEST_SPAN = 30.0
+
+
+def title(snapshot: Snapshot, place: str, silence: float | None, width: int) -> Text:
+    """`silence` is how long no new sample has come, if that is unusually long."""
+    if snapshot.report is None:
+        state = Text("no readings", "bold red" if snapshot.sampled else "dim")
+    elif silence:
+        state = Text(f"no new sample for {words.duration(silence)}", "bold yellow")
+    else:
+        state = Text(f"as of {datetime.fromtimestamp(snapshot.report.time):%H:%M:%S}", "dim")
+    room = max(1, width - len(state) - 15)
+    line = Text.assemble(("guardian top  ", "bold"), (shorten(printable(place), room), "dim"))
+    line.truncate(room + 15, pad=True)
+    return line + state
+
+
+def tally(snapshot: Snapshot) -> Text:
+    if snapshot.report is None:
+        return Text()
+    groups = snapshot.report.groups
+    counts = Counter(group.verdict for group in groups)
+    parts = [Text(_several(len(groups), "group"), "bold")]
+    if throttled := limited(snapshot.budgets):
+        parts.append(Text(f"{_several(len(throttled), 'topic')} throttled", "bold cyan"))
+    parts += [Text(f"{counts[each]:,} {each.label}", COLOURS[each]) for each in Verdict if counts[each]]
+    return Text("  ").join(parts)
+
+
+def alarm(snapshot: Snapshot, silence: float | None) -> Text:
+    if snapshot.failure and snapshot.sampled:
+        return Text(f"No readings for {words.duration(silence)}: {printable(snapshot.failure)}", "bold red")
+    if snapshot.failure:
+        return Text(f"No readings yet: {printable(snapshot.failure)}", "yellow")
+    if not snapshot.errors:
+        return Text()
+    more = f"{len(snapshot.errors):,} errors (e lists them): " * (len(snapshot.errors) > 1)
+    return Text(more + printable(snapshot.errors[0]), "yellow")
+
+
+def account(row: GroupRow) -> Text:
+    """Which group is in what state, and why."""
+    group = row.reading
+    lines = [
+        Text.assemble(
+            (printable(group.group), "bold"),
+            (f"  {group.verdict.label}", f"bold {COLOURS[group.verdict]}"),
+            ("  " + " · ".join(_facts(group)), "dim"),
+        ),
+        Text(printable(group.evidence)),
+    ]
+    return Text("\n").join([*lines, *map(_throttle, (limited(row.budgets) or row.budgets)[:1])])
+
+
+def charts(group: GroupReading, height: int) -> RenderableType:
+    points = group.history
+    if not points:
+        return Group()
+    times = [point.time for point in points]
+    length = max(_SHORTEST_SPAN, times[-1] - times[0])
+    span, ticks = (times[-1] - length, times[-1]), [f"-{words.duration(length)}", "now"]
+    lags = [Series("", [point.lag for point in points], "yellow", "area")]
+    ages = [Series("", [point.age for point in points], "magenta", "area")]
+    ceiling = 1.0
+    if group.max_age:
+        ages.append(
+            Series(f"max {words.duration(group.max_age)}", [group.max_age] * len(points), "red", "guide")
+        )
+        if any(
+            (point.age or 0) > group.max_age / 5 for point in points
+        ):  # Or the limit would flatten the chart.
+            ceiling = group.max_age
+    rates = [
+        Series(f"in {words.rate(group.produce_rate)}", [point.produce_rate for point in points], "cyan"),
+        Series(f"out {words.rate(group.drain_rate)}", [point.drain_rate for point in points], "green"),
+    ]
+    age = f"Age {words.age(group.age, group.age_estimated)}"
+    grid = Table.grid(expand=True, padding=(0, 1))
+    for ratio in 7, 7, 8:
+        grid.add_column(ratio=ratio)
+    grid.add_row(
+        Chart(f"Lag {words.count(group.lag)}", times, span, lags, words.count, height, ticks, 10),
+        Chart(age, times, span, ages, words.duration, height, ticks, ceiling, (1, 60, 3600, 86400)),
+        Chart("/s", times, span, rates, words.count, height, ticks, 10),
+    )
+    return grid
+
+
+def tabs(group: GroupReading, current: str) -> Text:
+    members = words.UNKNOWN if group.members is None else f"{len(group.members):,}"
+    counts = {"partitions": f"{sum(len(topic.partitions) for topic in group.topics):,}", "members": members}
+    return Text(" ").join(
+        Text(f" {name.capitalize()} {count} ", "bold reverse" if name == current else "dim")
+        for name, count in counts.items()
+    )
+
+
+def _facts(group: GroupReading) -> Iterator[str]:
+    yield words.listing([topic.topic for topic in group.topics], 2) or "no topics"
+    if group.members:
+        yield _several(len(group.members), "member")
+    if group.state not in (None, "stable", "empty"):
+        yield printable(str(group.state))
+    if group.skew and group.skew >= 2:
+        yield f"skew {group.skew:.1f}x"
+
+
+def _throttle(budget: Budget) -> Text:
+    topic = printable(budget["topic"])
+    if budget["budget"] is None:
+        return Text(f"{topic} is protected, and not throttled now.", "dim")
+    verb = "is" if limited([budget]) else "would be"
+    flows = (
+        f"producers offer {words.rate(budget['demand'])}/s, and {words.rate(budget['refused'])}/s are refused"
+    )
+    cause = flows if budget["producers"] else "no producer reports that it obeys"
+    return Text(f"{topic} {verb} throttled to {allowance(budget)}: {cause}.", "cyan")
+
+
+def _several(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
