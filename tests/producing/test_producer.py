@@ -176,11 +176,10 @@ def test_the_throttle_signs_in_with_the_producers_oauth_callback():
         "sasl.mechanism": "OAUTHBEARER",
         "oauth_cb": token,
     }
-    with publishing(secured_kafka) as budgets:
-        with Producer(settings, signal_prefix=budgets.prefix) as producer:
-            budgets.set(topic, producer.throttle, low=0)
-            producer.produce(topic, b"x")
-            until(lambda: budgets.admitted(topic) == 1)
+    with publishing(secured_kafka) as budgets, Producer(settings, signal_prefix=budgets.prefix) as producer:
+        budgets.set(topic, producer.throttle, low=0)
+        producer.produce(topic, b"x")
+        until(lambda: budgets.admitted(topic) == 1)
     assert values(secured_kafka, topic) == [b"x"]
 
 
