@@ -1,6 +1,7 @@
 """Finds a user's app, and runs it as the process's main job."""
 
 import asyncio
+import gc
 import importlib
 import os
 import signal
@@ -53,6 +54,10 @@ def run_until_signal(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]
 
     A second SIGINT ends it at once.
     """
+    # Records in flight are many, short-lived and free of cycles. At Python's threshold of 700 objects,
+    # searching them and the imported modules for cycles would cost a fifth of the time.
+    gc.freeze()
+    gc.set_threshold(max(20_000, gc.get_threshold()[0]))
     stop = asyncio.Event()
     deadline = threading.Timer(grace, _abort, ["the grace time is over"])
     deadline.daemon = True

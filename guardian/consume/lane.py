@@ -157,7 +157,7 @@ class Lane:
         if self._idle and (worker := self._idle.pop()).turn and not worker.turn.done():
             worker.turn.set_result(None)
         else:
-            worker = Worker(self.handler, self._outlet, self.tally, self._threads)
+            worker = Worker(self.handler, self._outlet, self._threads)
             worker.task = asyncio.create_task(self._work(worker), name=f"guardian:{self.handler.name}")
             worker.task.add_done_callback(self._ended)
             self._workers.append(worker)
@@ -178,6 +178,9 @@ class Lane:
         now = clock()
         while not self._closed:
             started, jobs = now, worker.jobs
+            if now >= tally.next_sample:
+                tally.sample(jobs[0], now)
+            tally.started += len(jobs)
             error = await worker.call(started)
             now = clock()
             tally.worked += now - started

@@ -64,7 +64,7 @@ class Metrics(Collector):
             _PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"]
         )
         ages = HistogramMetricFamily(
-            _PREFIX + "record_age_seconds", "Age at the first start.", labels=_LABELS
+            _PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS
         )
         for labels, handler in handlers.items():
             for reason in get_args(Reason):

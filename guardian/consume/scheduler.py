@@ -37,7 +37,6 @@ class Job:
     __slots__ = (
         "batch_limit",
         "claim",
-        "fresh",
         "key",
         "leads",
         "message",
@@ -56,7 +55,6 @@ class Job:
         self.size = size
         self.message = message
         self.taken = taken
-        self.fresh = True  # it has not been started yet
         self.leads = True
         self.batch_limit = _NO_LIMIT
         self.trouble: Trouble | None = None
@@ -116,7 +114,11 @@ class Scheduler:
         """Up to `limit` jobs, each key's in order. There must be a ready one."""
         ready = self.ready
         jobs: list[Job] = []
-        while ready and len(jobs) < (limit := min(limit, ready[0].batch_limit)):
+        while ready:
+            if ready[0].batch_limit < limit:
+                limit = ready[0].batch_limit
+            if len(jobs) >= limit:
+                break
             jobs.append(leader := ready.popleft())
             followers = leader.claim.keys.get(leader.key)
             while followers and len(jobs) < (limit := min(limit, followers[0].batch_limit)):
@@ -125,9 +127,7 @@ class Scheduler:
         return jobs
 
     def finish(self, jobs: Sequence[Job]) -> None:
-        for job in jobs:
-            job.claim.ledger.finish(job.offset)
-        self._drop(jobs)
+        self._drop(jobs, finished=True)
 
     def put_back(self, jobs: Sequence[Job], until: float | None = None) -> None:
         """Return jobs unfinished: to the front of the line, or delayed until a time."""
@@ -168,11 +168,13 @@ class Scheduler:
             followers = job.claim.keys[job.key] = deque()
         return followers
 
-    def _drop(self, jobs: Collection[Job]) -> None:
+    def _drop(self, jobs: Collection[Job], finished: bool = False) -> None:
         """Forget jobs, and let the next of each key lead."""
         self.records -= len(jobs)
         for job in jobs:
             claim = job.claim
+            if finished:
+                claim.ledger.finish(job.offset)
             claim.records -= 1
             claim.bytes -= job.size
             self.bytes -= job.size

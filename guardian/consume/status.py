@@ -56,6 +56,7 @@ class Board:
 
 def _handler(lane: Lane, now: float) -> Status:
     scheduler, tally = lane.scheduler, lane.tally
+    tally.settle()
     paused = Counter(lane.policy.paused().values())
     # Past their timeout and beyond interrupting, these workers come back only with a restart.
     stuck = len(lane.overdue(now - _STUCK_AFTER)) >= lane.limit

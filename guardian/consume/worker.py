@@ -5,7 +5,6 @@ import contextlib
 import inspect
 import math
 import time
-from bisect import bisect_left
 from typing import Any
 
 from guardian.consume import django, outputs
@@ -16,7 +15,6 @@ from guardian.consume.outcomes import Expired, Inconclusive, NeverRetry, NotRead
 from guardian.consume.outputs import Outbox, Outlet
 from guardian.consume.record import Record
 from guardian.consume.scheduler import Job
-from guardian.consume.tally import AGE_BUCKETS, Tally
 from guardian.consume.threads import Threads
 
 
@@ -29,10 +27,10 @@ class Worker:
 
     task: "asyncio.Task[None]"
 
-    def __init__(self, handler: Handler, outlet: Outlet, tally: Tally, threads: Threads | None) -> None:
+    def __init__(self, handler: Handler, outlet: Outlet, threads: Threads | None) -> None:
         self._handler = handler
         self._outlet = outlet
-        self._tally = tally
+        self._as_it_is = not (handler.decode or handler.decode_key or handler.expire_after)
         self._threads = threads
         self._timeout = handler.timeout or math.inf
         self._interruptible = False
@@ -55,14 +53,15 @@ class Worker:
         try:
             while True:
                 try:
-                    records = self._records(now)
+                    argument = (
+                        list(map(self._record, self.jobs)) if handler.batch else self._record(self.jobs[0])
+                    )
                     break
                 except NotReady as pending:
                     with contextlib.suppress(Exception):  # the decoder's next call tells what went wrong
                         await asyncio.shield(asyncio.wrap_future(pending.future))
                     now = time.monotonic()
             self.deadline = now + self._timeout
-            argument = records if handler.batch else records[0]
             if self._threads is None:
                 await handler.function(argument)
             else:
@@ -92,31 +91,23 @@ class Worker:
                 self.task.uncancel()
         return None
 
-    def _records(self, now: float) -> list[Record]:
-        handler, tally, clock = self._handler, self._tally, time.time()
-        records = []
-        for job in self.jobs:
-            if not job.claim.open:
-                raise Abandoned
-            message = job.message
-            written = message.timestamp()[1]
-            if written >= 0:
-                age = clock - written / 1000
-                if handler.expire_after and age > handler.expire_after:
-                    raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
-                if job.fresh:
-                    tally.ages[bisect_left(AGE_BUCKETS, age)] += 1
-                    tally.age_sum += age if age > 0 else 0
-            if job.fresh:
-                job.fresh = False
-                tally.waited += now - job.taken
-            key, value = message.key(), message.value()
-            if handler.decode_key and key is not None:
-                key = _decode(handler.decode_key, key, "key")
-            if handler.decode and value is not None:
-                value = _decode(handler.decode, value, "value")
-            records.append(Record(message, key, value))
-        return records
+    def _record(self, job: Job) -> Record:
+        if not job.claim.open:
+            raise Abandoned
+        message = job.message
+        record = Record(message, message.key(), message.value())
+        if self._as_it_is:
+            return record
+        handler = self._handler
+        if handler.expire_after and (written := record.timestamp) is not None:
+            age = time.time() - written
+            if age > handler.expire_after:
+                raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
+        if handler.decode_key and record.key is not None:
+            record.key = _decode(handler.decode_key, record.key, "key")
+        if handler.decode and record.value is not None:
+            record.value = _decode(handler.decode, record.value, "value")
+        return record
 
 
 def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
