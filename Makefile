@@ -12,6 +12,7 @@ help:
 	@echo 'make test-containers  the same, insisting on Docker'
 	@echo 'make lint             ruff, mypy and import-linter'
 	@echo 'make campaign         the long fault campaign'
+	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
 	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
 
 demo: .venv-demo/.installed
@@ -27,11 +28,14 @@ test-containers: test
 lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	$(BIN)/mypy $(addprefix -p ,guardian $(wildcard consumers))
 	$(BIN)/lint-imports
 
 campaign: .venv/.installed
 	$(BIN)/python -m tests.campaign $(ARGS)
+
+run-%: .venv/.installed
+	@$(BIN)/python -m tests.apps $* $(ARGS)
 
 bench-%: .venv/.installed
 	$(BIN)/python -m benchmarks.$(subst -,_,$*) $(ARGS)

@@ -1,5 +1,6 @@
 """The `guardian` command. Each subcommand is the `command` of its own module, imported on use."""
 
+import difflib
 import importlib
 import logging
 import sys
@@ -15,13 +16,24 @@ COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq")
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*COMMANDS, *self.commands]
+        return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
-            return super().get_command(ctx, cmd_name)
+            return None
         command: click.Command = importlib.import_module(f"guardian.cli.{cmd_name}").command
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        """click would suggest only among the commands that are loaded."""
+        if args[0] not in COMMANDS and not ctx.resilient_parsing:
+            nearest = "".join(
+                f" Did you mean {name!r}?" for name in difflib.get_close_matches(args[0], COMMANDS, 1)
+            )
+            ctx.fail(f"No such command {args[0]!r}.{nearest}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,25 +1,22 @@
 """Builds every Kafka client that Guardian uses, so that all of them connect, log and fail alike."""
 
-import logging
 import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import diagnosis, msk
+from guardian.kafka.logs import Log, Tokens
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings, connection, normalized
 from guardian.kafka.validation import addresses, check_properties, check_security
-from guardian.text import printable
 
 Client = TypeVar("Client")
-
-log = logging.getLogger("guardian.librdkafka")
 
 # Without this, asking about a misspelt topic creates it.
 _NEVER_CREATE = {"allow.auto.create.topics": False}
@@ -46,7 +43,7 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     """Return once the cluster can be used, or raise a GuardianError that says why it cannot."""
     settings = normalized(settings)
     check_properties(settings)
-    evidence = diagnosis.Evidence(_Log(settings).log if "debug" in settings else None)
+    evidence = diagnosis.Evidence(Log(settings).log if "debug" in settings else None)
     # A broker that hangs up, as it does on the wrong protocol, shows only in the debug log.
     probe = {
         "error_cb": evidence.note,
@@ -72,18 +69,24 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     raise GuardianError(evidence.explain(settings, timeout))
 
 
-def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
+def prepared(settings: Settings) -> Settings:
+    """`settings`, checked, as a confluent-kafka client takes them."""
     settings = normalized(settings)
     check_properties(settings)
     if "test.mock.num.brokers" not in settings:
         addresses(settings)
     settings = msk.with_iam(settings)
     check_security(settings)
-    tokens = _Tokens(settings)
+    return settings
+
+
+def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
+    settings = prepared(settings)
+    tokens = Tokens(settings)
     if settings.get("oauth_cb"):
         settings["oauth_cb"] = tokens.fetch
     try:
-        return kind({"logger": _Log(settings)} | settings)
+        return kind({"logger": Log(settings)} | settings)
     except KafkaException as error:
         reason = conceal(error.args[0].str(), settings)
         raise ConfigError(tokens.failure or diagnosis.explain_refusal(reason)) from None
@@ -98,31 +101,3 @@ def _serve(reference: "weakref.ref[AdminClient]") -> None:
             return
         del client
         time.sleep(0.25)
-
-
-class _Tokens:
-    """Calls an `oauth_cb`, and keeps the cause of its failure, which confluent-kafka would drop."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = dict(settings)
-        self.failure: str | None = None
-
-    def fetch(self, config: str | None) -> Any:
-        try:
-            return self._settings["oauth_cb"](config)
-        except Exception as error:
-            cause = conceal(f"{type(error).__name__}: {error}", self._settings)
-            self.failure = f"cannot get an OAuth token: {printable(cause)}"
-            log.error("%s", self.failure)
-            raise
-
-
-class _Log:
-    """Passes librdkafka's lines to `logging`, without secrets or control characters."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = {name: value for name, value in settings.items() if isinstance(value, str)}
-
-    def log(self, level: int, template: str, *values: str) -> None:
-        if log.isEnabledFor(level):
-            log.log(level, "%s", printable(conceal(template % values, self._settings)))

@@ -1,4 +1,5 @@
 import logging
+import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,7 +7,7 @@ import pytest
 from confluent_kafka.admin import ConfigResource
 
 from guardian.errors import GuardianError
-from guardian.kafka import clients
+from guardian.kafka import clients, logs
 from guardian.kafka.topics import ensure_topic
 from guardian.text import printable
 from tests.services.ports import free_port
@@ -25,6 +26,19 @@ def test_an_admin_client_logs_without_being_polled_and_ends_with_its_last_refere
     reference = weakref.ref(admin)
     del admin
     until(lambda: reference() is None)
+
+
+def test_an_outage_does_not_flood_the_log(caplog, monkeypatch):
+    now = [1.0]
+    monkeypatch.setattr(logs, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
+    log = logs.Log({})
+    for attempt in range(100):
+        now[0] += logs.REPEAT_AFTER / 60
+        log.log(logging.ERROR, "%s", f"refused (after {attempt}ms in state CONNECT)")
+    assert len(caplog.records) == 2
+    for number in range(1000):
+        log.log(logging.ERROR, "%s", f"line {number}")
+    assert len(caplog.records) == 1 + logs.MOST_LINES
 
 
 def test_a_topic_is_created_once_however_many_ask(kafka):
