@@ -6,6 +6,7 @@ import threading
 
 import click
 
+from guardian.cli.logs import log_options
 from guardian.cli.options import kafka_options
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
@@ -25,19 +26,18 @@ Examples:
 @click.option("-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="A YAML file.")
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: 127.0.0.1:9308]")
 @kafka_options
+@log_options
 def command(kafka: Settings, path: str | None, listen: str | None) -> None:
     """Serve /metrics and a JSON API, and throttle producers for the groups under `protect`."""
     config = Config.load(path) if path is not None else Config()
     given = {"kafka": with_environment(config.kafka) | kafka, "listen": listen or config.listen}
     config = Config.parse(dict(config) | given)
-    service = Service(config)
     clients.reach(config.kafka)
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     stopping = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stopping.set())
-    with service:
+    with Service(config) as service:
         log.info("listening on %s", service.url)
         stopping.wait()
     log.info("stopped")

@@ -13,6 +13,7 @@ from guardian.control.rules import Rule
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.kafka.files import read_text
+from guardian.listen import address
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
 
@@ -99,14 +100,6 @@ class Config(BaseModel):
             max_age=self.max_age,
             protected=[(rule.group, rule.topic, rule.max_age) for rule in self.protect],
         )
-
-
-def address(listen: str) -> tuple[str, int]:
-    """A port alone means loopback."""
-    host, _, port = listen.strip().rpartition(":")
-    if not (port.isascii() and port.isdigit() and len(port) <= 5 and int(port) <= 65535):
-        raise ConfigError(f"{listen!r} is not an address; write one like 127.0.0.1:9308 or 0.0.0.0:9308")
-    return host.strip("[]") or "127.0.0.1", int(port)
 
 
 class _Loader(yaml.SafeLoader):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
+from guardian.listen import address
 from guardian.service import web
-from guardian.service.config import Config, address
+from guardian.service.config import Config
 from guardian.service.monitor import Monitor
 from guardian.service.throttling import Throttling
 from guardian.watch.readings import Report

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from guardian.kafka.settings import Settings
-from guardian.watch.readings import Report
+from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
 
@@ -42,4 +42,11 @@ def sample_briefly(
 
 
 def _settled(report: Report) -> bool:
-    return all(group.growth is not None or group.lag is None for group in report.groups)
+    """Whether a longer look would add nothing: no rate is missing, and no partition may yet prove stalled."""
+    return not any(
+        partition.lag and partition.lag > partition.held and not partition.drain_rate
+        for group in report.groups
+        if group.verdict is not Verdict.NO_MEMBERS
+        for topic in group.topics
+        for partition in topic.partitions
+    )

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 
 from confluent_kafka import ConsumerGroupState, KafkaException
 from confluent_kafka.admin import AdminClient
@@ -11,6 +12,9 @@ from guardian.watch.refusals import reason
 from guardian.watch.sample import GroupSample, Problem
 
 _OTHER_KINDS_EVERY = 60.0
+
+# Its replacement leaves out the very groups that it is called for here.
+warnings.filterwarnings("ignore", r"list_groups\(\) is deprecated", module=__name__)
 
 
 class Directory:

@@ -1,5 +1,6 @@
 """Reads the first record from given offsets on, for its timestamp and size alone."""
 
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
@@ -7,6 +8,7 @@ from confluent_kafka import (
     TIMESTAMP_LOG_APPEND_TIME,
     Consumer,
     KafkaError,
+    KafkaException,
     Message,
     TopicPartition,
 )
@@ -14,10 +16,12 @@ from confluent_kafka import (
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection
 from guardian.watch.backlog import Head
+from guardian.watch.logs import FEW_TOPICS
 
 Place = tuple[str, int, int]  # Topic, partition and offset.
 
 _ROUND = 500
+_MOST_TOPICS = 10_000
 _RECORD_OVERHEAD = 10  # Bytes that a record takes in its batch beyond key, value and headers.
 _READER = {
     "group.id": "guardian-watcher",  # The client insists on one. It is never joined or committed for.
@@ -40,6 +44,7 @@ class HeadReader:
     def __init__(self, kafka: Settings) -> None:
         self._settings = connection(kafka) | _READER
         self._consumer: Consumer | None = None
+        self._known: set[str] = set()
         self.refused: dict[str, KafkaError] = {}  # Topics that may not be read. The caller may clear this.
 
     def read(self, places: Sequence[Place], deadline: float) -> Iterator[tuple[Place, Head]]:
@@ -71,6 +76,7 @@ class HeadReader:
         consumer = self._consumer = self._consumer or clients.consumer(self._settings)
         consumer.assign([TopicPartition(*key, offset) for key, offset in offsets.items()])
         try:
+            self._introduce(consumer, {topic for topic, _ in offsets}, deadline)
             while offsets and (left := deadline - time.monotonic()) > 0:
                 message = consumer.poll(left)
                 if message is None:
@@ -86,6 +92,14 @@ class HeadReader:
                         yield (topic, partition, offset), _head(message)
         finally:
             consumer.unassign()
+
+    def _introduce(self, consumer: Consumer, topics: set[str], deadline: float) -> None:
+        """Left alone, the client looks up a newly assigned topic only at its next scan, up to a second later."""
+        new = topics - self._known
+        self._known = topics if len(self._known) > _MOST_TOPICS else self._known | new
+        with contextlib.suppress(KafkaException):  # The read that follows meets the same trouble, or none.
+            for topic in new if len(new) <= FEW_TOPICS else [None]:
+                consumer.list_topics(topic, timeout=max(0.001, deadline - time.monotonic()))
 
 
 def _head(message: Message) -> Head:

@@ -12,7 +12,7 @@ from guardian.errors import GuardianError
 from guardian.watch.refusals import reason
 from guardian.watch.sample import Log, Problem, Replicas, Sample, TopicSample
 
-_FEW_TOPICS = 8  # Up to this many are looked up one by one, which spares listing a large cluster.
+FEW_TOPICS = 8  # Up to this many are looked up one by one, which spares listing a large cluster.
 _ID_WAIT = 1.0
 _Answers = dict[tuple[str, int], Future[Any]]
 
@@ -39,7 +39,7 @@ class Logs:
     def locate(self, topics: Collection[str], everything: ClusterMetadata | None = None) -> None:
         names = sorted(set(topics) - self._sought)
         self._sought.update(names)
-        if everything is None and len(names) > _FEW_TOPICS:
+        if everything is None and len(names) > FEW_TOPICS:
             everything = metadata(self._admin, self._timeout)
         for name in names:
             listed = everything is not None and name in everything.topics

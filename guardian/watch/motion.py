@@ -126,7 +126,8 @@ class Motion:
             if reading.lag == 1 and (reading.age is None or reading.age_estimated):
                 continue  # Unread, that one offset may be a transaction's marker.
             allowed = min(_LONGEST_COMMIT_INTERVAL, lane.max_age or _LONGEST_COMMIT_INTERVAL)
-            if progress.moves >= 2 or max(silence, reading.age or 0) >= allowed:
+            passed_over = progress.marks and progress.marks[-1][0] - progress.moved_at > silence / 2
+            if progress.moves >= 2 or passed_over or max(silence, reading.age or 0) >= allowed:
                 silent.append(lane)
         if not silent:
             return

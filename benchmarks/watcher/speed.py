@@ -1,0 +1,165 @@
+"""One reading of 100,000 committed offsets beside Kafka's tool and kafkatop, then the service on the same."""
+
+import json
+import os
+import signal
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from itertools import pairwise
+from urllib.request import urlopen
+
+import click
+import psutil
+
+from benchmarks.watcher.estate import Estate
+from guardian.wire.signals import Topics
+from tests.services import jvm, kafka, processes, programs
+from tests.services.command import PROGRAM
+from tests.services.ports import free_port, listening
+
+KAFKATOP = "kafkatop==1.16"
+TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+
+
+def install_kafkatop(folder):
+    processes.run([sys.executable, "-m", "venv", folder])
+    processes.run([folder / "bin/pip", "install", "--quiet", KAFKATOP])
+
+
+def timed(command):
+    """Seconds, peak megabytes, and output."""
+    with tempfile.TemporaryFile() as output:
+        began = time.monotonic()
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        took = time.monotonic() - began
+        process.returncode = status
+        assert status == 0, f"{command[0]} failed"
+        output.seek(0)
+        return took, usage.ru_maxrss / 1024, output.read()
+
+
+def race(estate, commands, repeats):
+    """Interleaved runs, after one of Guardian's to warm the broker. Returns medians by name."""
+    runs = {name: [] for name in commands}
+    timed(commands["guardian"])
+    for repeat in range(repeats):
+        for name, command in commands.items():
+            if name != "kafka" or repeat < 2:  # It is slow, and far from the others.
+                took, memory, output = timed(command)
+                runs[name].append((took, memory, check(name, output, estate)))
+    for name, results in runs.items():
+        times, memories, exact = zip(*results, strict=True)
+        ages = f", exact ages for the {min(exact)} worst groups" if name == "guardian" else ""
+        print(
+            f"  {name}: {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f}), "
+            f"{statistics.median(memories):.0f} MB{ages}"
+        )
+    return {name: list(map(statistics.median, zip(*results, strict=True))) for name, results in runs.items()}
+
+
+def check(name, output, estate):
+    """Make sure that the run read everything, and count the leading groups that have an exact age."""
+    if name == "kafka":
+        assert (
+            sum(int(row.split()[5]) for row in output.splitlines() if row.startswith(b"group-")) == estate.lag
+        )
+    elif name == "kafkatop":
+        assert all(group.encode() in output for group in list(estate.offsets)[::50])
+    else:
+        groups = json.loads(output)["groups"]
+        assert sum(group["lag"] for group in groups) == estate.lag
+        exact = [group["age"] is not None and not group["age_estimated"] for group in groups]
+        return [*exact, False].index(False)
+    return 0
+
+
+def scrape(port):
+    began = time.monotonic()
+    with urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as response:
+        page = response.read()
+    return time.monotonic() - began, page
+
+
+def serve(estate, seconds):
+    cluster, port = estate.cluster, free_port()
+    group, offsets = next(iter(estate.offsets.items()))
+    protect = [{"group": group, "topic": next(iter(offsets))[0], "max_age": "1h"}]
+    with processes.scratch() as folder:
+        config = folder / "guardian.yaml"
+        config.write_text(json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect}))
+        with processes.spawn([PROGRAM, "watch", "-c", config]) as watcher:
+            watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
+            process, memory, scrapes = psutil.Process(watcher.pid), [], []
+            with estate.in_motion():
+                began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
+                while time.monotonic() < began + seconds:
+                    memory.append(process.memory_info().rss / 2**20)
+                    if len(memory) % 20 == 0:
+                        took, page = scrape(port)
+                        scrapes.append(took)
+                    time.sleep(0.25)
+                cpu = (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
+            written = [record.timestamp()[1] / 1000 for record in cluster.read(Topics.named().budgets)]
+            broker = cluster.nodes[0].process
+            broker.send_signal(signal.SIGSTOP)
+            frozen = max(scrape(port)[0] for _ in range(3))
+            broker.send_signal(signal.SIGCONT)
+
+    size = len(memory) // 6
+    print("  peak MB in each sixth:", *(f"{max(memory[at * size : (at + 1) * size]):.0f}" for at in range(6)))
+    sample = next(line for line in page.splitlines() if line.startswith(b"guardian_watcher_sample_duration"))
+    print(f"  {cpu:.0%} of a core; the last sample took {float(sample.split()[1]):.1f} s")
+    print(
+        f"  /metrics: {page.count(b'}'):,} series in {statistics.median(scrapes):.2f} s "
+        f"(at most {max(scrapes):.2f}); with the broker frozen, at most {frozen:.2f} s"
+    )
+    gaps = [later - earlier for earlier, later in pairwise(written)]
+    print(
+        f"  a protected group's budgets: every {statistics.median(gaps):.2f} s, at most {max(gaps):.2f} s apart"
+    )
+
+
+@click.command(help=__doc__)
+@click.option("--repeats", default=5, show_default=True, help="Runs of each command; 0 for none.")
+@click.option(
+    "--seconds", default=180, show_default=True, help="How long the service runs; 0 for not at all."
+)
+def main(repeats, seconds):
+    kafkatop = programs.cached(KAFKATOP.replace("==", "-"), install_kafkatop) / "bin/kafkatop"
+    with kafka.start(java_options=("-Xmx2g",)) as cluster:
+        address = cluster.bootstrap
+        lag = [PROGRAM, "lag", "-b", address, "--window", "0", "--json"]
+        describe = "--bootstrap-server", address, "--describe", "--all-groups"
+        commands = {
+            "guardian": lag,
+            "guardian, ages off": [*lag, "--age-budget", "0"],
+            "kafkatop": [kafkatop, "--kafka-broker", address, "--summary-json", "--all"],
+            "kafka": jvm.kafka_command(TOOL, *describe, options=("-Xmx512m",)),
+        }
+        estate = Estate(cluster)
+        if repeats:
+            print("100 groups")
+            estate.grow_to(100)
+            small = race(estate, {"guardian": lag}, repeats)["guardian"]
+            print("1,000 groups")
+            estate.grow_to(1000)
+            large = race(estate, commands, repeats)
+            ours, bare = large["guardian"], large["guardian, ages off"]
+            print(f"{large['kafka'][0] / ours[0]:.1f}x the speed of Kafka's tool (target: 4x)")
+            print(f"With ages off, {large['kafkatop'][0] / bare[0]:.2f}x that of kafkatop (target: 1x)")
+            print(
+                f"Ten times the groups take {ours[0] / small[0]:.1f}x the time "
+                f"and {ours[1] / small[1]:.1f}x the memory (target: at most 10x)"
+            )
+        if seconds:
+            print("The service, while every offset moves (target: under 400 MB, and flat)")
+            estate.grow_to(1000)
+            serve(estate, seconds)
+
+
+if __name__ == "__main__":
+    main()

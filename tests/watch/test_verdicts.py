@@ -1,0 +1,142 @@
+"""One verdict for a group, which changes only when the facts do."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from guardian.watch.sample import Commit
+from tests.watch.world import World
+
+
+@settings(max_examples=30)
+@given(
+    commit=st.sampled_from([1, 4.9, 5, 30]),
+    members=st.integers(1, 3),
+    phase=st.floats(0, 1),
+    backlog=st.sampled_from([0, 40]),
+    interval=st.sampled_from([1, 2, 5]),
+)
+def test_a_saw_tooth_around_a_flat_level_is_steady(commit, members, phase, backlog, interval):
+    world = World(500, 0, commit=commit, members=members, phase=phase, interval=interval)
+    world.run(backlog, watched=False)
+    world.drain = 500
+    assert set(world.verdicts(2 * commit + 10)) <= {"unknown", "healthy"}
+    assert world.verdicts(200) == ["healthy"]
+
+
+def test_lag_that_climbs_with_one_dip_is_growing():
+    world = World(1000, 500, commit=5)
+    world.run(60)
+    world.drain = 3000
+    verdicts = world.verdicts(2)
+    world.drain = 500
+    assert verdicts == world.verdicts(100) == ["falling_behind"]
+
+
+def test_a_deficit_of_one_percent_shows_in_the_end():
+    assert World(1000, 990, interval=2).verdicts(1000) == ["unknown", "healthy", "falling_behind"]
+
+
+def test_an_overload_and_its_recovery_change_the_verdict_once_each():
+    world = World(400, 500, commit=5, interval=2)
+    world.run(100)
+    world.produce = 1000
+    assert world.verdicts(100) == ["healthy", "falling_behind"]
+    world.produce = 200
+    assert [each for each in world.verdicts(400) if each != "healthy"] == ["falling_behind", "catching_up"]
+    assert world.seen[-1].verdict == "healthy"
+
+
+def test_a_group_that_stops_is_stalled_and_its_restart_is_seen_at_once():
+    world = World(400, 1000)
+    world.run(100)
+    world.drain = 0
+    assert world.verdicts(200) == ["healthy", "falling_behind", "stalled"]
+    assert (world.seen[-1].drain_rate, world.seen[-1].growth) == (0, pytest.approx(400, rel=0.01))
+    world.drain = 1000
+    assert world.run(5).verdict == "catching_up"
+
+
+@pytest.mark.parametrize("drain", [400, 2000])
+def test_one_stuck_partition_of_fifty_is_named(drain):
+    world = World(500, drain, partitions=50)
+    world.run(10)
+    world.stuck = {17}
+    reading = world.run(70)
+    assert reading.verdict == "stalled"
+    assert reading.evidence.startswith("t/17 has stood at offset")
+
+
+def test_a_group_that_commits_once_a_minute_is_not_stalled():
+    world = World(100, 1000, commit=60, interval=2)
+    world.run(130)
+    assert world.verdicts(600) == ["healthy"]
+
+
+def test_a_short_look_tells_an_old_standstill_from_a_slow_commit():
+    young, old = World(100, 0, interval=0.5, window=10.5), World(100, 0, interval=0.5, window=10.5)
+    old.run(60, watched=False)
+    assert (young.run(11).verdict, old.run(11).verdict) == ("unknown", "stalled")
+
+
+def test_a_standing_backlog_is_trouble_only_past_max_age():
+    for max_age, verdict in (60, "healthy"), (20, "falling_behind"):
+        world = World(500, 0, max_age=max_age)
+        world.run(40, watched=False)
+        world.drain = 500
+        assert world.run(30).verdict == verdict
+
+
+def test_a_rewind_is_named_and_makes_no_rate():
+    world = World(500, 1000)
+    world.run(100)
+    world.positions = [0] * 4
+    assert world.verdicts(90)[-2:] == ["rewound", "catching_up"]
+    assert all(0 <= (reading.drain_rate or 0) < 1100 for reading in world.seen)
+
+
+@pytest.mark.parametrize("joined", [True, False])
+def test_a_skip_to_the_end_makes_no_rate(joined):
+    world = World(1000, 100 if joined else 0)
+    world.joined = joined
+    world.run(300)
+    world.positions = list(world.ends)
+    world.commits = {number: Commit(int(end)) for number, end in enumerate(world.ends)}
+    world.run(30)
+    assert max(reading.drain_rate or 0 for reading in world.seen) < 120
+
+
+def test_a_recreated_topic_restarts_the_history_even_if_its_offsets_are_higher():
+    world = World(100, 200)
+    world.run(30)
+    world.topic_id, world.ends, world.positions = "second", [10**6] * 4, [10**6] * 4
+    world.commits = dict.fromkeys(range(4), Commit(10**6))
+    world.run(30)
+    assert max(reading.produce_rate or 0 for reading in world.seen) < 110
+    assert world.seen[-1].drain_rate == pytest.approx(100, rel=0.05)
+
+
+def test_a_consumer_that_commits_without_joining_is_judged_by_its_rates():
+    world = World(1000, 500)
+    world.joined = False
+    assert world.run(10).verdict == "falling_behind"
+    world.drain = 0
+    assert world.verdicts(100) == ["falling_behind", "no_members"]
+
+
+def test_an_open_transaction_is_never_a_stall():
+    world = World(100, 1000, partitions=1)
+    world.run(20)
+    world.stable = {0: int(world.ends[0])}
+    assert world.verdicts(200) == ["healthy"]
+    assert "An open transaction holds back 20.0k records of t/0" in world.seen[-1].evidence
+
+
+def test_deleting_what_was_just_committed_is_no_loss():
+    world = World(100, 1000, partitions=1)
+    for _ in range(30):
+        world.run(1, watched=False)
+        world.starts[0] = int(world.ends[0])  # The commit that allowed it came just after the sample's.
+        world.seen.append(world.read())
+    assert {reading.verdict for reading in world.seen[1:]} <= {"losing_data", "healthy"}
+    assert [reading.topics[0].partitions[0].lost for reading in world.seen[1:]] == [0] * 29

@@ -1,0 +1,110 @@
+"""A simulated topic and group, sampled into the tracker that production uses."""
+
+from bisect import bisect_right
+
+from guardian.watch.backlog import Head
+from guardian.watch.sample import Commit, GroupSample, Log, Member, Sample, TopicSample
+from guardian.watch.scope import Scope
+from guardian.watch.tracker import Tracker
+
+EPOCH = 1_800_000_000.0
+TICK = 0.05
+
+
+class World:
+    """Rates are totals, spread evenly. Each of `members` commits every `commit` seconds, out of step."""
+
+    def __init__(
+        self,
+        produce=1000,
+        drain=500,
+        *,
+        partitions=4,
+        members=1,
+        commit=1.0,
+        interval=1.0,
+        window=60.0,
+        max_age=None,
+        phase=0.3,
+        turn=None,
+    ):
+        self.produce, self.drain, self.members, self.commit = produce, drain, members, commit
+        self.interval, self.phase = interval, phase
+        self.turn = turn  # If set, the consumer gives all its time to one partition for so many seconds.
+        self.now = 0.0
+        self.ends = [0.0] * partitions
+        self.positions = [0.0] * partitions
+        self.commits = {number: Commit(0) for number in range(partitions)}
+        self.starts = [0] * partitions
+        self.stuck = set()
+        self.stable = {}
+        self.topic_id = "first"
+        self.retention = None
+        self.readable = True
+        self.stamp = lambda written: written
+        self.joined = True
+        self.seen = []
+        self.tracker = Tracker(Scope(max_age={"*": max_age} if max_age else {}), window)
+        self._written = [(0.0, 0.0)]  # The first partition's end, and when. The others are the same.
+
+    def run(self, seconds, *, watched=True):
+        """Return the last reading."""
+        for _ in range(round(seconds / self.interval)):
+            for _ in range(round(self.interval / TICK)):
+                self._tick()
+            if watched:
+                self.seen.append(self.read())
+        return self.seen[-1] if watched else None
+
+    def verdicts(self, seconds):
+        """The verdicts of the next stretch, without repeats."""
+        before = len(self.seen)
+        self.run(seconds)
+        labels = [reading.verdict.value for reading in self.seen[before:]]
+        return [label for label, last in zip(labels, [None, *labels], strict=False) if label != last]
+
+    def until(self, condition, longest=3000):
+        """Seconds until the condition holds of a reading."""
+        began = self.now
+        while not condition(self.run(self.interval)):
+            assert self.now - began < longest
+        return self.now - began
+
+    def written(self, offset):
+        after = bisect_right(self._written, offset, key=lambda point: point[0])
+        return self._written[min(after, len(self._written) - 1)][1]
+
+    def _tick(self):
+        self.now += TICK
+        count = len(self.ends)
+        for number in range(count):
+            self.ends[number] += self.produce * TICK / count
+            share = 1 / count if self.turn is None else number == int(self.now / self.turn) % count
+            if number not in self.stuck:
+                readable = self.stable.get(number, self.ends[number])
+                self.positions[number] = min(readable, self.positions[number] + self.drain * TICK * share)
+            since = self.now + self.commit * (self.phase + number % self.members / self.members)
+            if self.drain and since % self.commit < TICK:
+                self.commits[number] = Commit(int(self.positions[number]))
+        self._written.append((self.ends[0], self.now))
+
+    def read(self):
+        logs = {
+            number: Log(self.starts[number], int(self.stable.get(number, end)), int(end))
+            for number, end in enumerate(self.ends)
+        }
+        members = [
+            Member(f"m{index}", "client", "host", {"t": list(logs)[index :: self.members]})
+            for index in range(self.members if self.joined else 0)
+        ]
+        group = GroupSample({"t": dict(self.commits)}, members)
+        topic = TopicSample(len(logs), logs, self.topic_id)
+        sample = Sample(self.now, EPOCH + self.now, {"g": group}, {"t": topic})
+        self.tracker.observe(sample)
+        backlog = self.tracker.backlogs["t"]
+        backlog.retention = self.retention
+        for number, offset in backlog.unread(self.commits) if self.readable else ():
+            backlog.learn(
+                number, offset, Head(offset, self.now, 100, self.stamp(EPOCH + self.written(offset)))
+            )
+        return self.tracker.report(sample).groups[0]
