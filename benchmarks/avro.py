@@ -1,0 +1,104 @@
+"""S7: decoding Avro with a registry, beside confluent-kafka's AvroDeserializer and bare fastavro.
+
+Run it as `python -m benchmarks.avro`. Turns alternate, so each ratio compares neighbours in time.
+"""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from io import BytesIO
+
+import click
+import fastavro
+from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+
+from guardian import Avro
+from tests.services import registry
+
+TARGET = 4
+
+
+def record(name: str, /, **fields: object) -> dict:
+    return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
+
+
+SMALL = record("Small", id="long", name="string"), {"id": 123456, "name": "Ada Lovelace"}
+ORDER = (
+    record(
+        "Order",
+        id="long",
+        customer="string",
+        note=["null", "string"],
+        state={"type": "enum", "name": "State", "symbols": ["NEW", "PAID"]},
+        tags={"type": "map", "values": "string"},
+        lines={"type": "array", "items": record("Line", sku="string", count="int", price="double")},
+    ),
+    {
+        "id": 123456,
+        "customer": "Ada Lovelace",
+        "note": None,
+        "state": "PAID",
+        "tags": {"channel": "web", "region": "north"},
+        "lines": [{"sku": f"sku-{n}", "count": n, "price": 9.5} for n in range(5)],
+    },
+)
+
+
+def decoders(url: str, schema: dict, value: dict) -> list[Callable[[], object]]:
+    """Confluent's, Guardian's and bare fastavro's way to decode one record, with their caches filled."""
+    client = SchemaRegistryClient({"url": url})
+    context = SerializationContext(schema["name"], MessageField.VALUE)
+    by_topic = {
+        "subject.name.strategy": topic_subject_name_strategy
+    }  # its default asks the registry for more
+    data = AvroSerializer(client, json.dumps(schema), conf=by_topic)(value, context)
+    theirs, ours, parsed = (
+        AvroDeserializer(client, conf=by_topic),
+        Avro(registry=url),
+        fastavro.parse_schema(schema),
+    )
+    ours.decode(data)
+    calls = [
+        lambda: theirs(data, context),
+        lambda: ours(data),
+        lambda: fastavro.schemaless_reader(BytesIO(data[5:]), parsed),
+    ]
+    if any(call() != value for call in calls):
+        raise RuntimeError("the decoders disagree")
+    return calls
+
+
+def microseconds(call: Callable[[], object], records: int) -> float:
+    started = time.thread_time()
+    for _ in range(records):
+        call()
+    return (time.thread_time() - started) / records * 1e6
+
+
+@click.command(help=__doc__)
+@click.option("--turns", default=15, type=click.IntRange(2), show_default=True)
+@click.option("--records", default=5000, type=click.IntRange(100), show_default=True)
+def main(turns: int, records: int) -> None:
+    with registry.start() as url:
+        cases = {"Two fields": decoders(url, *SMALL), "An order of five lines": decoders(url, *ORDER)}
+        click.echo(
+            "| CPU µs a record, median | AvroDeserializer | Guardian | Bare fastavro | Speed-up (quartiles) |"
+        )
+        click.echo("|---|---|---|---|---|")
+        ratios = []
+        for name, calls in cases.items():
+            rounds = [[microseconds(call, records) for call in calls] for _ in range(turns)]
+            times = " | ".join(f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True))
+            low, ratio, high = statistics.quantiles(theirs / ours for theirs, ours, _ in rounds)
+            click.echo(f"| {name} | {times} | {ratio:.1f}x ({low:.1f} to {high:.1f}) |")
+            ratios.append(ratio)
+    click.echo(f"\nThe target is {TARGET}x on two fields: {'met' if ratios[0] >= TARGET else 'MISSED'}")
+    sys.exit(ratios[0] < TARGET)
+
+
+if __name__ == "__main__":
+    main()

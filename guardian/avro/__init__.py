@@ -1,0 +1,1 @@
+"""Avro records, with a fixed schema or a schema registry."""

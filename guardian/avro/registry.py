@@ -1,0 +1,154 @@
+"""A client of Confluent's schema registry API. Its calls block, and its errors hold no credential."""
+
+import base64
+import http.client
+import json
+import ssl
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from guardian.errors import ConfigError, GuardianError
+from guardian.text import printable
+
+Headers = Mapping[str, str] | Callable[[], Mapping[str, str]]
+
+_TIMEOUT = 10.0
+_MAX_ANSWER = 8 * 2**20
+_MAX_REFERENCES = 200
+_MEDIA_TYPE = "application/vnd.schemaregistry.v1+json"
+_ABSENT = (40401, 40402, 40403)  # the API's own codes for no such subject, version and schema
+
+
+class RegistryError(GuardianError):
+    """The registry gave no usable answer."""
+
+
+class Entry(NamedTuple):
+    """A registered schema. Texts are as the registry keeps them, and each reference follows those that it uses."""
+
+    id: int
+    kind: str
+    text: str
+    references: list[str]
+
+
+class Registry:
+    def __init__(
+        self, url: str, auth: tuple[str, str] | None, headers: Headers | None, tls: ssl.SSLContext | None
+    ) -> None:
+        self.url, in_url = _split(url)
+        if auth is not None and not (isinstance(auth, tuple | list) and list(map(type, auth)) == [str, str]):
+            raise ConfigError("auth is a user and a password; give a bearer token in headers=")
+        self._fixed = {"Accept": f"{_MEDIA_TYPE}, application/json", "Content-Type": _MEDIA_TYPE}
+        if auth := auth or in_url:
+            self._fixed["Authorization"] = "Basic " + base64.b64encode(":".join(auth).encode()).decode()
+        self._headers = headers or {}
+        self._tls = tls
+
+    def by_id(self, schema_id: int) -> Entry | None:
+        answer = self._call(f"schemas/ids/{schema_id}", "schema")
+        return answer and self._entry(schema_id, answer)
+
+    def latest(self, subject: str) -> Entry | None:
+        answer = self._call(f"{_path(subject)}/versions/latest", "schema")
+        return answer and self._entry(answer["id"], answer)
+
+    def id_of(self, subject: str, schema: Any, *, register: bool) -> int | None:
+        """It asks before it registers, so that read-only credentials do for a schema that is there."""
+        body = {"schema": json.dumps(schema)}
+        answer = self._call(_path(subject), "id", body)
+        if not answer and register:
+            answer = self._call(f"{_path(subject)}/versions", "id", body)
+        return int(answer["id"]) if answer else None
+
+    def _entry(self, schema_id: int, answer: Any) -> Entry:
+        seen: set[tuple[str, int]] = set()
+        texts = []
+
+        def gather(referrer: Any) -> None:
+            for reference in referrer.get("references") or ():
+                subject, version = key = reference["subject"], int(reference["version"])
+                if key in seen:
+                    continue
+                seen.add(key)
+                if len(seen) > _MAX_REFERENCES:
+                    raise self._error(f"gives schema {schema_id} over {_MAX_REFERENCES} references")
+                found = self._call(f"{_path(subject)}/versions/{version}?deleted=true", "schema")
+                if not found:
+                    raise self._error(
+                        f"lacks version {version} of {subject}, which schema {schema_id} refers to"
+                    )
+                gather(found)
+                texts.append(found["schema"])
+
+        gather(answer)
+        return Entry(schema_id, answer.get("schemaType", "AVRO"), answer["schema"], texts)
+
+    def _call(self, path: str, expected: str, body: object = None) -> Any:
+        """The answer, which has the field `expected`, or None if the registry itself says there is no such thing."""
+        status, content = self._exchange(path, body)
+        try:
+            answer = json.loads(content)
+        except ValueError:
+            answer = None
+        match status, answer:
+            case 200, dict() if expected in answer:
+                return answer
+            case 404, {"error_code": code} if code in _ABSENT:
+                return None
+            case 409 | 422, {"message": message}:
+                raise self._error(f"refuses the schema: {str(message)[:500]}")
+            case 401 | 403, _:
+                raise self._error(f"refuses the credentials (HTTP {status}); check them and their rights")
+            case _ if status == 429 or status >= 500:
+                raise self._error(f"is unavailable (HTTP {status})")
+        raise self._error(f"does not answer as a registry does (HTTP {status}); check the URL")
+
+    def _exchange(self, path: str, body: object) -> tuple[int, bytes]:
+        request = urllib.request.Request(f"{self.url}/{path}", json.dumps(body).encode() if body else None)
+        try:
+            given = self._headers() if callable(self._headers) else self._headers
+            for name, value in {**self._fixed, **given}.items():
+                request.add_unredirected_header(name, value.strip())  # a redirect may lead to another host
+        except Exception as error:  # its text may quote a token
+            raise self._error(f"was not asked: getting the headers raised {type(error).__name__}") from None
+        try:
+            try:
+                response = urllib.request.urlopen(request, timeout=_TIMEOUT, context=self._tls)
+            except urllib.error.HTTPError as refusal:
+                response = refusal
+            with response:
+                return response.status, response.read(_MAX_ANSWER)
+        except OSError as error:
+            raise self._error(f"cannot be reached: {getattr(error, 'reason', error)}") from None
+        except http.client.HTTPException:
+            raise self._error("does not answer in HTTP; check the URL") from None
+        except ValueError:
+            raise self._error(
+                "was not asked: a header or the URL holds a character that HTTP forbids"
+            ) from None
+
+    def _error(self, what: str) -> RegistryError:
+        return RegistryError(printable(f"the schema registry at {self.url} {what}"))
+
+
+def _path(subject: str) -> str:
+    return f"subjects/{quote(subject, safe='')}"
+
+
+def _split(url: str) -> tuple[str, tuple[str, str] | None]:
+    """The URL without its credentials, and those. An error never quotes it."""
+    try:
+        parts = urlsplit(url.strip())
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid or parts.query or parts.fragment or "@" in parts.path or "://" in url.partition("://")[2]:
+        raise ConfigError(
+            "registry is one URL, such as https://registry:8081; percent-encode a password that is part of it"
+        )
+    auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}", auth

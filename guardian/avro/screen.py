@@ -1,0 +1,154 @@
+"""Walks a record's bytes before fastavro reads them.
+
+fastavro trusts its input. It follows nesting until the C stack overflows, counts out an array of 2**60 nulls,
+converts a huge decimal in quadratic time, and takes a negative index for a union's last branch.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+MAX_DECIMAL_BYTES = 1024
+
+_FREE_VALUES = 10_000  # beyond these, values are allowed in proportion to the record's size
+_VALUES_PER_BYTE = 16
+_WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
+
+# Takes the record, where a value starts, its depth, and the values still allowed. Returns where the value ends.
+Step = Callable[[bytes, int, int, list[int]], int]
+
+
+def screen(schema: Any) -> Callable[[bytes, int], None]:
+    """A check that bytes hold, from a position to their end, one value of `schema` that is safe to read."""
+    step = _compile(schema, {})
+
+    def check(data: bytes, start: int) -> None:
+        size = len(data)
+        allowed = _FREE_VALUES + _VALUES_PER_BYTE * size
+        try:
+            end = step(data, start, 0, [allowed if allowed < MAX_VALUES else MAX_VALUES])
+        except IndexError:
+            end = size + 1
+        if end > size:
+            raise ValueError("it ends before its schema does")
+        if end < size:
+            raise ValueError(f"{size - end:,} bytes are left at the end of its schema")
+
+    return check
+
+
+def _compile(schema: Any, named: dict[str, Step]) -> Step:
+    match schema:
+        case [*branches]:
+            return _choice([_compile(branch, named) for branch in branches])
+        case {"type": "record" | "error", "name": name, "fields": fields}:
+            steps: list[Step] = []
+            named[name] = _record(steps)  # before its fields, which may refer to it
+            steps += [_compile(field["type"], named) for field in fields]
+            return named[name]
+        case {"type": "enum", "name": name, "symbols": symbols}:
+            return named.setdefault(name, _choice([_fixed(0)] * len(symbols)))
+        case {"type": "fixed", "name": name, "size": size}:
+            return named.setdefault(name, _fixed(size))
+        case {"type": "array", "items": items}:
+            return _blocks([_compile(items, named)])
+        case {"type": "map", "values": values}:
+            return _blocks([_sized, _compile(values, named)])
+        case {"type": "bytes", "logicalType": "decimal"}:
+            return _decimal
+        case {"type": primitive}:
+            return _compile(primitive, named)
+        case "int" | "long":
+            return _integer
+        case "string" | "bytes":
+            return _sized
+    return _fixed(_WIDTHS[schema]) if schema in _WIDTHS else named[schema]
+
+
+def _number(data: bytes, at: int) -> tuple[int, int]:
+    """A zigzag varint, and where it ends."""
+    bits = shift = 0
+    while (byte := data[at]) > 127:
+        bits |= (byte & 127) << shift
+        at += 1
+        shift += 7
+        if shift > 63:
+            raise ValueError("a number is longer than 64 bits")
+    bits |= byte << shift
+    return (bits >> 1) ^ -(bits & 1), at + 1
+
+
+def _integer(data: bytes, at: int, depth: int, left: list[int]) -> int:
+    end = at
+    while data[end] > 127:
+        end += 1
+        if end - at > 9:
+            raise ValueError("a number is longer than 64 bits")
+    return end + 1
+
+
+def _sized(data: bytes, at: int, depth: int, left: list[int]) -> int:
+    if not (byte := data[at]) & 129:  # one byte, and not negative
+        return at + 1 + (byte >> 1)
+    size, at = _number(data, at)
+    if size < 0:
+        raise ValueError("a length is negative")
+    return at + size
+
+
+def _decimal(data: bytes, at: int, depth: int, left: list[int]) -> int:
+    if _number(data, at)[0] > MAX_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is longer than {MAX_DECIMAL_BYTES:,} bytes")
+    return _sized(data, at, depth, left)
+
+
+def _fixed(width: int) -> Step:
+    return lambda data, at, depth, left: at + width
+
+
+def _choice(branches: list[Step]) -> Step:
+    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
+        index, at = _number(data, at)
+        if not 0 <= index < len(branches):
+            raise ValueError(f"a union or enum of {len(branches)} has no choice {index}")
+        return branches[index](data, at, depth, left)
+
+    return step
+
+
+def _record(fields: list[Step]) -> Step:
+    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
+        left[0] -= len(fields)
+        if left[0] < 0:
+            raise _too_many()
+        if depth >= MAX_DEPTH:
+            raise ValueError(f"its records are nested more than {MAX_DEPTH} deep")
+        depth += 1
+        for field in fields:
+            at = field(data, at, depth, left)
+        return at
+
+    return step
+
+
+def _blocks(parts: list[Step]) -> Step:
+    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
+        while True:
+            count, at = _number(data, at)
+            if not count:
+                return at
+            if count < 0:  # the block's size in bytes follows
+                count, at = -count, _number(data, at)[1]
+            left[0] -= count
+            if left[0] < 0:
+                raise _too_many()
+            for _ in range(count):
+                for part in parts:
+                    at = part(data, at, depth, left)
+
+    return step
+
+
+def _too_many() -> ValueError:
+    return ValueError(f"it claims more values than its size can hold, or over {MAX_VALUES:,}")
