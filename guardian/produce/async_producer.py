@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from guardian.errors import GuardianError
 from guardian.kafka import clients
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks, ticket
 from guardian.produce.deliveries import Delivery, Poller, Reports
 from guardian.produce.throttle import Mode, Priority, Throttle
@@ -41,10 +41,15 @@ class AsyncProducer:
     """
 
     def __init__(
-        self, kafka: Settings, *, throttle: Throttle | Mode | None = None, signal_prefix: str | None = None
+        self,
+        kafka: Settings | None = None,
+        *,
+        throttle: Throttle | Mode | None = None,
+        signal_prefix: str | None = None,
     ) -> None:
-        defaults = {"enable.idempotence": True} if _RELIABILITY.isdisjoint(kafka) else {}
-        self._client = clients.producer({**defaults, **kafka, "delivery.report.only.error": False})
+        settings = with_environment(kafka or {})
+        defaults = {"enable.idempotence": True} if _RELIABILITY.isdisjoint(settings) else {}
+        self._client = clients.producer({**defaults, **settings, "delivery.report.only.error": False})
         close_throttle = None
         if not isinstance(throttle, Throttle):
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import confluent_kafka
 
-from guardian.kafka.settings import Settings
+from guardian.kafka import clients
+from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks, ticket
 from guardian.produce.throttle import Mode, Priority, Throttle
 
@@ -33,12 +34,11 @@ class Producer(confluent_kafka.Producer):
         signal_prefix: str | None = None,
         **more: Any,
     ) -> None:
-        if config is None and not more:
-            raise TypeError("expected configuration dict")
-        super().__init__({} if config is None else config, **more)
+        settings = {**(config or {}), **more}
+        super().__init__(clients.prepared(with_environment(settings)))
         self._close_throttle: Callable[[], object] = lambda: None
         if not isinstance(throttle, Throttle):
-            throttle = Throttle({**(config or {}), **more}, mode=throttle, signal_prefix=signal_prefix)
+            throttle = Throttle(settings, mode=throttle, signal_prefix=signal_prefix)
             self._close_throttle = weakref.finalize(self, throttle.close)
         self.throttle = throttle
         self._admit = throttle.admit

@@ -15,8 +15,11 @@ if "Flask" in globals():
 
 
 def test_the_examples_run_and_write_their_records(kafka, budgets, topic):
-    for example in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
-        code = re.sub('"(orders|telemetry)"', repr(topic), example.replace("localhost:9092", kafka.bootstrap))
-        assert "Traceback" not in processes.run([sys.executable, "-c", code + POST]).stderr
+    page = re.sub(
+        '"(orders|telemetry)"', repr(topic), PAGE.read_text().replace("localhost:9092", kafka.bootstrap)
+    )
+    examples = [code + POST for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)]
+    script = f"for example in {examples}: exec(example, dict(__name__=__name__))"
+    assert "Traceback" not in processes.run([sys.executable, "-c", script]).stderr
     written = [record.value() for record in kafka.read(topic)]
     assert written == [b"paid", b"viewed", b"paid", b"21.5", b"placed", b"placed"]

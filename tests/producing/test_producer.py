@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import confluent_kafka
 import pytest
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
+from guardian.errors import ConfigError
 from guardian.produce.producer import Producer
 from guardian.produce.throttle import Throttle, Throttled
 from tests.producing.budgets import publishing
@@ -57,14 +58,15 @@ def test_every_argument_form_does_what_the_plain_producer_does(kind, kafka, budg
     assert records[3].timestamp()[1] == 1234
 
 
-@pytest.mark.parametrize("kind", [confluent_kafka.Producer, Producer])
-def test_it_is_built_and_refused_as_the_plain_producer_is(kind, nowhere):
-    kind(**nowhere).close()
-    kind({}, log_level=0).close()
-    with pytest.raises(TypeError):
-        kind()
-    with pytest.raises(KafkaException, match=r"no\.such"):
-        kind(nowhere | {"no.such": 1})
+def test_settings_come_from_keywords_or_the_environment_and_a_wrong_one_is_named(kafka, topic, monkeypatch):
+    with Producer(**kafka.settings, throttle="off") as producer:
+        producer.produce(topic, b"keywords")
+    monkeypatch.setenv("GUARDIAN_BOOTSTRAP_SERVERS", kafka.bootstrap)
+    with Producer(throttle="off") as producer:
+        producer.produce(topic, b"environment")
+    assert values(kafka, topic) == [b"keywords", b"environment"]
+    with pytest.raises(ConfigError, match="lingr"):
+        Producer({"lingr.ms": 1})
 
 
 def test_over_the_budget_it_raises_a_buffer_error_and_writes_nothing(kafka, budgets, topic):
