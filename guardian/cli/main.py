@@ -11,7 +11,7 @@ import click
 from guardian.errors import GuardianError
 from guardian.text import printable
 
-COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq")
+COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq", "doctor")
 
 
 class Commands(click.Group):

@@ -1,0 +1,138 @@
+"""`guardian doctor`: checks the connection, topics and ACLs of a role."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+import click
+
+from guardian.cli.apps import load
+from guardian.cli.options import kafka_options
+from guardian.doctor import needs, remedies, survey
+from guardian.doctor.findings import Finding, examine
+from guardian.errors import ConfigError
+from guardian.kafka import clients
+from guardian.kafka.settings import Settings, connection, with_environment
+from guardian.service.config import Config
+from guardian.text import printable
+from guardian.wire.signals import Topics
+
+_COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
+
+_groups = click.option("-g", "--group", "groups", multiple=True, help="A consumer group; repeatable.")
+_topics = click.option("-t", "--topic", "topics", multiple=True, help="A name or shell pattern; repeatable.")
+_prefix = click.option("--signal-prefix", help="As the watcher has it.  [env: GUARDIAN_SIGNAL_PREFIX]")
+_principal = click.option("--principal", help="Whom the commands grant to.  [default: User:<sasl.username>]")
+
+
+@click.group(
+    epilog="""\b
+Examples:
+  guardian doctor watcher -c guardian.yaml
+  guardian doctor consumer billing:app -b localhost:9092 -F billing.properties
+  guardian doctor producer -t orders -b localhost:9092"""
+)
+def command() -> None:
+    """Check a role's connection, topics and ACLs, and print the commands that would mend them.
+
+    Run it with the role's own credentials. It changes nothing. The status is 1 if a check fails.
+    """
+
+
+@command.command()
+@click.option(
+    "-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="Its YAML file."
+)
+@_groups
+@_topics
+@_principal
+@kafka_options
+def watcher(
+    kafka: Settings, path: str | None, groups: Sequence[str], topics: Sequence[str], principal: str | None
+) -> None:
+    """For `guardian watch`, `lag`, `top` and `check`."""
+    config = Config.load(path) if path is not None else Config()
+    config = Config.parse(
+        dict(config) | {"groups": groups or config.groups, "topics": topics or config.topics}
+    )
+    _check(with_environment(config.kafka) | kafka, partial(needs.watcher, config), principal)
+
+
+@command.command()
+@click.argument("target", metavar="[MODULE:APP]", required=False)
+@click.option("-g", "--group", help="Its group, in place of an app.")
+@_topics
+@_principal
+@kafka_options
+def consumer(
+    kafka: Settings, target: str | None, group: str | None, topics: Sequence[str], principal: str | None
+) -> None:
+    """For `guardian run`. The app is imported, and no hook or handler is called."""
+    if target and not (group or topics):
+        app = load(target)
+        handled = [topic for handler in app.handlers for topic in handler.topics]
+        _check(with_environment(app.kafka) | kafka, partial(needs.consumer, app.group, handled), principal)
+    elif group and topics and not target:
+        _check(kafka, partial(needs.consumer, group, topics), principal)
+    else:
+        raise ConfigError("name either an app, as in billing:app, or both -g GROUP and -t TOPIC")
+
+
+@command.command()
+@_topics
+@_prefix
+@_principal
+@kafka_options
+def producer(
+    kafka: Settings, topics: Sequence[str], signal_prefix: str | None, principal: str | None
+) -> None:
+    """For a producer that obeys the throttle, and for `app.produce`."""
+    if not topics:
+        raise ConfigError("name the topics that it writes to, with -t TOPIC")
+    _check(kafka, partial(needs.producer, topics, Topics.named(signal_prefix)), principal)
+
+
+@command.command()
+@_groups
+@_prefix
+@_principal
+@kafka_options
+def operator(
+    kafka: Settings, groups: Sequence[str], signal_prefix: str | None, principal: str | None
+) -> None:
+    """For `guardian throttle`, and with -g for that group's `guardian dlq`."""
+    _check(kafka, partial(needs.operator, groups, Topics.named(signal_prefix)), principal)
+
+
+def _check(
+    kafka: Settings, role: Callable[[needs.Visible], Iterable[needs.Need]], principal: str | None
+) -> None:
+    clients.reach(kafka)
+    admin = clients.admin(connection(kafka))
+    wanted = list(role(survey.visible(admin)))
+    if not all(need.name for need in wanted):
+        raise ConfigError("the name of a group or topic is empty")
+    seen = survey.take(admin, wanted)
+    findings = [examine(need, seen) for need in wanted]
+
+    who = principal or remedies.principal(kafka)
+    known = who != remedies.UNKNOWN_PRINCIPAL
+    click.echo(printable(f"Connected to {kafka['bootstrap.servers']}{f' as {who}' if known else ''}.") + "\n")
+    click.echo("\n".join(_table(findings)))
+    # Apart, since what is optional may be a wide grant, such as Read on every topic.
+    for status, heading in ("FAIL", "To mend what failed"), ("warn", "Optional, for the warnings"):
+        if mending := remedies.commands([each for each in findings if each.status == status], kafka, who):
+            click.echo(f"\n# {heading} (admin.properties holds an administrator's login):")
+            click.echo("\n".join(map(printable, mending)))
+    if not known and any(finding.grant for finding in findings):
+        click.echo(f"\nIn place of {who}, put the name in the token or certificate, or give --principal.")
+    if any(finding.status == "FAIL" for finding in findings):
+        raise click.exceptions.Exit(1)
+
+
+def _table(findings: Sequence[Finding]) -> Iterator[str]:
+    subjects = [printable(f"{each.need.right} {each.need.kind} {each.need.name}") for each in findings]
+    width = min(max(map(len, subjects)), 50)
+    for finding, subject in zip(findings, subjects, strict=True):
+        status = click.style(finding.status.ljust(4), fg=_COLOURS[finding.status])
+        remark = f": {printable(finding.remark)}" if finding.remark else ""
+        yield f"{status}  {subject.ljust(width)}  for {finding.need.purpose}{remark}"

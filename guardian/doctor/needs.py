@@ -1,0 +1,107 @@
+"""The topics and groups that each role uses, and the rights that it needs on them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from guardian.consume.handler import Topic
+from guardian.consume.letters import replay_group
+from guardian.control.rules import is_pattern
+from guardian.service.config import Config
+from guardian.wire import dead_letter
+from guardian.wire.signals import TOPIC_CONFIGS, Topics, is_signal_topic
+
+Kind = Literal["topic", "group"]
+Right = Literal["Describe", "Read", "Write", "DescribeConfigs"]
+Visible = Mapping[Kind, Sequence[str]]  # What the cluster lists, which is only what may be described.
+
+
+@dataclass(frozen=True)
+class Need:
+    kind: Kind
+    name: str
+    right: Right
+    purpose: str
+    optional: bool = False  # The role works without it, but does less.
+    matches: Sequence[str] | None = None  # For a pattern, the visible names that it stands for.
+    config: Mapping[str, str] | None = None  # For one of Guardian's own topics, how it is to be made.
+    creates: bool = False  # This role makes that topic, where it may.
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [self.name] if self.matches is None else self.matches
+
+
+def watcher(config: Config, visible: Visible) -> Iterator[Need]:
+    rules = config.protect
+    for group in _scope(config.groups, [rule.group for rule in rules]):
+        yield Need("group", group, "Describe", "offsets", matches=_matching(group, visible["group"]))
+    for topic in _scope(config.topics, [rule.topic for rule in rules]):
+        matches = _matching(topic, _ordinary(visible["topic"]))
+        yield Need("topic", topic, "Describe", "lag", matches=matches)
+        yield Need("topic", topic, "Read", "exact ages", optional=True, matches=matches)
+        yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=matches)
+    if rules:
+        signals = Topics.named(config.signal_prefix)
+        yield from _signals(signals, ("Write", "Read", "Read"), creates=True)
+        yield Need("group", signals.election(config.name), "Read", "electing a publisher")
+
+
+def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[Need]:
+    yield Need("group", group, "Read", "joining and committing")
+    for topic in topics:
+        shown = topic if isinstance(topic, str) else f"/{topic.pattern}/"
+        source = Need(
+            "topic", shown, "Read", "consuming", matches=_matching(topic, _ordinary(visible["topic"]))
+        )
+        yield source
+        for name in source.names:
+            letters = dead_letter.topic_name(name, group)
+            yield Need(
+                "topic", letters, "Write", "dead letters", config=dead_letter.TOPIC_CONFIG, creates=True
+            )
+
+
+def producer(topics: Sequence[str], signals: Topics, visible: Visible) -> Iterator[Need]:
+    for topic in topics:
+        yield Need(
+            "topic", topic, "Write", "producing", matches=_matching(topic, _ordinary(visible["topic"]))
+        )
+    yield from _signals(signals, ("Read", "Write", None))
+
+
+def operator(groups: Sequence[str], signals: Topics, visible: Visible) -> Iterator[Need]:
+    yield from _signals(signals, ("Read", "Read", "Write"))
+    for group in groups:
+        pattern = f"*.{group}{dead_letter.SUFFIX}"
+        letters = _matching(pattern, visible["topic"])
+        for topic in letters or ():
+            yield Need("topic", topic, "Read", "reading dead letters")
+            yield Need("topic", topic, "Write", "letters that fail again")
+        if not letters:
+            yield Need("topic", pattern, "Read", "reading dead letters", matches=[])
+        yield Need("group", replay_group(group), "Read", "the progress of replays")
+
+
+def _signals(signals: Topics, rights: Sequence[Right | None], *, creates: bool = False) -> Iterator[Need]:
+    for purpose, name, config, right in zip(Topics._fields, signals, TOPIC_CONFIGS, rights, strict=True):
+        if right:
+            yield Need("topic", name, right, f"the throttle's {purpose}", config=config, creates=creates)
+
+
+def _scope(watched: Sequence[str], protected: Sequence[str]) -> list[str]:
+    return list(dict.fromkeys([*(watched or ["*"]), *protected]))
+
+
+def _matching(name: Topic, names: Sequence[str]) -> list[str] | None:
+    if not isinstance(name, str):
+        return list(filter(name.fullmatch, names))
+    return [each for each in names if fnmatchcase(each, name)] if is_pattern(name) else None
+
+
+def _ordinary(topics: Sequence[str]) -> list[str]:
+    """Without Kafka's and Guardian's own."""
+    return [
+        t for t in topics if not (t.startswith("_") or t.endswith(dead_letter.SUFFIX) or is_signal_topic(t))
+    ]

@@ -1,0 +1,74 @@
+"""The commands of Kafka's own tools that would mend the findings."""
+
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from guardian.doctor.findings import Finding
+from guardian.doctor.needs import Need
+from guardian.kafka.settings import Settings
+from guardian.kafka.validation import addresses
+
+UNKNOWN_PRINCIPAL = "User:NAME"
+
+_Target = tuple[str, str, str]  # The type of pattern, the kind of resource, and its name.
+
+
+def principal(kafka: Settings) -> str:
+    """Who Kafka takes us for. The name in a token or a certificate goes through the broker's own mapping."""
+    protocol = str(kafka.get("security.protocol", "PLAINTEXT")).upper()
+    if protocol == "PLAINTEXT":
+        return "User:ANONYMOUS"
+    by_password = protocol != "SSL" and re.match("PLAIN|SCRAM", str(kafka.get("sasl.mechanism")))
+    return f"User:{kafka['sasl.username']}" if by_password else UNKNOWN_PRINCIPAL
+
+
+def commands(findings: Sequence[Finding], kafka: Settings, who: str) -> list[str]:
+    cluster = ["--bootstrap-server", ",".join(addresses(kafka)), "--command-config", "admin.properties"]
+    lines = [*_topics(findings), *_grants([finding.need for finding in findings if finding.grant], who)]
+    return list(dict.fromkeys(shlex.join([tool, *cluster, *arguments]) for tool, *arguments in lines))
+
+
+def _topics(findings: Sequence[Finding]) -> Iterator[list[str]]:
+    for finding in findings:
+        name, config = (
+            finding.need.name,
+            [f"{key}={value}" for key, value in (finding.need.config or {}).items()],
+        )
+        if finding.create:
+            shape = ["--partitions", "1", *(part for pair in config for part in ("--config", pair))]
+            yield [
+                "kafka-topics.sh",
+                "--create",
+                "--if-not-exists",
+                "--topic",
+                name,
+                *(shape if config else ()),
+            ]
+        if finding.configure:
+            yield ["kafka-configs.sh", "--alter", "--topic", name, "--add-config", ",".join(config)]
+
+
+def _grants(needs: Sequence[Need], who: str) -> Iterator[list[str]]:
+    """One command grants each of its rights on each of its resources, so only equal sets share one."""
+    rights: defaultdict[_Target, set[str]] = defaultdict(set)
+    for need in needs:
+        for target in _targets(need):
+            rights[target].add(need.right)
+    shared: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
+    for (pattern, kind, name), granted in rights.items():
+        shared[pattern, *sorted(granted)] += f"--{kind}", name
+    for (pattern, *operations), resources in shared.items():
+        flags = [part for operation in operations for part in ("--operation", operation)]
+        prefixed = ["--resource-pattern-type", pattern] if pattern != "literal" else []
+        yield ["kafka-acls.sh", "--add", "--allow-principal", who, *flags, *prefixed, *resources]
+
+
+def _targets(need: Need) -> list[_Target]:
+    """An ACL takes a name, a prefix or `*`. Any other pattern is granted by name, and never more widely."""
+    if need.matches is None or need.name == "*":
+        return [("literal", need.kind, need.name)]
+    if re.fullmatch(r"[^*?\[]+\*", need.name):
+        return [("prefixed", need.kind, need.name[:-1])]
+    return [("literal", need.kind, name) for name in need.matches]

@@ -1,0 +1,184 @@
+import re
+import shlex
+
+import pytest
+from click.testing import CliRunner
+
+from guardian.cli.main import cli
+from guardian.doctor import needs, remedies
+from guardian.doctor.findings import Finding, examine
+from guardian.doctor.survey import Resource
+from guardian.wire import dead_letter
+from guardian.wire.signals import Topics
+from tests.services.ports import free_port
+from tests.services.secured import PASSWORD
+from tests.services.waiting import until
+
+TOOLS = {
+    "kafka-acls.sh": "org.apache.kafka.tools.AclCommand",
+    "kafka-topics.sh": "org.apache.kafka.tools.TopicCommand",
+    "kafka-configs.sh": "org.apache.kafka.tools.ConfigCommand",
+}
+
+
+def doctor(settings, *arguments):
+    return CliRunner().invoke(
+        cli, ["doctor", *arguments, *(f"-X{name}={value}" for name, value in settings.items())]
+    )
+
+
+def rows(result):
+    """{(right, name): status}"""
+    found = re.findall(r"^(ok|warn|FAIL) +(\w+) (?:topic|group) (\S+)", result.output, re.M)
+    return {(right, name): status for status, right, name in found}
+
+
+def mend(kafka, result, tmp_path):
+    """Run the printed commands with Kafka's own tools."""
+    admin = tmp_path / "admin.properties"
+    admin.write_text(
+        "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=PLAIN\nsasl.jaas.config=org.apache.kafka.common."
+        f'security.plain.PlainLoginModule required username="admin" password="{PASSWORD}";\n'
+    )
+    for line in re.findall(r"^kafka-.*", result.output, re.M):
+        tool, *arguments = shlex.split(line.replace(admin.name, str(admin)))
+        kafka.tool(TOOLS[tool], *arguments)
+
+
+def test_the_printed_commands_mend_a_consumer_that_may_do_nothing(secured_kafka, tmp_path):
+    topic, group, user = (
+        secured_kafka.create_topic(),
+        secured_kafka.unique("it's;a;$group"),
+        secured_kafka.user([]),
+    )
+    letters = dead_letter.topic_name(topic, group)
+    before = doctor(user, "consumer", "-g", group, "-t", topic)
+    assert before.exit_code == 1
+    assert rows(before) == dict.fromkeys([("Read", group), ("Read", topic), ("Write", letters)], "FAIL")
+    assert PASSWORD not in before.output
+    assert letters not in secured_kafka.admin.list_topics(timeout=30).topics
+
+    mend(secured_kafka, before, tmp_path)
+    until(lambda: set(rows(doctor(user, "consumer", "-g", group, "-t", topic)).values()) == {"ok"})
+    assert "kafka-" not in doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic).output
+
+
+def test_a_dead_letter_topic_that_would_lose_letters_is_mended(secured_kafka, tmp_path):
+    topic, group = secured_kafka.create_topic(), secured_kafka.unique("group")
+    secured_kafka.create_topic(name=dead_letter.topic_name(topic, group))
+    result = doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic)
+    assert result.exit_code == 0
+    assert "it has retention.ms=604800000" in result.output
+    mend(secured_kafka, result, tmp_path)
+    until(lambda: "warn" not in doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic).output)
+
+
+def test_describe_is_not_taken_for_read_on_a_group_that_is_yet_to_exist(secured_kafka):
+    topic, group = secured_kafka.create_topic(), secured_kafka.unique("group")
+    letters = dead_letter.topic_name(topic, group)
+    user = secured_kafka.user(
+        [("Describe", "group", group), ("Read", "topic", topic), ("Write", "topic", letters)]
+    )
+    result = doctor(user, "consumer", "-g", group, "-t", topic)
+    assert rows(result) == {("Read", group): "FAIL", ("Read", topic): "ok", ("Write", letters): "FAIL"}
+    assert "may not be created" in result.output
+
+
+def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secured_kafka, tmp_path):
+    topic, group, prefix = (
+        secured_kafka.create_topic(),
+        secured_kafka.unique("group"),
+        secured_kafka.unique("p"),
+    )
+    secured_kafka.commit(group, topic, {0: 0})
+    user = secured_kafka.user([("Describe", "group", group), ("Describe", "topic", topic)])
+    watching = doctor(user, "watcher")
+    assert watching.exit_code == 0
+    assert rows(watching) == {
+        ("Describe", "*"): "ok",
+        ("Read", "*"): "warn",
+        ("DescribeConfigs", "*"): "warn",
+    }
+
+    config = tmp_path / "guardian.yaml"
+    config.write_text(f"signal_prefix: {prefix}\nprotect: [{{group: {group}, topic: {topic}, max_age: 30s}}]")
+    throttling, signals = doctor(user, "watcher", "-c", str(config)), Topics.named(prefix)
+    assert throttling.exit_code == 1
+    assert {row for row, status in rows(throttling).items() if status == "FAIL"} == {
+        ("Write", signals.budgets),
+        ("Read", signals.demand),
+        ("Read", signals.overrides),
+        ("Read", signals.election("guardian")),
+    }
+    required = throttling.output.partition("# To mend")[2].partition("# Optional")[0]
+    assert "--config cleanup.policy=compact" in required
+    assert "'*'" not in required
+
+
+def test_a_producer_and_an_operator(secured_kafka):
+    topic, prefix = secured_kafka.create_topic(), secured_kafka.unique("p")
+    signals = Topics.named(prefix)
+    for name in signals:
+        secured_kafka.create_topic(name=name)
+    letters = secured_kafka.create_topic(name=dead_letter.topic_name(topic, prefix))
+    user = secured_kafka.user(
+        [("Write", "topic", name) for name in (topic, signals.demand)]
+        + [("Read", "topic", name) for name in (signals.budgets, letters)]
+    )
+    assert set(rows(doctor(user, "producer", "-t", topic, "--signal-prefix", prefix)).values()) == {"ok"}
+    operating = rows(doctor(user, "operator", "-g", prefix, "--signal-prefix", prefix))
+    assert {row for row, status in operating.items() if status == "FAIL"} == {
+        ("Read", signals.demand),
+        ("Write", signals.overrides),
+        ("Write", letters),
+        ("Read", f"{prefix}.dlq-replay"),
+    }
+
+
+def test_without_acls_only_topics_can_be_missing(kafka):
+    topic, typo = kafka.create_topic(), kafka.unique("typo")
+    result = doctor(kafka.settings, "consumer", "-g", kafka.unique("a\x1b[2Jgroup"), "-t", topic, "-t", typo)
+    assert result.exit_code == 1
+    assert [row for row, status in rows(result).items() if status == "FAIL"] == [("Read", typo)]
+    assert f"--create --if-not-exists --topic {typo}\n" in result.output
+    assert "kafka-acls" not in result.output
+    assert r"a\x1b[2Jgroup" in result.output
+
+
+def test_an_unreachable_cluster_or_an_incomplete_command_gets_one_line():
+    nowhere = {"bootstrap.servers": f"127.0.0.1:{free_port()}"}
+    for arguments, message in [
+        (["watcher"], "cannot reach Kafka"),
+        (["consumer", "-g", "billing"], "both -g GROUP and -t TOPIC"),
+        (["producer"], "-t TOPIC"),
+    ]:
+        result = doctor(nowhere, *arguments)
+        assert result.exit_code == 1
+        assert message in result.output
+        assert result.output.count("\n") == 1
+
+
+def test_an_apps_patterns_stand_for_what_is_visible():
+    visible = {"topic": ["orders.eu", "orders.eu.billing.dlq", "refunds-1", "other"], "group": []}
+    wanted = needs.consumer("billing", ["orders.*", re.compile(r"refunds-\d")], visible)
+    topics = [name for need in wanted if need.kind == "topic" for name in need.names]
+    assert topics == ["orders.eu", "orders.eu.billing.dlq", "refunds-1", "refunds-1.billing.dlq"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "resources"),
+    [
+        ("*", "--topic '*'"),
+        ("orders*", "--resource-pattern-type prefixed --topic orders"),
+        ("*.eu", "--topic orders.eu"),
+    ],
+)
+def test_a_grant_is_never_wider_than_its_pattern(pattern, resources):
+    finding = Finding(needs.Need("topic", pattern, "Read", "", matches=["orders.eu"]), "FAIL", grant=True)
+    (command,) = remedies.commands([finding], {"bootstrap.servers": "kafka:9092"}, "User:a")
+    assert command.endswith(f"--operation Read {resources}")
+
+
+def test_rights_that_a_cluster_does_not_report_are_not_called_ok():
+    finding = examine(needs.Need("topic", "orders", "Read", ""), {("topic", "orders"): Resource(exists=True)})
+    assert (finding.status, finding.grant) == ("warn", False)
