@@ -47,9 +47,7 @@ class App:
         self.group = group
         self.kafka = normalized(kafka or {})
         self.producer = normalized(producer or {})
-        self.grace = seconds(grace, "grace")
-        if self.grace < 1:
-            raise ConfigError("grace must be at least 1s, to leave time for the last commit")
+        self.grace = checked_grace(grace)
         consumer_settings(self.kafka, group, 0)
         self.handlers: list[Handler] = []
         self._startup: list[Callable[[], Any]] = []
@@ -175,3 +173,9 @@ class App:
 async def _call(hook: Callable[[], Any]) -> None:
     if inspect.isawaitable(result := hook()):
         await result
+
+
+def checked_grace(grace: Duration) -> float:
+    if (checked := seconds(grace, "grace")) < 1:
+        raise ConfigError("grace must be at least 1s, to leave time for the last commit")
+    return checked

@@ -4,6 +4,7 @@ import contextlib
 
 import click
 
+from guardian.app import checked_grace
 from guardian.cli.apps import load, run_until_signal
 from guardian.cli.logs import log_options
 from guardian.cli.options import kafka_options
@@ -28,13 +29,21 @@ Examples:
     show_envvar=True,
     help="Serve /healthz, /readyz, /status and /metrics here.",
 )
+@click.option(
+    "--grace",
+    metavar="DURATION",
+    envvar="GUARDIAN_GRACE",
+    show_envvar=True,
+    help="The longest that a stop may take, in place of the app's own.",
+)
 @kafka_options
 @log_options
-def command(target: str, listen: str | None, kafka: Settings) -> None:
+def command(target: str, listen: str | None, grace: str | None, kafka: Settings) -> None:
     """Run a consumer until SIGTERM or Ctrl-C.
 
     The module is found from the working directory. Kafka options override the app's own properties.
     """
     app = load(target)
+    app.grace = checked_grace(grace or app.grace)
     with serving(address(listen), app.status) if listen else contextlib.nullcontext():
         run_until_signal(lambda stop: app.serve(stop, kafka), app.grace)

@@ -38,6 +38,7 @@ class Client:
         self._revoked: set[Place] = set()  # during this read
         self._starts: dict[Place, int] = {}  # of the partitions assigned during this read
         self._waker: threading.Thread | None = None
+        self._closing = False
 
     def subscribe(self, topics: list[str]) -> None:
         if not topics:
@@ -75,6 +76,7 @@ class Client:
         return self.consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
 
     def close(self) -> None:
+        self._closing = True
         if self._waker:
             self._waker.join()
         self.consumer.close()
@@ -96,6 +98,8 @@ class Client:
             self.consumer.offsets_for_times(_partitions(places, OFFSET_END), timeout=1)
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        if self._closing:  # close() serves a pending assignment, but would leave a request unanswered
+            return
         try:
             partitions = consumer.committed(partitions, timeout=_LOOKUP) if partitions else []
         except KafkaException as error:

@@ -11,6 +11,11 @@ from guardian.consume.scheduler import Claim
 from guardian.wire import finished
 
 _LAST_CHANCE = 3.0
+_MET_A_REBALANCE = {
+    KafkaError.REBALANCE_IN_PROGRESS,
+    KafkaError.ILLEGAL_GENERATION,
+    KafkaError.STALE_MEMBER_EPOCH,
+}
 _NO_LONGER_OURS = {KafkaError.UNKNOWN_MEMBER_ID, KafkaError.FENCED_INSTANCE_ID, KafkaError._ASSIGNMENT_LOST}
 
 
@@ -37,7 +42,7 @@ class Commits:
         sent, self._sent = self._sent, {}
         if not (error := error or next((p.error for p in partitions if p.error), None)):
             self._stored |= sent
-        elif error.code() != KafkaError.REBALANCE_IN_PROGRESS:
+        elif error.code() not in _MET_A_REBALANCE:
             self._failed(error, sent)
 
     def finish(self, consumer: Consumer, checkpoints: Mapping[Claim, Checkpoint]) -> None:

@@ -52,7 +52,8 @@ class Lane:
         self._threads = None if handler.is_async else Threads(threads, handler.name, django.disconnect)
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._turn_ends = self._next_call = -math.inf
+        self._turn_ends = math.inf  # until a worker goes on to a further record in this turn of the loop
+        self._next_call = -math.inf
         self._held_by_pool = self._closed = False
         self._log_overdue = Sparing()
 
@@ -74,7 +75,7 @@ class Lane:
     def dispatch(self, now: float) -> float:
         """Start what may start, and return when to look again."""
         self._failures.release_due(now)
-        self._turn_ends = now + _TURN
+        self._turn_ends = math.inf
         self.limiting = None
         again = math.inf
         while self.scheduler.ready and self.running < self.limit:
@@ -189,6 +190,9 @@ class Lane:
                 breaker.succeeded(started)
                 scheduler.finish(jobs)
                 if unhindered and scheduler.ready and now < self._turn_ends and not breaker.open:
+                    if self._turn_ends == math.inf:
+                        self._turn_ends = now + _TURN
+                        self._wake()
                     worker.jobs = [scheduler.ready.popleft()]
                     continue
             else:

@@ -17,7 +17,6 @@ _BY_HANDLER: list[tuple[_Family, str, str, Callable[[Status], Any]]] = [
     (GaugeMetricFamily, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
     (GaugeMetricFamily, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
     (GaugeMetricFamily, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
-    (GaugeMetricFamily, "assigned_partitions", "Partitions held.", lambda h: h["partitions"]),
     (GaugeMetricFamily, "breaker_open", "1 while every record fails.", lambda h: h["breaker_open"]),
     (
         GaugeMetricFamily,
@@ -59,6 +58,9 @@ class Metrics(Collector):
                 family.add_metric(labels, float(read(handler)))
             yield family
 
+        held = GaugeMetricFamily(
+            _PREFIX + "assigned_partitions", "Partitions held.", labels=[*_LABELS, "topic"]
+        )
         paused = GaugeMetricFamily(_PREFIX + "paused_partitions", "Paused now.", labels=[*_LABELS, "reason"])
         outcomes = CounterMetricFamily(
             _PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"]
@@ -67,6 +69,8 @@ class Metrics(Collector):
             _PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS
         )
         for labels, handler in handlers.items():
+            for topic, count in handler["topics"].items():
+                held.add_metric([*labels, topic], count)
             for reason in get_args(Reason):
                 paused.add_metric([*labels, reason], handler["paused"].get(reason, 0))
             for outcome, count in handler["outcomes"].items():
@@ -80,7 +84,7 @@ class Metrics(Collector):
         for labels, pool in {(s["group"], p["name"]): p for s in statuses for p in s["pools"]}.items():
             if pool["size"]:
                 pools.add_metric(labels, pool["used"] / pool["size"])
-        yield from (paused, outcomes, ages, pools)
+        yield from (held, paused, outcomes, ages, pools)
 
 
 metrics = Metrics()

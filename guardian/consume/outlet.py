@@ -15,13 +15,6 @@ from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import ensure_topic
 from guardian.wire import dead_letter
 
-# Retention must not take a letter that nobody has looked at, and a letter is larger than its original.
-_LETTER_TOPIC = {
-    "retention.ms": "-1",
-    "retention.bytes": "-1",
-    "cleanup.policy": "delete",
-    "max.message.bytes": str(8 * 2**20),
-}
 _BOTH = {"linger.ms": 0, "partitioner": "murmur2_random", "queue.buffering.max.kbytes": 128 * 1024}
 _OUTPUTS = {**_BOTH, "linger.ms": 2}
 _LETTERS = {
@@ -107,7 +100,7 @@ class KafkaOutlet:
         await asyncio.gather(*(sender.close(0) for sender in self._senders.values()))
 
     def _create(self, topic: str) -> None:
-        ensure_topic(self._admin, topic, partitions=1, config=_LETTER_TOPIC)
+        ensure_topic(self._admin, topic, partitions=1, config=dead_letter.TOPIC_CONFIG)
 
     def _sender(self, purpose: str) -> Sender:
         if purpose not in self._senders:

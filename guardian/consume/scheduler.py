@@ -7,14 +7,17 @@ one key only the oldest, its leader, is ever ready or delayed, so order survives
 import heapq
 import itertools
 import math
+from bisect import insort
 from collections import deque
 from collections.abc import Collection, Hashable, Sequence
+from operator import attrgetter
 from typing import Any
 
 from guardian.consume.breaker import Trouble
 from guardian.consume.ledger import Ledger
 
 _NO_LIMIT = 2**31
+_TAKEN = attrgetter("taken")
 
 
 class Claim:
@@ -183,6 +186,16 @@ class Scheduler:
                     successor = followers.popleft()
                     successor.leads = True
                     successor.claim.waiting -= 1
-                    self.ready.append(successor)
+                    self._promote(successor)
                 else:
                     del claim.keys[job.key]
+
+    def _promote(self, job: Job) -> None:
+        """Oldest first. At the back of the line, each record of a busy key would wait for the whole backlog."""
+        ready = self.ready
+        if not ready or job.taken >= ready[-1].taken:
+            ready.append(job)
+        elif job.taken <= ready[0].taken:
+            ready.appendleft(job)
+        else:
+            insort(ready, job, key=_TAKEN)

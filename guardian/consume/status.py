@@ -64,6 +64,7 @@ def _handler(lane: Lane, now: float) -> Status:
         "name": lane.handler.name,
         "state": "stuck" if stuck else "paused" if paused else "busy" if scheduler.records else "idle",
         "partitions": len(scheduler.claims),
+        "topics": dict(Counter(claim.topic for claim in scheduler.claims)),
         "paused": dict(paused),
         "pauses": tally.pauses,
         "limiting_pool": lane.limiting.name if lane.limiting else None,

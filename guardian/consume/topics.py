@@ -22,24 +22,33 @@ class Topics:
         self._has_patterns = any(len(handler.names) < len(handler.topics) for handler in handlers)
         self._ids: dict[str, str] = {}
         self._searched = -math.inf
+        self._has_controller = False  # without one, describe_topics waits out its timeout
         self._log = Sparing()
         self.names = sorted(self._named)
         self.answered = -math.inf  # when the cluster last did
 
     def refresh(self) -> set[str]:
         """Ask the cluster, which blocks. Returns the topics that were deleted and made again."""
+        searching = self._has_patterns and time.monotonic() - self._searched >= _SEARCH_EVERY
         try:
-            if self._has_patterns and time.monotonic() - self._searched >= _SEARCH_EVERY:
+            if searching:
                 # Not librdkafka's patterns: they cannot leave out dead letters, and differ under KIP-848.
-                existing = self._admin.list_topics(timeout=_TIMEOUT).topics
+                existing = self._existing(None)
                 self.names = sorted(self._named | {name for name in existing if route(self._handlers, name)})
-                self.answered = self._searched = time.monotonic()
+                self._searched = time.monotonic()
+            elif self.names and not self._has_controller:
+                self._existing(self.names[0])
         except KafkaException as failure:
             self._log(f"cannot list the topics: {failure.args[0].str()}")
         if not self.names:
             self._log("no topic matches yet")
-            return set()
-        return self._recreated()
+        return self._recreated() if self.names and self._has_controller else set()
+
+    def _existing(self, topic: str | None) -> list[str]:
+        metadata = self._admin.list_topics(topic, timeout=_TIMEOUT)
+        self._has_controller = metadata.controller_id in metadata.brokers
+        self.answered = time.monotonic()
+        return list(metadata.topics)
 
     def _recreated(self) -> set[str]:
         # A consumer goes on at its old offset in a new topic of the same name. Only the id tells.

@@ -8,6 +8,13 @@ from typing import Any
 
 HEADER = "guardian.dead-letter"
 SUFFIX = ".dlq"
+# Retention must not take a letter that nobody has looked at, and a letter is larger than its original.
+TOPIC_CONFIG = {
+    "retention.ms": "-1",
+    "retention.bytes": "-1",
+    "cleanup.policy": "delete",
+    "max.message.bytes": str(8 * 2**20),
+}
 _MAX_NAME = 249
 
 Headers = list[tuple[str, Any]]

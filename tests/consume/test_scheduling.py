@@ -113,3 +113,15 @@ class Consumer(RuleBasedStateMachine):
 
 TestConsumer = Consumer.TestCase
 TestConsumer.settings = settings(stateful_step_count=80)
+
+
+def test_a_keys_next_record_goes_before_those_that_came_after_it():
+    scheduler = Scheduler()
+    claim = scheduler.open("t", 0, Ledger(0))
+    for offset, key in enumerate("abacbd"):
+        scheduler.add(claim, offset, key, SIZE, None, now=offset)
+    order = []
+    while scheduler.ready:
+        scheduler.finish(jobs := scheduler.take(1))
+        order.append(jobs[0].offset)
+    assert order == [0, 1, 2, 3, 4, 5]
