@@ -3,7 +3,9 @@
 Neither class blocks on an outage or raises for one: each tells its `complain` function what is wrong.
 """
 
+import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
@@ -12,6 +14,7 @@ from guardian.kafka.settings import Settings, connection
 
 Complain = Callable[[str], None]
 
+_LOOK_AGAIN = 3.0
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
 
@@ -40,7 +43,7 @@ class Reader:
         self, kafka: Settings, starts: Mapping[str, int], partition: int, complain: Complain
     ) -> None:
         self.behind = set(starts)  # The topics whose end has not been reached yet.
-        self._complain = complain
+        self._complain, self._look_at = complain, time.monotonic() + 1
         self._consumer = clients.consumer(
             side_settings(kafka, complain)
             | {
@@ -58,6 +61,8 @@ class Reader:
 
     def read(self, timeout: float, limit: int = 1000) -> list[Message]:
         """Return as soon as there is a record, with those that came along."""
+        if self.behind and time.monotonic() > self._look_at:
+            self._look()
         first = self._consumer.poll(timeout)
         records = []
         for message in [] if first is None else [first, *self._consumer.consume(limit, 0)]:
@@ -72,6 +77,14 @@ class Reader:
 
     def close(self) -> None:
         self._consumer.close()
+
+    def _look(self) -> None:
+        """librdkafka says nothing about an assigned topic that does not exist."""
+        with suppress(KafkaException):  # An outage has its own complaint.
+            for topic in sorted(self.behind):
+                if error := self._consumer.list_topics(topic, timeout=0.5).topics[topic].error:
+                    self._complain(_explain(error, topic, "Read"))
+        self._look_at = time.monotonic() + _LOOK_AGAIN
 
 
 class Writer:
@@ -124,4 +137,6 @@ def _explain(error: KafkaError, topic: str | None, right: str) -> str:
         return f"topic {topic} does not exist; `guardian watch` creates it once it has a `protect` rule"
     if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         return f"topic {topic} is denied; grant {right} on it"
+    if error.code() == KafkaError._MSG_TIMED_OUT:
+        return f"cannot write to topic {topic}: Kafka did not answer in time"
     return f"cannot {right.lower()} topic {topic}: {KafkaError(error.code()).str()}"

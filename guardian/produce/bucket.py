@@ -19,7 +19,7 @@ class Bucket:
         self.earned = self.spent = self._at = 0.0
 
     def set_rate(self, rate: float, now: float, phase: float) -> None:
-        """`phase`, from 0 to 1, keeps many slow producers from all earning their first token together."""
+        """A first limit starts with `phase` tokens more, so that slow producers do not earn theirs in step."""
         self.tokens(now)
         if self.rate == math.inf and rate < math.inf:
             self.earned = self.spent + (rate * BURST_SECONDS + phase if rate else 0)

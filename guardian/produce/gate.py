@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from guardian.produce.bucket import MIN_BURST
 from guardian.produce.lane import Lane
 from guardian.wire.signals import PRIORITIES, Budget, Demand, Priority
 
 FADE = 5.0  # Seconds for which an expired budget doubles each second, before it is forgotten.
-IDLE = 10.0  # Seconds without a record, after which a topic's lanes are forgotten.
+IDLE = 10.0  # Seconds without a record, after which a topic's demand is no longer reported.
 MAX_TOPICS = 10_000  # With more in use at once, those without a budget pass uncounted.
 MAX_BUDGETS = 10_000
 
@@ -58,7 +59,8 @@ class Gate:
         if priority not in lanes:
             lanes[priority] = Lane()
             self.permits[priority][topic] = lanes[priority].permits
-            self._apply(topic, now)
+            # It has used none of a budget that is already here, so its bucket starts full.
+            lanes[priority].limit(*self._limits(topic, priority, now), now, MIN_BURST)
         return lanes[priority]
 
     def receive(self, budget: Budget, now: float) -> None:
@@ -88,9 +90,10 @@ class Gate:
             if counts:
                 self._used[topic] = now
             elif now - self._used[topic] > IDLE:
-                for priority in self._lanes.pop(topic):
-                    del self.permits[priority][topic]
-                del self._used[topic]
+                if topic not in self._held:
+                    for priority in self._lanes.pop(topic):
+                        del self.permits[priority][topic]
+                    del self._used[topic]
                 continue
             demand.append(
                 Demand(

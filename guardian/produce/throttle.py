@@ -15,6 +15,7 @@ from typing import Literal, Self, cast, get_args
 
 from guardian.errors import ConfigError
 from guardian.kafka.settings import Settings, connection, with_environment
+from guardian.kafka.validation import addresses
 from guardian.produce.gate import Gate, Status
 from guardian.produce.link import Link
 from guardian.wire.signals import PRIORITIES, Topics
@@ -53,6 +54,8 @@ class Throttle:
         self.mode = _mode(mode)
         self._topics = Topics.named(signal_prefix)
         self._kafka = {} if self.mode == "off" else connection(with_environment(kafka or {}))
+        if self.mode != "off":
+            addresses(self._kafka)  # A mistake here would otherwise only be logged.
         self._closed = False
         self._reset()
         self._connect()

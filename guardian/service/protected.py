@@ -21,7 +21,7 @@ RELIST = 5.0
 class Protected:
     def __init__(self, kafka: Settings, rules: Sequence[Rule]) -> None:
         self.sampler = Sampler(kafka, timeout=TIMEOUT)
-        self._rules = rules
+        self._kafka, self._rules = kafka, rules
         self._wanted = self._match([])
         self._listing: Future[Any] | None = None
         self._listed = float("-inf")
@@ -31,13 +31,20 @@ class Protected:
         """If Kafka does not answer, the sample holds only that problem."""
         if any(is_pattern(rule.group) for rule in self._rules):
             self._discover()
+        started = time.monotonic()
         try:
             # Members do not matter to a budget, so no group is described.
             sample = self.sampler.sample(self._wanted, keep=self._covered, empty=self._wanted)
         except GuardianError as error:
             return Sample(time.monotonic(), time.time(), problems=[Problem(str(error))])
+        if sample.at - started >= TIMEOUT and len(sample.groups) < len(self._wanted):
+            # After a coordinator's crash, librdkafka's admin client can time out on its groups for ever.
+            self.sampler, self._listing = Sampler(self._kafka, timeout=TIMEOUT), None
         sample.problems += self._unlisted
         return sample
+
+    def close(self) -> None:
+        self.sampler.close()
 
     def _covered(self, topic: str) -> bool:
         return any(rule.covers_topic(topic) for rule in self._rules)

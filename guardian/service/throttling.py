@@ -21,17 +21,22 @@ from guardian.service.election import Election
 from guardian.service.protected import Protected
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
-from guardian.wire.signals import PARTITION, TTL, Budget, Demand, Override, Topics, UnreadableSignal
+from guardian.wire.signals import (
+    PARTITION,
+    TOPIC_CONFIGS,
+    TTL,
+    Budget,
+    Demand,
+    Override,
+    Topics,
+    UnreadableSignal,
+)
 
 log = logging.getLogger("guardian.throttle")
 
 RETRY = 2.0
 ERROR_LIFE = 15.0  # An error is shown for this long after it last happened, and logged once.
 MAX_ERRORS = 100
-
-_BRIEF = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
-# The broker's clock dates an override, so that the operator's need not be right.
-_LASTING = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
 
 
 class Throttling:
@@ -99,9 +104,8 @@ class Throttling:
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
         with ExitStack() as stack:
-            protected = Protected(kafka, self._rules)
-            stack.callback(protected.sampler.close)
-            for topic, config in zip(topics, (_BRIEF, _BRIEF, _LASTING), strict=True):
+            protected = stack.enter_context(closing(Protected(kafka, self._rules)))
+            for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
                 ensure_topic(protected.sampler.admin, topic, partitions=1, config=config)
             starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}
             reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._complain)))
@@ -114,7 +118,7 @@ class Throttling:
                 for message in reader.read(0, limit=20_000):
                     self._receive(message)
                 budgets = self._controller.step(sample)
-                for error in [problem.message for problem in sample.problems] or self._controller.errors:
+                for error in [problem.message for problem in sample.problems] + self._controller.errors:
                     self._complain(error)
                 self._lead(election.leads())
                 # Overrides come first, unless they cannot be read.

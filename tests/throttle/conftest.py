@@ -1,0 +1,42 @@
+import contextlib
+
+import pytest
+
+from guardian.control.rules import Rule
+from guardian.produce.throttle import Throttle
+from guardian.service.throttling import Throttling
+from guardian.wire.signals import Topics
+
+
+@pytest.fixture
+def stack():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def prefix(kafka):
+    return kafka.unique("signals")
+
+
+@pytest.fixture
+def topics(kafka, prefix):
+    """The signal topics, made as if by a watcher that has since gone."""
+    return Topics(*(kafka.create_topic(name=name) for name in Topics.named(prefix)))
+
+
+@pytest.fixture
+def throttle(kafka, prefix, stack):
+    return lambda **options: stack.enter_context(Throttle(kafka.settings, signal_prefix=prefix, **options))
+
+
+@pytest.fixture
+def watcher(kafka, prefix, stack):
+    def start(*rules, name="guardian", settings=None, **options):
+        rules = [Rule(**{"max_age": 6} | rule) for rule in rules]
+        throttling = Throttling(settings or kafka.settings, rules, name, signal_prefix=prefix, **options)
+        throttling.start()
+        stack.callback(throttling.stop)
+        return throttling
+
+    return start

@@ -1,0 +1,106 @@
+"""`guardian throttle`."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+
+from guardian.cli.main import cli
+from guardian.cli.throttle_table import lines
+from guardian.control.demand import Claim
+from guardian.control.overview import overview
+from guardian.wire.signals import Override, Topics
+from tests.services.waiting import until
+from tests.throttle.traffic import budget, offering
+
+
+@pytest.fixture
+def run(kafka, prefix, guardian):
+    return lambda *arguments: guardian(
+        "throttle", *arguments, "-b", kafka.bootstrap, "--signal-prefix", prefix
+    )
+
+
+def test_an_override_is_obeyed_shown_kept_over_a_restart_and_cleared(kafka, watcher, throttle, run, stack):
+    topic, group = kafka.create_topic(), kafka.unique("group")
+    kafka.commit(group, topic, {0: 0})
+    rule = {"group": group, "topic": topic, "stall_grace": 0, "min_rate": 2}
+    first, gate = watcher(rule), throttle()
+    stack.enter_context(offering(kafka.settings, gate, topic, 100))
+
+    def limit():
+        return (status := gate.status(topic)) and status.limits["normal"]
+
+    until(lambda: first.state()["publishing"])
+    assert "stored" in run("set", topic, "7/s", "--for", "1h", "--reason", "database failover").stdout
+    until(lambda: limit() == 7)
+    shown = until(lambda: "PRODUCER" in (text := run().stdout) and text)
+    assert f"{topic}: 7/s" in shown
+    assert "database failover" in " ".join(shown.split())
+
+    first.stop()
+    second = watcher(rule)
+    until(lambda: second.state()["publishing"] and second.state()["topics"])
+    assert second.state()["topics"][0]["budget"] == 7
+
+    assert run("lift", topic, "--for", "1h").returncode == 0
+    until(lambda: limit() == float("inf"))
+    assert "topics" in json.loads(run("clear", topic, "--json").stdout)
+    until(lambda: limit() == 2)
+
+
+def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, prefix, watcher, throttle):
+    service, gate = watcher({"group": kafka.unique(), "topic": kafka.create_topic()}), throttle()
+    until(lambda: service.state()["publishing"])
+
+    def override():
+        value = Override(version=1, topic="other", rate=0, seconds=4).encode()
+        kafka.produce(Topics.named(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}])
+        return gate.status("other")
+
+    assert until(override, interval=0.5).limits["normal"] == 0
+    until(lambda: gate.status("other") is None)
+
+
+def test_a_misspelt_topic_or_a_cluster_without_signals_is_an_error(kafka, run):
+    for arguments, says in (
+        (("set", kafka.unique("typo"), "5", "--for", "1m"), "does not exist"),
+        (("lift", kafka.create_topic(), "--for", "1m"), "`guardian watch` creates it"),
+        ((), "`guardian watch` creates it"),
+    ):
+        result = run(*arguments)
+        assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+        assert says in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "says"),
+    [
+        ("set", "needs a topic"),
+        ("set orders --for 1m", "needs a rate"),
+        ("set orders 5", "needs --for"),
+        ("set orders 1,000 --for 1m", "'1,000' is not a rate"),
+        ("set orders nan --for 1m", "'nan' is not a rate"),
+        ("set orders 5 --for soon", "not a duration"),
+        ("lift orders --for 8d", "at most 7d"),
+        ("lift orders 5 --for 1m", "takes no rate"),
+        ("clear orders --for 1m", "takes no --for"),
+    ],
+)
+def test_bad_arguments_are_refused_before_kafka_is_asked(arguments, says):
+    result = CliRunner().invoke(cli, ["throttle", *arguments.split()])
+    assert result.exit_code
+    assert says in result.output
+
+
+def test_the_table_shows_shares_and_keeps_names_as_text():
+    claims = [Claim("web\x1b[2J", "normal", True, 150, 350, 0, 0), Claim("cron", "normal", True, 50, 0, 0, 0)]
+    shown = budget("orders", normal=150, group="bill\ning", rate=200, reason="it is behind")
+    assert list(lines(overview([shown], lambda _: claims), 80)) == [
+        "orders: 200/s",
+        "  For group bill\\ning: 200/s, as it is behind.",
+        "",
+        "  PRODUCER    PRIORITY  DEMAND/s  SHARE/s  ADMITTED/s  REFUSED/s",
+        "  web\\x1b[2J  normal         500      150         150        350",
+        "  cron        normal          50       50          50          0",
+    ]

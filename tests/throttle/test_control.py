@@ -1,0 +1,109 @@
+"""Rules, shares, and the controller on samples that the simulation does not make."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from guardian.control import controller as controller_module
+from guardian.control.controller import Controller
+from guardian.control.rules import Rule
+from guardian.control.shares import divide
+from guardian.watch.sample import Commit, GroupSample, Log, Sample, TopicSample
+from guardian.wire.signals import PRIORITIES, Override, Topics
+
+RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
+
+
+def watch(offsets, seconds=100, controller=None):
+    """`offsets(now)` gives (committed, stable, end, topic id). Commits show once a second."""
+    controller = controller or Controller([Rule(**RULE)], "guardian")
+    budgets = []
+    for tick in range(seconds * 4):
+        now = tick / 4
+        _, stable, end, topic_id = offsets(now)
+        groups = {"billing": GroupSample({"orders": {0: Commit(int(offsets(int(now))[0]))}})}
+        topics = {"orders": TopicSample(1, {0: Log(0, int(stable), int(end))}, topic_id)}
+        budgets += controller.step(Sample(now, now, groups, topics))
+    assert budgets
+    return budgets
+
+
+def steady(now):
+    return 100 * now, 100 * now, 100 * now, "a"
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [
+        pytest.param(lambda t: (100 * min(t, 5), 100 * min(t, 5), 100 * t, "a"), id="an open transaction"),
+        pytest.param(lambda t: (min(t, 5), min(t, 5) + 1, min(t, 5) + 1, "a"), id="a marker remains"),
+        pytest.param(lambda t: (min(t, 5), *[min(t, 5) + 900 * (t > 6)] * 2, "a"), id="an aborted tail"),
+        pytest.param(lambda t: (*steady(t % 50)[:3], str(t // 50)), id="the topic is recreated"),
+        pytest.param(lambda t: (100 * t + 1e6 * (t > 9), *[100 * t + 1e6] * 2, "a"), id="a skip to the end"),
+    ],
+)
+def test_no_budget_follows_from(offsets):
+    assert {budget.rate for budget in watch(offsets)[-60:]} == {None}
+
+
+def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_after_its_grace():
+    rates = [budget.rate for budget in watch(lambda t: (0, 100 * t, 100 * t, "a"))]
+    assert set(rates[:55]) == {None}
+    assert set(rates[62:]) == {1}
+
+
+def test_an_override_holds_without_samples_and_is_withdrawn_when_it_ends():
+    controller = Controller([Rule(**RULE)], "guardian")
+    controller.override("orders", Override(version=1, topic="orders", rate=0, seconds=5), until=5)
+    [budget] = controller.step(Sample(0, 0))
+    assert (budget.limits.critical, budget.limits.normal) == (None, 0)
+    assert [budget.ttl for budget in controller.step(Sample(6, 6))] == [0]
+    assert controller.step(Sample(7, 7)) == []
+
+
+def test_the_first_matching_rule_counts_and_pairs_are_bounded(monkeypatch):
+    rules = [Rule(**RULE, mode="observe"), Rule(group="*", topic="*", max_age=30)]
+    assert {budget.mode for budget in watch(steady, 5, Controller(rules, "guardian"))} == {"observe"}
+
+    monkeypatch.setattr(controller_module, "MAX_PAIRS", 2)
+    controller = Controller(rules[1:], "guardian")
+    groups = {name: GroupSample({"orders": {0: Commit(0)}}) for name in "abc"}
+    for now in 0, 5:
+        budgets = controller.step(Sample(now, now, groups, {"orders": TopicSample(1, {0: Log(0, 0, 0)})}))
+    assert len(budgets) == 2
+    assert "not protected" in controller.errors[0]
+
+
+def test_patterns_never_match_guardians_own_topics_and_groups():
+    rule, topics = Rule(group="*", topic="*", max_age=30), Topics.named("any")
+    assert not any(map(rule.covers_topic, topics))
+    assert not rule.covers_group(topics.election("guardian"))
+
+
+@pytest.mark.parametrize(
+    ("entry", "says"),
+    [
+        ({"max_age": "soon"}, "not a duration"),
+        ({"max_age": "1s"}, "at least 2s"),
+        ({"maxage": 3}, "maxage"),
+        ({"min_rate": 0}, "min_rate"),
+        ({"mode": "dry-run"}, "observe"),
+    ],
+)
+def test_a_bad_rule_names_its_fault(entry, says):
+    with pytest.raises(ValidationError, match=says):
+        Rule(**RULE | entry)
+
+
+@given(
+    st.floats(0, 1e5), st.dictionaries(st.sampled_from(PRIORITIES), st.lists(st.floats(0, 1e4), max_size=30))
+)
+def test_shares_use_the_whole_budget_and_no_more_in_order_of_priority(rate, wants):
+    limits = divide(rate, wants, floor=0, refuse_critical=True)
+    left = rate
+    for priority in PRIORITIES:
+        wanted = wants.get(priority, [])
+        given_out = sum(min(want, getattr(limits, priority)) for want in wanted)
+        assert given_out == pytest.approx(min(left, sum(wanted)), abs=1e-3)
+        left -= given_out
