@@ -1,0 +1,48 @@
+"""Posts records to a URL. Run it as `guardian run consumers.forwarder:app`."""
+
+import aiohttp
+
+from consumers.forwarder.answers import check
+from consumers.forwarder.requests import headers_of, url_of
+from consumers.forwarder.settings import Settings
+from guardian import App, Record
+
+settings = Settings.read()
+app = App(group=settings.group)
+session: aiohttp.ClientSession
+
+_MAX_ANSWER = 64 * 1024
+
+
+@app.on_startup
+async def connect() -> None:
+    global session
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),  # the handler's concurrency is the limit
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        headers=settings.fixed_headers(),
+    )
+
+
+@app.on_shutdown
+async def disconnect() -> None:
+    await session.close()
+
+
+@app.handler(
+    *settings.topics,
+    concurrency=settings.concurrency,
+    rate=settings.rate,
+    timeout=settings.timeout,
+    attempts=settings.attempts,
+)
+async def forward(record: Record) -> None:
+    url, headers = url_of(settings.url.get_secret_value(), record), headers_of(record)
+    try:
+        async with session.post(url, data=record.value, headers=headers, allow_redirects=False) as answer:
+            await answer.content.read(_MAX_ANSWER)  # a connection is used again only if its answer was read
+    except aiohttp.ClientError as error:  # its text may quote the URL, which may be a secret
+        cause = getattr(error, "strerror", None) or type(error).__name__
+        raise ConnectionError(f"no answer from {url.host}: {cause}") from None
+    check(answer.status, answer.headers.get("Retry-After"), settings.retry_statuses)

@@ -1,0 +1,1 @@
+"""A match system that survives its own launch. Serve `consumers.match.api:api` with uvicorn."""

@@ -1,0 +1,21 @@
+"""Gives a player a point for each match joined."""
+
+from consumers.match.events import TOPIC, avro
+from consumers.match.settings import RANKING
+from consumers.match.storage import GIVE_WAY, consumer, database
+from guardian import Record
+
+app = consumer("ranking")
+
+_SCORE = """
+WITH new AS (INSERT INTO ranked VALUES ($1) ON CONFLICT DO NOTHING RETURNING event)
+INSERT INTO ranking SELECT $2, 1 FROM new
+ON CONFLICT (player) DO UPDATE SET points = ranking.points + 1
+"""
+
+
+@app.handler(TOPIC, decode=avro, pools=GIVE_WAY, priority=RANKING)
+async def rank(record: Record) -> None:
+    event = record.value
+    if event["kind"] == "joined":
+        await database.pool.execute(_SCORE, event["id"], event["player"])

@@ -1,0 +1,33 @@
+"""The match system's MATCH_* variables, and its policy.
+
+Under pressure it protects joins, then notifications and ranking, then analytics.
+"""
+
+from pydantic import PositiveFloat, PositiveInt, SecretStr
+
+from consumers.environment import Environment
+from guardian import Priority
+
+JOINS: Priority = "critical"  # first in the API's line, and never refused for a consumer's lag
+INVITATIONS: Priority = "normal"  # refused when notifications or ranking would go stale; see guardian.yaml
+NOTIFICATIONS: Priority = "normal"
+RANKING: Priority = "normal"
+ANALYTICS: Priority = "low"  # last at the database, and its lag refuses nobody
+
+
+class Settings(Environment):
+    prefix = "MATCH_"
+
+    database_url: SecretStr
+    registry_url: SecretStr
+    provider_url: str
+    name: str = "match"  # the start of the topic's and the groups' names
+    connections: PositiveInt = 20
+    outbox_size: PositiveInt = 2000
+    provider_rate: PositiveFloat = (
+        48  # a little under its 50, since calls do not arrive as evenly as they leave
+    )
+    limits: bool = True  # off only to measure what they are worth
+
+
+settings = Settings.read()

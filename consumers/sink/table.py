@@ -1,0 +1,114 @@
+"""Writes batches to one table. Every name in its SQL comes from PostgreSQL's catalogue, quoted by PostgreSQL."""
+
+import itertools
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import asyncpg
+
+from consumers.postgres import TROUBLE, Database, explain
+from consumers.sink.rows import as_json, row_of
+from consumers.sink.settings import Settings
+from guardian import ConfigError, NeverRetry, Record, RetryAfter
+
+_COLUMNS = """
+SELECT attrelid::regclass::text AS relation, attname::text AS name, quote_ident(attname) AS quoted,
+       format_type(atttypid, atttypmod) AS type,
+       attidentity <> '' OR pg_get_serial_sequence(attrelid::regclass::text, attname) IS NOT NULL AS counted,
+       EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
+FROM pg_attribute
+WHERE attrelid = to_regclass(concat_ws('.', quote_ident($1), quote_ident($2)))
+  AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
+ORDER BY attnum
+"""
+_DESCRIBE_EVERY = 1.0
+# The SQLSTATE classes that blame a row: its data, a constraint, its size, or a trigger's RAISE.
+_ROW_FAULTS = ("22", "23", "54", "P0001")
+
+
+class Column(NamedTuple):
+    relation: str
+    name: str
+    quoted: str
+    type: str
+    counted: bool  # its default comes from a sequence
+    key: bool
+
+
+class Table:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._settings = settings
+        self._columns: dict[str, Column] = {}
+        self._primary_key: list[str] = []
+        self._described = -math.inf
+
+    async def describe(self) -> None:
+        schema, name = self._settings.table_schema, self._settings.table
+        columns = [Column(*found) for found in await self._database.pool.fetch(_COLUMNS, schema, name)]
+        if not columns:
+            where = (
+                f"in schema {schema!r}" if schema else "on the search path; SINK_TABLE_SCHEMA names a schema"
+            )
+            raise ConfigError(f"there is no table {name!r} {where}")
+        if not any(column.key for column in columns):
+            raise ConfigError(
+                f"table {name!r} needs a primary key, or a redelivered record would be a second row"
+            )
+        self._columns = {column.name: column for column in columns}
+        self._primary_key = [column.name for column in columns if column.key]
+        self._described = time.monotonic()
+
+    async def write(self, records: Sequence[Record]) -> None:
+        """In one transaction, and in order, so that the result does not depend on where batches end."""
+        try:
+            if time.monotonic() - self._described > _DESCRIBE_EVERY:
+                await self.describe()
+            changes = [self._change(record) for record in records]
+            runs = [
+                (self._statement(fields), [(row,) for _, row in run])
+                for fields, run in itertools.groupby(changes, key=lambda change: change[0])
+            ]
+            async with self._database.pool.acquire() as connection, connection.transaction():
+                for statement, rows in runs:
+                    await connection.executemany(statement, rows)
+        except RecursionError:
+            raise NeverRetry("the value is nested too deeply") from None
+        except (*TROUBLE, ConfigError) as error:
+            if isinstance(error, asyncpg.PostgresError) and (error.sqlstate or "").startswith(_ROW_FAULTS):
+                raise NeverRetry(f"PostgreSQL refuses the row: {explain(error)}") from None
+            raise RetryAfter(1, f"cannot write to {self._settings.table}: {explain(error)}") from None
+
+    def _change(self, record: Record) -> tuple[frozenset[str] | None, str]:
+        """The columns to set, or None to delete, and the row as JSON."""
+        row = row_of(record, self._primary_key)
+        if unknown := row.keys() - self._columns.keys():
+            if self._settings.unknown_fields != "ignore":
+                raise NeverRetry(
+                    f"no column takes the field {min(unknown)!r}; add one, or SINK_UNKNOWN_FIELDS=ignore"
+                )
+            row = {name: value for name, value in row.items() if name not in unknown}
+        return None if record.value is None else frozenset(row), as_json(row)
+
+    def _statement(self, fields: frozenset[str] | None) -> str:
+        columns = self._columns.values()
+        keys = [column for column in columns if column.key]
+        given = keys if fields is None else [column for column in columns if column.name in fields]
+        table = keys[0].relation
+        source = f"json_to_record($1) AS given ({', '.join(f'{c.quoted} {c.type}' for c in given)})"
+        if fields is None:
+            same = " AND ".join(f"target.{c.quoted} = given.{c.quoted}" for c in keys)
+            return f"DELETE FROM {table} AS target USING {source} WHERE {same}"
+        # A column that the record leaves out gets its default, as in a new row, but keeps a serial number.
+        sets = [
+            f"{c.quoted} = EXCLUDED.{c.quoted}"
+            for c in columns
+            if not c.key and (c in given or not c.counted)
+        ]
+        return (
+            f"INSERT INTO {table} ({', '.join(c.quoted for c in given)}) OVERRIDING SYSTEM VALUE "
+            f"SELECT * FROM {source} ON CONFLICT ({', '.join(c.quoted for c in keys)}) "
+            + (f"DO UPDATE SET {', '.join(sets)}" if sets else "DO NOTHING")
+        )
