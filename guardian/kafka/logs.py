@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
 from guardian.kafka.secrets import conceal
@@ -18,7 +19,8 @@ class Log:
     """A client's `logger`. In an outage librdkafka repeats itself many times a second, so in each period
     a line passes once, and at most MOST_LINES do. Debug lines all pass."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
+        self._clock = clock
         self._settings = {name: value for name, value in settings.items() if isinstance(value, str)}
         self._said: set[str] = set()
         self._period_ends = 0.0
@@ -29,7 +31,7 @@ class Log:
             log.log(level, "%s", printable(conceal(line, self._settings)))
 
     def _is_news(self, line: str) -> bool:
-        if (now := time.monotonic()) >= self._period_ends:
+        if (now := self._clock()) >= self._period_ends:
             self._said, self._period_ends = set(), now + REPEAT_AFTER
         gist = line.partition(" (after ")[0]
         if gist in self._said or len(self._said) >= MOST_LINES:

@@ -1,5 +1,4 @@
 import logging
-import types
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,17 +27,16 @@ def test_an_admin_client_logs_without_being_polled_and_ends_with_its_last_refere
     until(lambda: reference() is None)
 
 
-def test_an_outage_does_not_flood_the_log(caplog, monkeypatch):
-    now = [1.0]
-    monkeypatch.setattr(logs, "time", types.SimpleNamespace(monotonic=lambda: now[0]))
-    log = logs.Log({})
+def test_an_outage_does_not_flood_the_log(caplog):
+    now = 1.0
+    log = logs.Log({}, clock=lambda: now)
     for attempt in range(100):
-        now[0] += logs.REPEAT_AFTER / 60
-        log.log(logging.ERROR, "%s", f"refused (after {attempt}ms in state CONNECT)")
-    assert len(caplog.records) == 2
+        now += logs.REPEAT_AFTER / 60
+        log.log(logging.ERROR, "%s", f"flood (after {attempt}ms in state CONNECT)")
+    assert sum("flood" in line for line in caplog.messages) == 2
     for number in range(1000):
-        log.log(logging.ERROR, "%s", f"line {number}")
-    assert len(caplog.records) == 1 + logs.MOST_LINES
+        log.log(logging.ERROR, "%s", f"flood {number}")
+    assert sum("flood" in line for line in caplog.messages) == 1 + logs.MOST_LINES
 
 
 def test_a_topic_is_created_once_however_many_ask(kafka):

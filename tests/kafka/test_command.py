@@ -54,6 +54,15 @@ def test_bad_input_gets_one_line(arguments, words, guardian):
     assert "s3cret" not in result.stderr
 
 
+def test_a_wrong_password_gets_one_line(secured_kafka, guardian):
+    properties = secured_kafka.login() | {"sasl.password": "${env:TYPED}"}
+    result = guardian(
+        "watch", *(f"-X{name}={value}" for name, value in properties.items()), env={"TYPED": "s3cret"}
+    )
+    assert_one_line(result, "wrong user name or password")
+    assert "s3cret" not in result.stderr
+
+
 def test_version(guardian):
     assert guardian("--version").stdout == f"guardian {importlib.metadata.version('kafka-lag-guardian')}\n"
 

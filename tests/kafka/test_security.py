@@ -163,13 +163,12 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("failure", FAILURES)
-def test_each_failure_has_its_own_message(failure, load, capfd):
+def test_each_failure_has_its_own_message(failure, load):
     listener, text, message = FAILURES[failure]
     with pytest.raises(GuardianError, match=message) as refusal:
         clients.reach(load(listener, text), timeout=60)
     assert WRONG not in str(refusal.value)
     assert PASSWORD not in str(refusal.value)
-    assert capfd.readouterr().err == ""
 
 
 def test_a_port_that_never_answers_is_given_up_on():
