@@ -61,9 +61,7 @@ def check(evidence):
     dead = {number for number, _ in evidence.letters}
     verdict.dead = len(dead)
     for number, written in evidence.letters:
-        # Kafka's timestamps are whole milliseconds, and from another clock.
-        if causes := [failure for failure in failures[number] if failure.ended <= written + 0.005]:
-            finishes[number].append(max(causes))
+        finishes[number] += _cause_of_letter(written, failures[number], finishes[number])
 
     previous = {}
     for record in evidence.written:
@@ -92,6 +90,13 @@ def _calls(journals):
                 outcomes = finishes if event == HANDLED else failures
                 outcomes[number].append(Finish(moment, running[number], member))
     return first_starts, finishes, failures
+
+
+def _cause_of_letter(written, failures, taken):
+    """A letter does not name its writer: take it for the last member that failed and has no letter yet."""
+    # Kafka's timestamps are whole milliseconds, and from another clock.
+    last = {failure.member: failure for failure in failures if failure.ended <= written + 0.005}
+    return sorted(last.values(), key=lambda failure: (failure not in taken, failure.ended))[-1:]
 
 
 def _judge_repeats(record, finishes, faults, verdict):

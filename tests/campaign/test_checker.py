@@ -55,6 +55,13 @@ def test_a_repeat_needs_an_abrupt_fault_at_the_right_time(fault, excused):
     assert verdict.repeats == ({fault.kind: 1} if excused else {})
 
 
+def test_a_member_that_was_frozen_may_write_its_dead_letter_after_its_successor():
+    journals = {"one": call(0, 10, 11, FAILED), "two": call(0, 16, 17, FAILED)}
+    options = {"keys": "a", "bad": [0], "letters": [(0, 17.5), (0, 18.5)]}
+    assert judged(journals, **options, faults=[Fault("freeze", "one", 12, 18)]).repeats == {"freeze": 1}
+    assert set(judged(journals, **options).violations) == {"repeated"}
+
+
 def test_the_seed_fixes_records_and_faults():
     one, same, other = (Plan(seed=seed, records=1000) for seed in (1, 1, 2))
     assert one.steps() == same.steps() != other.steps()
