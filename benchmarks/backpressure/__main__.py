@@ -20,7 +20,7 @@ ROWS = {
 @click.command(help=__doc__)
 @click.argument("rows", nargs=-1, type=click.Choice(list(ROWS), case_sensitive=False))
 @click.option(
-    "--seconds", default=15.0, type=click.FloatRange(WARM_UP + 2, 120), show_default=True, help="Of each run."
+    "--seconds", default=10.0, type=click.FloatRange(WARM_UP + 2, 120), show_default=True, help="Of each run."
 )
 def main(rows: tuple[str, ...], seconds: float) -> None:
     missed = False
