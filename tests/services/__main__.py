@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.services import containers, jvm, programs, registry
+from tests.services import containers, jvm, kubernetes, programs, registry
 
 if not containers.wanted():
     registry.jar()
@@ -10,6 +10,12 @@ if not containers.wanted():
     programs.find("redis-server")
 jvm.kafka_classpath()
 programs.find("prometheus")
+programs.find("helm")
+if kubernetes.obtainable():
+    programs.find("etcd")
+    programs.find("kube-apiserver")
+else:
+    print("The chart's installation is left untested: put etcd and kube-apiserver on PATH", file=sys.stderr)
 try:
     programs.find("promtool")
 except FileNotFoundError as error:

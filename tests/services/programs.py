@@ -8,6 +8,7 @@ import concurrent.futures
 import fcntl
 import functools
 import os
+import platform
 import re
 import shutil
 import ssl
@@ -28,6 +29,9 @@ _PACKAGES = {
     "initdb": ("postgresql",),
     "redis-server": ("redis-server",),
     "prometheus": ("prometheus",),
+    "helm": ("kubernetes-helm",),
+    "etcd": ("etcd",),
+    "kube-apiserver": ("kubernetes-server",),
 }
 
 
@@ -63,6 +67,8 @@ def find(name):
         if not shutil.which("apt-get"):
             raise FileNotFoundError("promtool is not on PATH; install Prometheus, which includes it")
         return str(cached("promtool", _unpack_debian_prometheus) / "usr/bin/promtool")
+    if name == "helm" and (sys.platform, platform.machine()) == ("linux", "aarch64") and shutil.which("go"):
+        return str(cached("helm", _build_helm) / "helm")  # Debian has none
     packages = _PACKAGES[name]
     prefix = cached(packages[0].replace("=", "-"), functools.partial(_install, packages))
     return str(prefix / "bin" / name)
@@ -114,6 +120,10 @@ def _install(packages, prefix):
 
     with concurrent.futures.ThreadPoolExecutor() as pool:  # the caller may be on an event loop
         pool.submit(asyncio.run, install()).result()
+
+
+def _build_helm(folder):
+    processes.run(["go", "install", "helm.sh/helm/v4/cmd/helm@v4.3.2"], env={"GOBIN": folder}, timeout=1200)
 
 
 def _unpack_debian_prometheus(folder):

@@ -1,0 +1,116 @@
+{{/*
+Each alert's query and summary, by name.
+
+Every replica of the watcher exports the same series, so they are reduced by min or max before any sum. The
+watcher's label `consumergroup` becomes `group`, as the consumers and the throttle have it.
+*/}}
+{{- define "guardian.alerts" -}}
+{{- $own := include "guardian.series" . -}}
+{{- $watched := printf "%s,consumergroup!~%q" $own .Values.prometheusRule.ignoredGroups -}}
+{{- $asGroup := `"group", "$1", "consumergroup", "(.*)"` -}}
+{{- $topics := printf "max by (group, handler, topic) (max_over_time(guardian_consumer_assigned_partitions{%s}[15m]) > bool 0)" $own -}}
+{{- $who := "Group {{ $labels.group }} on topic {{ $labels.topic }}" -}}
+{{- $threshold := dict -}}
+{{- range $name, $alert := .Values.prometheusRule.alerts }}{{ $_ := set $threshold $name (toJson $alert.threshold) }}{{ end -}}
+
+GuardianPoolSaturated:
+  summary: >-
+    {{ $who }} waits for a pool {{ "{{ $value | humanizePercentage }}" }} of the time,
+    in handler {{ "{{ $labels.handler }}" }}.
+  expr: |
+    (avg by (group, handler) (avg_over_time(guardian_consumer_pool_limited{ {{- $own -}} }[5m])) > {{ $threshold.GuardianPoolSaturated }})
+    * on (group, handler) group_right () {{ $topics }}
+
+{{/* increase() misses what a new process counted before its first scrape, so a new series counts whole. */}}
+{{- $letters := printf `guardian_consumer_records_total{%s,outcome="dead_lettered"}` $own }}
+GuardianDeadLetters:
+  summary: >-
+    {{ $who }} has new dead letters: about {{ `{{ $value | printf "%.0f" }}` }}
+    from handler {{ "{{ $labels.handler }}" }} in 15 minutes.
+  expr: |
+    (
+      sum by (group, handler) (
+        (max_over_time({{ $letters }}[15m]) unless max_over_time({{ $letters }}[1h] offset 15m))
+        or increase({{ $letters }}[15m])
+      ) > {{ $threshold.GuardianDeadLetters }}
+    ) * on (group, handler) group_right () {{ $topics }}
+
+{{- if .Values.watcher.enabled }}
+
+GuardianAboutToGoStale:
+  summary: >-
+    {{ $who }} {{ "{{ if $value }}passes its max_age in {{ $value | humanizeDuration }}{{ else }}is past its max_age{{ end }}" }}.
+  expr: |
+    min by (group, topic) (label_replace(guardian_group_topic_time_to_max_age_seconds{ {{- $watched -}} }, {{ $asGroup }}))
+    < {{ $threshold.GuardianAboutToGoStale }}
+
+{{/* The watcher does not call an empty group stalled. One that had members within a day has lost them. */}}
+GuardianStalled:
+  summary: >-
+    {{ $who }} is stalled, with {{ `{{ $value | printf "%.0f" }}` }} records waiting.
+  expr: |
+    max by (group, topic) (label_replace(
+      guardian_group_topic_lag_records{ {{- $watched -}} } > 0 and (
+        guardian_group_topic_stalled_partitions{ {{- $watched -}} } > 0
+        or (
+          guardian_group_topic_lag_records{ {{- $watched -}} }
+          and on (consumergroup) guardian_group_verdict{ {{- $watched -}} ,verdict="no_members"} == 1
+          and on (consumergroup) max_over_time(kafka_consumergroup_members{ {{- $watched -}} }[1d]) > 0
+        )
+      ), {{ $asGroup }}))
+
+GuardianAboutToLoseData:
+  summary: >-
+    {{ $who }} may lose unread records to retention
+    {{ "{{ if $value }}in {{ $value | humanizeDuration }}{{ else }}now, or already has{{ end }}" }}.
+  expr: |
+    min by (group, topic) (label_replace(guardian_group_topic_time_to_loss_seconds{ {{- $watched -}} }, {{ $asGroup }}))
+    < {{ $threshold.GuardianAboutToLoseData }}
+
+{{/* One alert, which names what was last seen. One for each group would be thousands on a large cluster. */}}
+{{- $lastSeen := printf "sort_desc(topk(5, max by (consumergroup, topic) (last_over_time(guardian_group_topic_lag_records{%s}[1h]))))" $watched }}
+GuardianWatcherBlind:
+  summary: >-
+    No watcher has a current reading, so no alert on lag can fire.
+    {{- printf "{{ range query %q }}" $lastSeen }} Group {{ "{{ .Labels.consumergroup }}" }} on topic
+    {{ `{{ .Labels.topic }} last had a lag of {{ .Value | printf "%.0f" }}.{{ end }}` }}
+  expr: |
+    absent(guardian_watcher_up{ {{- $own -}} } == 1)
+
+GuardianWatcherHindered:
+  summary: The watcher cannot read or throttle some groups or topics. Its log names them.
+  expr: |
+    min(guardian_watcher_problems{ {{- $own -}} }) > 0 or max(guardian_throttle_errors{ {{- $own -}} }) > 0
+
+{{- end }}
+{{- if .Values.protect }}
+
+{{- $rate := "sum by (topic) (max by (topic, priority) (avg_over_time(guardian_throttle_%s_records_per_second{%s}[2m])))" }}
+
+GuardianRefusing:
+  summary: >-
+    Producers refuse {{ "{{ $value | humanizePercentage }}" }} of the records for topic {{ "{{ $labels.topic }}" }},
+    {{ "{{ if $labels.group }}to keep group {{ $labels.group }} fresh{{ else }}under an override{{ end }}" }}.
+  expr: |
+    (
+      {{ printf $rate "refused" $own }} / (
+        {{ printf $rate "refused" $own }}
+        + {{ printf $rate "admitted" $own }}
+      ) > {{ $threshold.GuardianRefusing }}
+    ) * on (topic) group_right () max by (group, topic) (max_over_time(guardian_throttle_engaged{ {{- $own -}} ,mode="enforce"}[2m]) == 1)
+
+{{/* Either no replica publishes, and the rules are named from the values, or a producer does not hear. */}}
+GuardianThrottleSignalLost:
+  summary: >-
+    {{ $who }} is not protected: no budget reaches its producers, so they run at full speed.
+  expr: |
+    (
+      {{- range $index, $rule := .Values.protect }}
+      {{ if $index }}or {{ end }}label_replace(label_replace(vector(1), "group", {{ replace "$" "$$" .group | quote }}, "", ""), "topic", {{ quote .topic }}, "", "")
+      {{- end }}
+    ) unless on () guardian_throttle_signal_age_seconds{ {{- $own -}} } < 15
+    or max by (group, topic) (guardian_throttle_engaged{ {{- $own -}} ,group!=""} >= bool 0)
+    and on (topic) guardian_producer_signal_lost == 1
+
+{{- end }}
+{{- end -}}

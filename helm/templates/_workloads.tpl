@@ -1,0 +1,59 @@
+{{/*
+The watcher and the consumers, as JSON by name. Each is the values for every pod with its own laid over them,
+and with what follows from its kind: name, selector, args (the command), check (its doctor) and grace.
+*/}}
+{{- define "guardian.workloads" -}}
+{{- $shared := pick .Values "image" "imagePullSecrets" "kafka" "env" "envFrom" "extraArgs" "volumes" "volumeMounts"
+  "listenHost" "resources" "podLabels" "podAnnotations" "nodeSelector" "tolerations" "affinity"
+  "topologySpreadConstraints" "priorityClassName" "strategy" "podDisruptionBudget" "serviceAccountName"
+  "automountServiceAccountToken" "podSecurityContext" "securityContext" "startupProbe" "livenessProbe" "readinessProbe" -}}
+{{- $workloads := dict -}}
+
+{{- if .Values.watcher.enabled -}}
+  {{- $file := list "--config" "/etc/guardian/config/guardian.yaml" -}}
+  {{- $kind := dict "args" (prepend $file "watch") "check" (prepend $file "watcher") "grace" 25 "config" (include "guardian.config" .) -}}
+  {{- $_ := set $workloads "watcher" (mergeOverwrite $kind (deepCopy .Values.watcher)) -}}
+{{- else if .Values.protect -}}
+  {{- fail "protect needs the watcher; set watcher.enabled=true" -}}
+{{- end -}}
+
+{{- range $name, $own := .Values.consumers -}}
+  {{- if eq $name "watcher" -}}{{- fail "consumers.watcher: that name is the watcher's; choose another" -}}{{- end -}}
+  {{- $kind := dict "args" (list "run" $own.app) "check" (list "consumer" $own.app) "grace" 25 "replicas" 1 "port" 9309 -}}
+  {{- $_ := set $workloads $name (mergeOverwrite $kind (deepCopy $own)) -}}
+{{- end -}}
+
+{{- range $name, $own := $workloads -}}
+  {{- $workload := mergeOverwrite (deepCopy $shared) $own -}}
+  {{- /* A user's name belongs to that user's Secret. */ -}}
+  {{- with (($own.kafka).sasl) -}}
+    {{- if .secretName -}}{{- $_ := set $workload.kafka.sasl "username" .username -}}{{- end -}}
+  {{- end -}}
+  {{- $_ := set $workload "name" (printf "%s-%s" (include "guardian.fullname" $) $name) -}}
+  {{- /* KEDA puts 9 characters before the name, and a label holds 63. */ -}}
+  {{- if gt (len $workload.name) 54 -}}
+    {{- fail (printf "the name %s is over 54 characters; set a shorter fullnameOverride" $workload.name) -}}
+  {{- end -}}
+  {{- $_ := set $workload "selector" (set (include "guardian.releaseLabels" $ | fromYaml) "app.kubernetes.io/component" $name) -}}
+  {{- $_ := set $workload.image "reference" (include "guardian.image" (dict "root" $ "own" ($own.image | default dict) "name" $name)) -}}
+  {{- $_ := set $workloads $name $workload -}}
+{{- end -}}
+{{- toJson $workloads -}}
+{{- end -}}
+
+{{/* A tag or digest belongs to its repository, so neither is inherited by another. */}}
+{{- define "guardian.image" -}}
+{{- $shared := .root.Values.image -}}
+{{- $version := or .own.repository .own.tag .own.digest | empty | ternary $shared .own -}}
+{{- if and .own.repository (not (or .own.tag .own.digest)) -}}
+  {{- fail (printf "the image of %s needs a tag or a digest" .name) -}}
+{{- end -}}
+{{- .own.repository | default $shared.repository | required "set image.repository: build the Dockerfile, and push it to a registry of yours" -}}
+{{- with $version.digest -}}@{{ . }}{{- else -}}:{{ $version.tag | default .root.Chart.AppVersion }}{{- end -}}
+{{- end -}}
+
+{{/* guardian.yaml. Watchers of one name elect one publisher, so each release has a name of its own. */}}
+{{- define "guardian.config" -}}
+{{- $name := printf "%s.%s" .Release.Namespace .Release.Name | trunc 100 -}}
+{{- mergeOverwrite (dict "name" $name "protect" .Values.protect) .Values.watcher.settings | toYaml -}}
+{{- end -}}

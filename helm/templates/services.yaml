@@ -1,0 +1,16 @@
+{{- range include "guardian.workloads" . | fromJson }}
+{{- $labels := merge dict .selector ((.service).labels | default dict) }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "guardian.metadata" (dict "root" $ "name" .name "labels" $labels "annotations" (.service).annotations) | nindent 2 }}
+spec:
+  {{- with .service }}
+  type: {{ .type }}
+  {{- else }}
+  clusterIP: None {{- /* A consumer's only lets Prometheus find its pods. */}}
+  {{- end }}
+  selector: {{- toYaml .selector | nindent 4 }}
+  ports:
+    - {name: http, port: {{ int .port }}, targetPort: http}
+{{- end }}
