@@ -34,6 +34,8 @@ def normalized(settings: Mapping[str, Any]) -> Settings:
         if name == "bootstrap.servers" and isinstance(value, list | tuple):
             value = ",".join(map(str, value))
         plain[name] = resolve(name, value) if isinstance(value, str) else value
+    if isinstance(mechanism := plain.get("sasl.mechanism"), str):
+        plain["sasl.mechanism"] = mechanism.upper()  # librdkafka knows only the capitals
     return java.translate(plain)
 
 

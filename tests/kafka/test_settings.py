@@ -35,7 +35,7 @@ def test_each_source_wins_over_the_next(tmp_path, monkeypatch):
 def test_another_spelling_of_a_property_still_overrides_it(monkeypatch):
     monkeypatch.setenv("GUARDIAN_BOOTSTRAP_SERVERS", "variable:1")
     monkeypatch.setenv("GUARDIAN_KAFKA_SASL_MECHANISM", "PLAIN")
-    given = {"metadata.broker.list": ["a:1", "b:2"], "sasl.mechanisms": "SCRAM-SHA-512"}
+    given = {"metadata.broker.list": ["a:1", "b:2"], "sasl.mechanisms": "scram-sha-512"}
     assert with_environment(given) == {"bootstrap.servers": "a:1,b:2", "sasl.mechanism": "SCRAM-SHA-512"}
 
 
