@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Literal, NamedTuple
 
 from rich.console import Console, ConsoleOptions
@@ -15,13 +16,13 @@ Cell = tuple[str, str]  # A character and its style.
 _EIGHTHS = " ▁▂▃▄▅▆▇█"
 _BRAILLE = 0x2800
 _DOTS = (0x40, 0x04, 0x02, 0x01), (0x80, 0x20, 0x10, 0x08)  # By column, from the bottom up.
-_KEYS = {"area": "■", "line": "━", "guide": "┄"}
+_KEYS = {"area": "■", "line": "━", "guide": "━"}
 _ROUND = 1, 1.5, 2, 3, 4, 5, 6, 8, 10
 _HOLE = 4  # A step in time this many times longer than its neighbours is an outage, and is left blank.
 
 
 class Series(NamedTuple):
-    """A guide is dotted and does not stretch the scale. `label` is for the legend, and may be empty."""
+    """A guide is a line that does not stretch the scale. `label` is for the legend, and may be empty."""
 
     label: str
     values: Values
@@ -71,7 +72,8 @@ class Chart:
         yield self._legend(width)
         for row in reversed(range(rows)):
             axis = f"{labels.get(row, ''):>{margin}}{'┤' if row in labels else '│'}"
-            yield Text.assemble((axis, "dim"), *cells[row])
+            runs = groupby(cells[row], key=lambda cell: cell[1])
+            yield Text.assemble((axis, "dim"), *(("".join(c for c, _ in run), style) for style, run in runs))
         if self.ticks:
             yield Text(" " * (margin + 1) + _spread(self.ticks, columns), "dim")
 
@@ -106,7 +108,7 @@ class Chart:
         highest = 4 * len(cells) - 1
         before = None
         for x, value in enumerate(resample(self.times, series.values, self.span, 2 * len(cells[0]))):
-            if value is None or value > top or (series.kind == "guide" and x % 2):
+            if value is None or value > top:
                 before = None
                 continue
             level = round(max(0, value) / top * highest)

@@ -12,7 +12,7 @@ from guardian.watch import words
 FULL_RUN = 60.0
 
 _EVERY = 2.0
-_ROW = "{:>5}{:>9}{:>9}{:>9}{:>9}{:>8}{:>7}{:>7}{:>8}{:>8}"
+_ROW = "{:>5}{:>9}{:>9}{:>9}{:>9}{:>7}{:>6}{:>9}{:>8}{:>8}"
 _HEADINGS = "TIME", "OFFERED", "WRITTEN", "REFUSED", "DRAINED", "LAG", "AGE", "POOL", "PAUSED", "BUDGET"
 
 
@@ -80,10 +80,8 @@ def summary(story: Story) -> Iterator[str]:
     if now.trouble:
         yield f"  Trouble   {printable(now.trouble)}"
     yield ""
-    if now.totals.refused and now.lag is not None:
-        yield _wrap(
-            f"Without the throttle the lag would be {now.lag + now.totals.refused:,.0f}, and growing."
-        )
+    if now.unthrottled_lag:
+        yield _wrap(f"Without the throttle the lag would be {now.unthrottled_lag:,.0f}, and growing.")
     if missing := [step for step in STEPS if not story.told(step)]:
         hint = f" The whole story takes {FULL_RUN:g}s." if now.at < FULL_RUN else ""
         yield _wrap(f"Not seen in this run: {', '.join(missing)}.{hint}")

@@ -1,6 +1,7 @@
 """The demo as one screen: the loop with its readings, four charts, and the story so far."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from rich.cells import set_cell_size
 from rich.text import Text
@@ -13,11 +14,12 @@ from guardian.demo.story import KEPT, STEPS, Story
 from guardian.text import printable
 from guardian.watch import words
 
-SMALLEST = 76, 14  # Columns and lines.
+SMALLEST = 80, 14  # Columns and lines.
 
-_GAP = 3
 _WIDEST = 180
 _TALLEST_CHART = 15
+_TITLES = "Rate", "Age", "Pool", "Lag"
+_LONG_TITLES = "Records/s", "Age of the oldest record", "Connections in use", "Lag in records"
 _COLOURS = {
     "calm": "green",
     "overload": "red",
@@ -33,30 +35,28 @@ def draw(story: Story, place: str, seconds: float, width: int, height: int) -> T
     """It fits `width` and `height`. A low terminal loses the diagram first, and then two of the charts."""
     width = min(width, _WIDEST)
     head = [_title(story, place, seconds, width), *(_loop(story, width) if height >= 22 else ())]
-    told = len(STEPS) if height >= 36 else 2
-    foot = [_steps(story), *_events(story, told)]
-    if height >= 30:
-        head, foot = [*head, Text()], [Text(), *foot]
-    room = height - len(head) - len(foot)
-    upper = min(_TALLEST_CHART, (room + 1) // 2 if room >= 12 else room)
-    lower = min(_TALLEST_CHART, room - upper)
-    rates, age, pool, lag = _charts(story, seconds, upper, lower)
-    body = [*_side_by_side(rates, age, width), *(_side_by_side(pool, lag, width) if lower >= 4 else ())]
-    lines = [*head, *body, *foot][:height]
+    foot = [_steps(story), *_events(story, len(STEPS) if height >= 36 else 2)]
+    air = [Text()] if height >= 30 else []
+    room = height - len(head) - len(foot) - 3 * len(air)
+    lower = min(_TALLEST_CHART, room // 2) if room >= 12 else 0
+    rates, age, pool, lag = _charts(story, seconds, width, (min(_TALLEST_CHART, room - lower), lower))
+    body = [*_side_by_side(rates, age, width), *air, *(_side_by_side(pool, lag, width) if lower else ())]
+    lines = [*head, *air, *body, *air, *foot][:height]
     for line in lines:
         line.truncate(width, overflow="ellipsis")
     return Text("\n", no_wrap=True).join(lines)
 
 
 def _title(story: Story, place: str, seconds: float, width: int) -> Text:
-    right = f"  {clock(story.now.at)} of {clock(seconds)} · Ctrl-C stops"
+    right = f"  {clock(story.now.at)} of {clock(seconds)}" + " · Ctrl-C stops" * (story.now.at < seconds)
     where = set_cell_size(f" on {printable(place)}", max(0, width - 13 - len(right)))
     return Text.assemble(("guardian demo", "bold"), (where + right, "dim"))
 
 
 def _loop(story: Story, width: int) -> Iterator[Text]:
     now, rate = story.now, story.rates[-1]
-    inner = max(12, (width - 3 * _GAP) // 4 - 4)
+    gap = " " * next(gap for gap in range(3, 7) if (width - 3 * gap) % 4 == 0)
+    inner = max(8, (width - 3 * len(gap)) // 4 - 4)
 
     def reading(label: str, value: str, style: str = "") -> Text:
         return Text.assemble(label, (value.rjust(inner - len(label)), f"bold {style}"))
@@ -77,12 +77,12 @@ def _loop(story: Story, width: int) -> Iterator[Text]:
             Text.assemble(("━" * used, "blue"), ("─" * (inner - used), "dim")),
         ),
     }
-    gap, side = " " * _GAP, inner + 2
+    side = inner + 2
     yield Text(gap).join(
         Text.assemble(("╭─ ", "dim"), (name, "bold"), (" ".ljust(side - 2 - len(name), "─") + "╮", "dim"))
         for name in boxes
     )
-    for row, joint in enumerate(("──▶", gap)):
+    for row, joint in enumerate(("▶".rjust(len(gap), "─"), gap)):
         sides = (Text.assemble(("│ ", "dim"), box[row], (" │", "dim")) for box in boxes.values())
         yield Text(joint).join(sides)
     # The way back runs from the topic's right corner to the producer's left.
@@ -93,61 +93,44 @@ def _loop(story: Story, width: int) -> Iterator[Text]:
         (2 * (gap + floor), "dim"),
     )  # fmt: skip
     budget = " no budget " if now.budget is None else f" budget {words.rate(now.budget)}/s "
-    reach = 2 * len(floor) + _GAP - 6
+    reach = 2 * len(floor) + len(gap) - 6
     yield Text.assemble(
         ("  ╰" + budget.center(reach - 13, "─") + "◀─ ", wire), ("watcher", "bold"), (" ◀─╯", "dim"),
         (f"   verdict: {now.verdict.label}", "dim"),
     )  # fmt: skip
 
 
-def _charts(story: Story, seconds: float, upper: int, lower: int) -> tuple[Chart, Chart, Chart, Chart]:
-    moments, rates = list(story.moments), list(story.rates)[1:]  # The first moment has no rate.
+def _charts(story: Story, seconds: float, width: int, heights: tuple[int, int]) -> list[Chart]:
+    """Rates and age for the upper row, and pool and lag for the lower."""
+    moments = list(story.moments)
     times = [moment.at for moment in moments]
     end = max(min(seconds, KEPT), story.now.at)
     span = max(0.0, end - KEPT), end
     ticks = [clock(span[0]), clock((span[0] + end) / 2), clock(end)]
-    upper_ticks = ticks if lower < 4 or upper >= 9 else ()
-    throttled = [moment.budget is not None for moment in moments]
 
-    flows = [
-        Series("offered", [rate.offered for rate in rates], "red"),
-        Series("drained", [rate.drained for rate in rates], "green"),
-        Series("written", [rate.written for rate in rates], "cyan"),
-    ]
-    ages = [
-        Series("", [moment.age for moment in moments], "yellow", "area"),
-        Series("max_age", [MAX_AGE] * len(moments), "red", "guide"),
-    ]
-    lags = [
-        Series("", [moment.lag for moment in moments], "yellow", "area"),
-        Series(
-            "without the throttle",
-            [m.lag + m.totals.refused if m.lag is not None and m.totals.refused else None for m in moments],
-            "red",
-            "guide",
-        ),
-    ]
-    pools = [Series("", [moment.pool for moment in moments], "blue", "area")]
+    def rate(name: str, colour: str) -> Series:
+        pairs = zip(times, story.rates, strict=True)
+        return Series(name, [getattr(rates, name) if at >= 1 else None for at, rates in pairs], colour)
+
+    def area(name: str, colour: str) -> Series:
+        return Series("", [getattr(moment, name) for moment in moments], colour, "area")
+
+    rates = [rate("offered", "red"), rate("written", "yellow"), rate("drained", "green")]
+    ages = [area("age", "yellow"), Series("max_age", [MAX_AGE] * len(moments), "red", "guide")]
+    unthrottled = [moment.unthrottled_lag for moment in moments]
+    lags = [area("lag", "yellow"), Series("without the throttle", unthrottled, "red", "guide")]
+    throttled = Tint("throttled", [moment.budget is not None for moment in moments], "cyan")
     paused = Tint("partitions paused", [moment.paused > 0 for moment in moments], "magenta")
-    affordable = CAPACITY * MAX_AGE
-    return (
-        Chart("/s", times[1:], span, flows, words.count, upper, upper_ticks, 1.2 * RUSH_RATE),
-        Chart(
-            "Age",
-            times,
-            span,
-            ages,
-            words.duration,
-            upper,
-            upper_ticks,
-            MAX_AGE,
-            tint=Tint("throttled", throttled, "cyan"),
-        ),
-        Chart("Pool", times, span, pools, words.count, lower, ticks, POOL_SIZE, tint=paused),
-        Chart(
-            "Lag", times, span, lags, words.count, lower, ticks, affordable, tint=Tint("", throttled, "cyan")
-        ),
-    )
+
+    titles = _TITLES if width < 104 else _LONG_TITLES
+    upper = partial(Chart, times=times, span=span, height=heights[0], ticks=() if heights[1] else ticks)
+    lower = partial(Chart, times=times, span=span, height=heights[1], ticks=ticks, words=words.count)
+    return [
+        upper(titles[0], series=rates, words=words.count, ceiling=1.2 * RUSH_RATE),
+        upper(titles[1], series=ages, words=words.duration, ceiling=MAX_AGE, tint=throttled),
+        lower(titles[2], series=[area("pool", "blue")], ceiling=POOL_SIZE, tint=paused),
+        lower(titles[3], series=lags, ceiling=CAPACITY * MAX_AGE, tint=throttled._replace(label="")),
+    ]
 
 
 def _side_by_side(left: Chart, right: Chart, width: int) -> Iterator[Text]:
@@ -163,7 +146,7 @@ def _steps(story: Story) -> Text:
         style = _COLOURS[step] if story.told(step) else "dim"
         current = bool(story.events) and story.events[-1].step == step
         steps.append(Text(f" {step} ", f"bold reverse {style}" if current else style))
-    return Text("→", "dim").join(steps)
+    return Text.assemble(("→", "dim")).join(steps)
 
 
 def _events(story: Story, room: int) -> list[Text]:

@@ -32,8 +32,8 @@ async def play(
 
         deadline = time.monotonic() + _LONGEST_START
         while (waiting := parts.waiting_for()) and not stop.is_set():
-            if time.monotonic() > deadline:
-                raise GuardianError(f"the demo could not start in {_LONGEST_START:.0f}s: {waiting}")
+            if time.monotonic() > deadline or "denied" in waiting:
+                raise GuardianError(f"the demo could not start: {waiting}")
             await asyncio.sleep(0.1)
 
         stack.callback(asyncio.create_task(checkout.sell()).cancel)
@@ -84,7 +84,6 @@ class Parts:
             verdict=reading.verdict,
             budget=next((topic["budget"] for topic in throttle["topics"]), None),
             pool=self.database.pool.used,
-            in_flight=handler["in_flight"],
             paused=sum(handler["paused"].values()),
             pauses=handler["pauses"],
             trouble=checkout.failure or trouble,

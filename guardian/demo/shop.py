@@ -17,10 +17,10 @@ CALM_RATE = 300
 CALM_SECONDS = 6.0
 RUSH_RATE = 1000
 CAPACITY = 500
-POOL_SIZE = 20
+POOL_SIZE = 100
 MAX_AGE = 20.0
 
-_QUERY = 0.015
+_QUERY = 0.08
 _SLACK = 0.2  # The database makes up for this much idle time, so that a busy machine costs it no capacity.
 # Half of these take two seconds to finish. That is longer than a consumer waits before it pauses.
 _MAX_IN_FLIGHT = 4 * CAPACITY
@@ -48,7 +48,7 @@ def billing(stage: Stage, database: Database) -> App:
     app = App(stage.group, kafka=stage.kafka | {"max.partition.fetch.bytes": 2048}, grace=5)
 
     @app.handler(
-        stage.topic, concurrency=64, pools=[database.pool], max_in_flight=_MAX_IN_FLIGHT, decode=json.loads
+        stage.topic, concurrency=200, pools=[database.pool], max_in_flight=_MAX_IN_FLIGHT, decode=json.loads
     )
     async def bill(record: Record) -> None:
         await database.query()

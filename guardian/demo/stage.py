@@ -70,13 +70,19 @@ def borrowed(kafka: Settings) -> Iterator[Stage]:
     stage = Stage(connection(kafka), str(kafka["bootstrap.servers"]))
     admin = clients.admin(stage.kafka)
     ensure_topic(admin, stage.topic, partitions=PARTITIONS, config=_BRIEF)
+    faults = []
     try:
         yield stage
+    except GuardianError as error:
+        faults.append(str(error))
     finally:
-        _clear(admin, stage)
+        if left := _clear(admin, stage):
+            faults.append(f"the demo could not remove these, so delete them yourself: {', '.join(left)}")
+        if faults:
+            raise GuardianError("; ".join(faults))
 
 
-def _clear(admin: AdminClient, stage: Stage) -> None:
+def _clear(admin: AdminClient, stage: Stage) -> list[str]:
     deadline = time.monotonic() + _PATIENCE
     groups = [stage.group, stage.signals.election(WATCHER)]
     left = _delete(
@@ -84,8 +90,7 @@ def _clear(admin: AdminClient, stage: Stage) -> None:
     )
     topics = [stage.topic, *stage.signals]
     left += _delete("topic", topics, lambda names: admin.delete_topics(names, request_timeout=5), deadline)
-    if left:
-        raise GuardianError(f"the demo could not remove these, so delete them yourself: {'; '.join(left)}")
+    return left
 
 
 def _delete(

@@ -33,10 +33,14 @@ class Moment:
     verdict: Verdict = Verdict.UNKNOWN
     budget: float | None = None
     pool: int = 0
-    in_flight: int = 0
     paused: int = 0
     pauses: int = 0
     trouble: str | None = None
+
+    @property
+    def unthrottled_lag(self) -> float | None:
+        """The lag if the refused records had been written too. None until one is refused."""
+        return self.lag + self.totals.refused if self.lag is not None and self.totals.refused else None
 
 
 class Event(NamedTuple):

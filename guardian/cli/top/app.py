@@ -40,7 +40,8 @@ class Top(App[None]):
         Binding("enter", "open", "open", key_display="enter"),
         Binding("escape", "leave", "back"),
         Binding("tab,left,right", "other_tab", "switch", key_display="tab", priority=True),
-        Binding("slash", "filter", "filter"),
+        # With priority, so that the keys typed right after it reach the filter and are not taken for commands.
+        Binding("slash", "filter", "filter", priority=True),
         Binding("s", "sort", "sort"),
         Binding("r", "reverse", "reverse"),
         Binding("t", "view('throttle')", "throttle"),
@@ -59,7 +60,9 @@ class Top(App[None]):
         self._snapshot = Snapshot()
         self._opened: str | None = None
         self._drawn = 0.0
-        self._entry = Input(placeholder="Filter: part of a name, a pattern, or a verdict", compact=True)
+        self._entry = Input(
+            placeholder="Filter: part of a name, a pattern, or a verdict", compact=True, select_on_focus=False
+        )
         self._panels = {
             name: Static(id=name, markup=False) for name in ("title", "tally", "above", "below", "alarm")
         }
@@ -100,6 +103,8 @@ class Top(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "other_tab":
             return self.view in _INSIDE and not self._entry.display
+        if action == "filter":
+            return not self._entry.display
         if action == "leave":
             return self.view != "groups" or self._entry.display or bool(self.table.filter)
         return action != "open" or self.view == "groups"
@@ -126,6 +131,7 @@ class Top(App[None]):
 
     def action_filter(self) -> None:
         self._entry.value, self._entry.display = self.table.filter, True
+        self._entry.action_end()
         self.set_focus(self._entry)
         self.refresh_bindings()
 

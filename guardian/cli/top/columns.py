@@ -19,6 +19,11 @@ class GroupRow(NamedTuple):
     reading: GroupReading
     budgets: list[Budget]  # Those of the topics that it reads.
 
+    @property
+    def budget(self) -> Budget | None:
+        """The one that matters most."""
+        return next(iter(limited(self.budgets) or self.budgets), None)
+
 
 class PartitionRow(NamedTuple):
     topic: str
@@ -72,7 +77,16 @@ def _trend(row: GroupRow) -> str:
     if len(points) < 2 or points[-1].time <= points[0].time:
         return ""
     times, lags = [point.time for point in points], [point.lag for point in points]
-    return words.sparkline(resample(times, lags, (times[0], times[-1]), min(_TREND, len(points))))
+    values = resample(times, lags, (times[0], times[-1]), min(_TREND, len(points)))
+    # A few seconds of traffic are no lag to speak of, and bars of full height would merge with the row above.
+    top = 1.4 * max(10 * (row.reading.produce_rate or 0), *(value or 0 for value in values))
+    return words.sparkline([*values, top])[:-1]
+
+
+def _budget(row: GroupRow) -> str:
+    if (budget := row.budget) is None:
+        return ""
+    return allowance(budget) if budget["mode"] == "enforce" else "observed"
 
 
 def _deadline(row: GroupRow) -> float | None:
@@ -125,15 +139,7 @@ GROUPS: list[Column[GroupRow]] = [
     Column("VERDICT", 16, lambda row: row.reading.verdict.label, colour=_verdict_colour, left=True),
     *_READINGS,
     Column("TREND", _TREND + 2, _trend, colour=_verdict_colour, left=True, spare=2),
-    Column(
-        "BUDGET",
-        9,
-        lambda row: "".join(
-            map(allowance, (limited(row.budgets) or [b for b in row.budgets if b["budget"] is None])[:1])
-        ),
-        colour=lambda row: "cyan" if limited(row.budgets) else "dim",
-        spare=3,
-    ),
+    Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if limited(row.budgets) else "dim", spare=3),
     Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, spare=4),
     Column(
         "MEMBERS",

@@ -68,7 +68,7 @@ def account(row: GroupRow) -> Text:
         ),
         Text(printable(group.evidence)),
     ]
-    return Text("\n").join([*lines, *map(_throttle, (limited(row.budgets) or row.budgets)[:1])])
+    return Text("\n").join([*lines, _throttle(row.budget) if row.budget else Text()])
 
 
 def charts(group: GroupReading, height: int) -> RenderableType:
@@ -90,17 +90,17 @@ def charts(group: GroupReading, height: int) -> RenderableType:
         ):  # Or the limit would flatten the chart.
             ceiling = group.max_age
     rates = [
-        Series(f"in {words.rate(group.produce_rate)}", [point.produce_rate for point in points], "cyan"),
+        Series(f"in {words.rate(group.produce_rate)}", [point.produce_rate for point in points], "yellow"),
         Series(f"out {words.rate(group.drain_rate)}", [point.drain_rate for point in points], "green"),
     ]
     age = f"Age {words.age(group.age, group.age_estimated)}"
     grid = Table.grid(expand=True, padding=(0, 1))
-    for ratio in 7, 7, 8:
+    for ratio in 7, 7, 9:
         grid.add_column(ratio=ratio)
     grid.add_row(
         Chart(f"Lag {words.count(group.lag)}", times, span, lags, words.count, height, ticks, 10),
         Chart(age, times, span, ages, words.duration, height, ticks, ceiling, (1, 60, 3600, 86400)),
-        Chart("/s", times, span, rates, words.count, height, ticks, 10),
+        Chart("Rate", times, span, rates, words.count, height, ticks, 10),
     )
     return grid
 

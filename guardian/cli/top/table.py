@@ -94,6 +94,9 @@ class Table(ScrollView, Generic[Row], can_focus=True):
     def action_page(self, pages: int) -> None:
         self.action_move(pages * max(1, self.size.height - 2))
 
+    def on_resize(self) -> None:
+        self._reveal()
+
     async def on_click(self, event: events.Click) -> None:
         if event.y == 0:
             edge = 0
