@@ -49,7 +49,7 @@ ORDER = (
 
 
 def decoders(url: str, schema: dict, value: dict) -> list[Callable[[], object]]:
-    """Confluent's, Guardian's and bare fastavro's way to decode one record, with their caches filled."""
+    """Confluent's default and tuned way to decode one record, Guardian's and bare fastavro's, caches filled."""
     client = SchemaRegistryClient({"url": url})
     context = SerializationContext(schema["name"], MessageField.VALUE)
     by_topic = {
@@ -61,8 +61,10 @@ def decoders(url: str, schema: dict, value: dict) -> list[Callable[[], object]]:
         Avro(registry=url),
         fastavro.parse_schema(schema),
     )
+    by_default = AvroDeserializer(client)
     ours.decode(data)
     calls = [
+        lambda: by_default(data, context),
         lambda: theirs(data, context),
         lambda: ours(data),
         lambda: fastavro.schemaless_reader(BytesIO(data[5:]), parsed),
@@ -86,14 +88,14 @@ def main(turns: int, records: int) -> None:
     with registry.start() as url:
         cases = {"Two fields": decoders(url, *SMALL), "An order of five lines": decoders(url, *ORDER)}
         click.echo(
-            "| CPU µs a record, median | AvroDeserializer | Guardian | Bare fastavro | Speed-up (quartiles) |"
+            "| CPU µs a record, median | AvroDeserializer | Tuned | Guardian | Bare fastavro | Against tuned |"
         )
-        click.echo("|---|---|---|---|---|")
+        click.echo("|---|---|---|---|---|---|")
         ratios = []
         for name, calls in cases.items():
             rounds = [[microseconds(call, records) for call in calls] for _ in range(turns)]
             times = " | ".join(f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True))
-            low, ratio, high = statistics.quantiles(theirs / ours for theirs, ours, _ in rounds)
+            low, ratio, high = statistics.quantiles(theirs / ours for _, theirs, ours, _ in rounds)
             click.echo(f"| {name} | {times} | {ratio:.1f}x ({low:.1f} to {high:.1f}) |")
             ratios.append(ratio)
     click.echo(f"\nThe target is {TARGET}x on two fields: {'met' if ratios[0] >= TARGET else 'MISSED'}")

@@ -39,7 +39,10 @@ class Run:
 async def run(system: MatchSystem, slow: int) -> Run:
     result, seconds = Run(), BEFORE + slow + AFTER
     lobby, *matches = (system.new_match() for _ in range(2 + JOINS * seconds // 20))
-    until(lambda: (system.handler("notifications") or {}).get("partitions"))
+    system.api.post(
+        f"/matches/{lobby}/join", headers={"X-Player": "first"}
+    )  # registers and fetches the schema
+    until(lambda: system.number("SELECT count(*) FROM notified"))
     start = time.monotonic()
 
     async def call(answers: list[Answer], *request: str) -> None:
@@ -76,13 +79,15 @@ async def run(system: MatchSystem, slow: int) -> Run:
                     f"{budget:>6}  {refused - shown:4}  {moment.megabytes:4.0f}"
                 )
                 shown = refused
-    result.longest_delay = system.number("SELECT max(delay) FROM notified").total_seconds()
+    result.longest_delay = system.number(
+        "SELECT max(delay) FROM notified WHERE at > (SELECT min(at) FROM notified)"
+    ).total_seconds()
     return result
 
 
 def _steer(system: MatchSystem, result: Run, second: int, slow: bool) -> Moment:
     system.set_provider(**{"latency": SLOW_LATENCY} if slow else {})
-    notified = system.number("SELECT count(*) FROM notified")
+    notified = system.number("SELECT count(*) - 1 FROM notified")
     accepted = sum(answer.status < 300 for answer in result.joins + result.invitations)
     paused = sum(system.handler("notifications")["paused"].values())
     megabytes = psutil.Process(system.process.pid).memory_info().rss / 1e6

@@ -7,7 +7,7 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader, schemaless_writer, validate
 from fastavro.validation import ValidationError
 
-from guardian.avro.screen import screen
+from guardian.avro.screen import is_flat, screen
 
 Read = Callable[[bytes], Any]
 Write = Callable[[Any], bytes]
@@ -17,20 +17,29 @@ _MAX_FAULT = 300
 
 def reading(writer: Any, reader: Any = None, start: int = 0) -> Read:
     """Reads what was written with the schema `writer`, from position `start`, as the schema `reader`."""
-    check = screen(writer)
-    written = _boxed(writer)
-    wanted = None if reader in (None, writer) else _boxed(reader)
+    check, risky = screen(writer), not is_flat(writer)
+    reader = None if reader == writer else reader
+    boxed = not all(isinstance(each, dict) and "fields" in each for each in (writer, reader or writer))
+    written, wanted = (each and _parsed(_box(each) if boxed else each) for each in (writer, reader))
 
     def read(data: bytes) -> Any:
-        check(data, start)
-        box: Any = schemaless_reader(BytesIO(data[start:]), written, wanted)
-        return box["value"]
+        if risky:
+            check(data, start)
+        stream = BytesIO(data[start:])
+        try:
+            value: Any = schemaless_reader(stream, written, wanted)
+        except EOFError:
+            check(data, start)  # which says why
+            raise
+        if stream.read(1):
+            check(data, start)
+        return value["value"] if boxed else value
 
     return read
 
 
 def writing(schema: Any, prefix: bytes = b"") -> Write:
-    boxed = _boxed(schema)
+    boxed = _parsed(_box(schema))
 
     def write(value: Any) -> bytes:
         box, out = {"value": value}, BytesIO()
@@ -45,7 +54,10 @@ def writing(schema: Any, prefix: bytes = b"") -> Write:
     return write
 
 
-def _boxed(schema: Any) -> Any:
+def _box(schema: Any) -> Any:
     """A record of one field has the same bytes as that field. fastavro parses all but records anew on each call."""
-    box = {"type": "record", "name": "_", "fields": [{"name": "value", "type": schema}]}
-    return parse_schema(box, _ignore_default_error=True)
+    return {"type": "record", "name": "_", "fields": [{"name": "value", "type": schema}]}
+
+
+def _parsed(schema: Any) -> Any:
+    return parse_schema(schema, _ignore_default_error=True)

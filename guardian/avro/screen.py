@@ -38,6 +38,16 @@ def screen(schema: Any) -> Callable[[bytes, int], None]:
     return check
 
 
+def is_flat(schema: Any) -> bool:
+    """Whether it has no union, enum, collection, decimal or named reference, and so none of those traps."""
+    match schema:
+        case {"type": "record", "fields": fields}:
+            return all(is_flat(field["type"]) for field in fields)
+        case {"type": kind}:
+            return schema.get("logicalType") != "decimal" and is_flat(kind)
+    return schema in (*_WIDTHS, "int", "long", "string", "bytes", "fixed")
+
+
 def _compile(schema: Any, named: dict[str, Step]) -> Step:
     match schema:
         case [*branches]:

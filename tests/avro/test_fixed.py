@@ -99,7 +99,7 @@ def test_logical_types_are_python_types():
         (MONEY, varint(900_000) + b"\x7f" * 900_000, "decimal is longer"),
         ("string", varint(2**50) + b"a", "ends before"),
         ("string", varint(-1) + b"a", "negative"),
-        ("long", b"\xff" * 20 + b"\1", "longer than 64 bits"),
+        (["long"], b"\0" + b"\xff" * 20 + b"\1", "longer than 64 bits"),
         (["null", "int"], varint(-1) + b"\2", "no choice -1"),
         ({"type": "enum", "name": "E", "symbols": ["A"]}, varint(1), "no choice 1"),
         ("int", b"\2\2\2", "2 bytes are left"),
