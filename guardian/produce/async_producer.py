@@ -49,17 +49,17 @@ class AsyncProducer:
     ) -> None:
         settings = with_environment(kafka or {})
         defaults = {"enable.idempotence": True} if _RELIABILITY.isdisjoint(settings) else {}
-        self._client = clients.producer({**defaults, **settings, "delivery.report.only.error": False})
-        close_throttle = None
+        settings = {**defaults, **settings, "delivery.report.only.error": False}
+        self._transactional = "transactional.id" in settings
+        self._poller = Poller(partial(clients.producer, settings))
+        weakref.finalize(self, self._poller.stop).atexit = False
         if not isinstance(throttle, Throttle):
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)
-            close_throttle = throttle.close
+            self._poller.then = throttle.close
         self.throttle = throttle
         self._reports: Reports | None = None
         self._turns = Turns()
         self._closing = False
-        self._poller = Poller(self._client, then=close_throttle)
-        weakref.finalize(self, self._poller.stop).atexit = False
         forks.guard(self, _Inherited)
 
     async def produce(
@@ -82,7 +82,7 @@ class AsyncProducer:
         """
         loop = asyncio.get_running_loop()
         if self._reports is None or self._reports.loop is not loop:
-            self._reports = Reports(loop)
+            self._reports = Reports(loop, self._poller)
         delivery: Delivery = loop.create_future()
         report = partial(self._reports.add, delivery)
         lane = (loop, topic, priority)
@@ -105,15 +105,19 @@ class AsyncProducer:
     def _enqueue(self, record: tuple[Any, ...]) -> bool:
         if self._closing:
             raise GuardianError("this producer is closed")
+        if fatal := self._poller.fatal:
+            if not self._transactional:  # a fenced producer must not take its id back
+                self._poller.renew()
+            raise KafkaException(fatal)
         try:
-            self._client.produce(*record)
+            self._poller.client.produce(*record)
         except BufferError:
-            if len(self._client):
+            if len(self._poller.client):
                 return False
         else:
             return True
         try:  # the queue is empty, though perhaps only since the first try
-            self._client.produce(*record)
+            self._poller.client.produce(*record)
         except BufferError:
             raise KafkaException(
                 KafkaError(KafkaError.MSG_SIZE_TOO_LARGE, "the record exceeds queue.buffering.max.kbytes")
@@ -123,11 +127,11 @@ class AsyncProducer:
     async def flush(self, timeout: float = math.inf) -> int:
         """Wait until nothing is queued, or for `timeout` seconds. Returns how much still is."""
         deadline = time.monotonic() + timeout
-        while len(self._client) and time.monotonic() < deadline:
+        while len(self._poller.client) and time.monotonic() < deadline:
             self._poller.hurry()
             await asyncio.sleep(_RECHECK)
         await asyncio.sleep(0)  # lets the last reports settle their deliveries
-        return len(self._client)
+        return len(self._poller.client)
 
     async def close(self, timeout: float = 30.0) -> None:
         """Deliver what is queued. After `timeout` seconds, or if cancelled, the remaining deliveries fail."""
@@ -136,26 +140,26 @@ class AsyncProducer:
             try:
                 await self.flush(timeout)
             finally:
-                self._client.purge()
+                self._poller.client.purge()
                 self._poller.stop()
         await asyncio.wrap_future(self._poller.done)
 
     async def init_transactions(self, timeout: float = -1) -> None:
-        await self._call(self._client.init_transactions, timeout)
+        await self._call(self._poller.client.init_transactions, timeout)
 
     async def begin_transaction(self) -> None:
-        await self._call(self._client.begin_transaction)
+        await self._call(self._poller.client.begin_transaction)
 
     async def send_offsets_to_transaction(
         self, positions: list[TopicPartition], group_metadata: Any, timeout: float = -1
     ) -> None:
-        await self._call(self._client.send_offsets_to_transaction, positions, group_metadata, timeout)
+        await self._call(self._poller.client.send_offsets_to_transaction, positions, group_metadata, timeout)
 
     async def commit_transaction(self, timeout: float = -1) -> None:
-        await self._call(self._client.commit_transaction, timeout)
+        await self._call(self._poller.client.commit_transaction, timeout)
 
     async def abort_transaction(self, timeout: float = -1) -> None:
-        await self._call(self._client.abort_transaction, timeout)
+        await self._call(self._poller.client.abort_transaction, timeout)
 
     async def _call(self, method: Callable[..., None], *arguments: Any) -> None:
         await asyncio.to_thread(method, *arguments)

@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException
 from guardian.errors import ConfigError, GuardianError
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.throttle import Throttled
-from tests.services.waiting import until
+from tests.services.waiting import until, until_async
 
 
 async def test_a_delivery_is_the_brokers_acknowledgement(kafka, budgets):
@@ -33,6 +33,26 @@ async def test_the_brokers_refusal_fails_the_delivery(kafka):
         with pytest.raises(KafkaException) as failure:
             await delivery
     assert failure.value.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE
+
+
+async def test_without_the_right_to_write_it_says_so_and_recovers_once_that_is_granted(secured_kafka):
+    topic = secured_kafka.create_topic()
+    settings = secured_kafka.user([("Describe", "Topic", topic)])
+    errors = []
+
+    async def written():
+        try:
+            return await (await producer.produce(topic, b"x")) is not None
+        except KafkaException as error:
+            errors.append(error.args[0])
+            return False
+
+    async with AsyncProducer(settings, throttle="off") as producer:
+        assert not await written()
+        assert "authorization failed" in errors[0].str().lower()
+        secured_kafka.allow(settings["sasl.username"], [("Write", "Topic", topic)])
+        await until_async(written, message=lambda: errors[-1])
+    assert len(secured_kafka.read(topic)) == 1
 
 
 async def test_callers_wait_for_room_in_the_clients_queue_and_keep_their_order(kafka, topic):

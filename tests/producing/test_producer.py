@@ -15,7 +15,7 @@ from guardian.errors import ConfigError
 from guardian.produce.producer import Producer
 from guardian.produce.throttle import Throttle, Throttled
 from tests.producing.budgets import publishing
-from tests.services import processes, secured, sharing
+from tests.services import processes
 from tests.services.waiting import until
 
 
@@ -163,14 +163,13 @@ def test_transactions_work_and_the_throttles_clients_stay_out_of_them(kafka, bud
     assert reports == [topic, topic]
 
 
-def test_the_throttle_signs_in_with_the_producers_oauth_callback():
+def test_the_throttle_signs_in_with_the_producers_oauth_callback(secured_kafka):
     def token(_):
         now = time.time()
         parts = [{"alg": "none"}, {"sub": "admin", "iat": int(now) - 5, "exp": int(now) + 600}]
         encoded = [base64.urlsafe_b64encode(json.dumps(part).encode()).decode().rstrip("=") for part in parts]
         return ".".join([*encoded, ""]), now + 600
 
-    secured_kafka = sharing.service(secured.start)
     topic = secured_kafka.create_topic()
     settings = {
         "bootstrap.servers": secured_kafka.address("SASL"),
