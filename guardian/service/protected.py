@@ -21,7 +21,7 @@ RELIST = 5.0
 class Protected:
     def __init__(self, kafka: Settings, rules: Sequence[Rule]) -> None:
         self.sampler = Sampler(kafka, timeout=TIMEOUT)
-        self._kafka, self._rules = kafka, rules
+        self._rules = rules
         self._wanted = self._match([])
         self._listing: Future[Any] | None = None
         self._listed = float("-inf")
@@ -31,15 +31,11 @@ class Protected:
         """If Kafka does not answer, the sample holds only that problem."""
         if any(is_pattern(rule.group) for rule in self._rules):
             self._discover()
-        started = time.monotonic()
         try:
             # Members do not matter to a budget, so no group is described.
             sample = self.sampler.sample(self._wanted, keep=self._covered, empty=self._wanted)
         except GuardianError as error:
             return Sample(time.monotonic(), time.time(), problems=[Problem(str(error))])
-        if sample.at - started >= TIMEOUT and len(sample.groups) < len(self._wanted):
-            # After a coordinator's crash, librdkafka's admin client can time out on its groups for ever.
-            self.sampler, self._listing = Sampler(self._kafka, timeout=TIMEOUT), None
         sample.problems += self._unlisted
         return sample
 
@@ -51,15 +47,17 @@ class Protected:
 
     def _discover(self) -> None:
         """List the groups now and then, without holding up a sample."""
-        if self._listing is None and time.monotonic() - self._listed > RELIST:
+        # One that is still unanswered is given up: the sampler may have replaced its client.
+        if time.monotonic() - self._listed > RELIST + 1:
             self._listing = self.sampler.admin.list_consumer_groups(request_timeout=RELIST)
+            self._listed = time.monotonic()
         if self._listing and self._listing.done():
             try:
                 self._wanted = self._match([group.group_id for group in self._listing.result().valid])
                 self._unlisted = []
             except KafkaException as error:
                 self._unlisted = [Problem(f"cannot list the groups for a pattern: {reason(error)}")]
-            self._listing, self._listed = None, time.monotonic()
+            self._listing = None
 
     def _match(self, listed: list[str]) -> dict[str, set[str] | None]:
         wanted: dict[str, set[str] | None] = {}

@@ -113,7 +113,7 @@ class Throttling:
             election = stack.enter_context(closing(Election(kafka, topics, self._name, self._complain)))
             began = time.monotonic()
             while True:
-                started = time.monotonic()
+                started, worked = time.monotonic(), time.thread_time()
                 sample = protected.sample()
                 for message in reader.read(0, limit=20_000):
                     self._receive(message)
@@ -128,7 +128,8 @@ class Throttling:
                         self._published = sample.at
                 writer.serve()
                 self._show(budgets, sample.at)
-                if self._stopping.wait(max(started + PERIOD - time.monotonic(), PERIOD / 5)):
+                # However much is protected, half of a core is left to the rest of the watcher.
+                if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - worked)):
                     return
 
     def _receive(self, message: Message) -> None:

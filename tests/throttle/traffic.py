@@ -71,7 +71,7 @@ class Pace:
 
 @contextlib.contextmanager
 def offering(settings, throttle, topic, rate, priority="normal"):
-    producer, pace = Producer(settings | {"sticky.partitioning.linger.ms": 0}), Pace(rate)
+    producer, pace = Producer(settings | {"sticky.partitioning.linger.ms": 0, "linger.ms": 100}), Pace(rate)
 
     def offer():
         for _ in range(pace.due()):

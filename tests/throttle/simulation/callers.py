@@ -38,7 +38,7 @@ class Caller:
             count = poisson(self.random, mean)
         else:
             count, self.owed = divmod(self.owed + mean, 1)
-        count = int(count) + (source.burst[1] if now <= source.burst[0] < now + step else 0)
+        count = int(count) + (source.burst[1] if abs(now - source.burst[0]) < step / 2 else 0)
         passed = count if source.mode == "plain" or not count else self._admit(count, now)
         self.admitted[second] += passed
         if not source.waits:
