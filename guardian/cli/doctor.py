@@ -85,7 +85,7 @@ def consumer(
 def producer(
     kafka: Settings, topics: Sequence[str], signal_prefix: str | None, principal: str | None
 ) -> None:
-    """For a producer that obeys the throttle, and for `app.produce`."""
+    """For a throttled producer, and for `app.produce`."""
     if not topics:
         raise ConfigError("name the topics that it writes to, with -t TOPIC")
     _check(kafka, partial(needs.producer, topics, Topics.named(signal_prefix)), principal)
@@ -99,7 +99,7 @@ def producer(
 def operator(
     kafka: Settings, groups: Sequence[str], signal_prefix: str | None, principal: str | None
 ) -> None:
-    """For `guardian throttle`, and with -g for that group's `guardian dlq`."""
+    """For `guardian throttle`, and with -g for `guardian dlq`."""
     _check(kafka, partial(needs.operator, groups, Topics.named(signal_prefix)), principal)
 
 
