@@ -44,8 +44,9 @@ class Throttled(BufferError):
 class Throttle:
     """Admits, delays or refuses records, by the budgets that watchers publish.
 
-    It starts open and never waits for Kafka. It is safe across threads, and works after a fork.
-    Of `kafka` it uses only the address and the authentication. GUARDIAN_THROTTLE overrules `mode`.
+    It starts open, connects at first use and never waits for Kafka.
+    It is safe across threads, and works after a fork. Of `kafka` it uses only the address and the
+    authentication. GUARDIAN_THROTTLE overrules `mode`.
     """
 
     def __init__(
@@ -58,8 +59,16 @@ class Throttle:
             addresses(self._kafka)  # A mistake here would otherwise only be logged.
         self._closed = False
         self._reset()
-        self._connect()
         _throttles.add(self)
+
+    def connect(self) -> None:
+        """Start listening for budgets now, and not at first use. It does not wait for Kafka.
+
+        Do not call it in a process that is about to fork: a client that is starting can hold a lock of the
+        C library, which the child's clients would then wait for for ever.
+        """
+        with self._lock:
+            self._connect()
 
     def admit(self, topic: str, priority: Priority = "normal", max_wait: float = 1.0, count: int = 1) -> None:
         """Return once `count` records may be written to `topic`, or raise `Throttled`.
@@ -100,12 +109,14 @@ class Throttle:
         """
         _check(topic, priority)
         with self._lock:
+            self._connect()
             now = time.monotonic()
             self._gate.lane(topic, priority, now).charge(count, now)
 
     def status(self, topic: str) -> Status | None:
         """This process's limits on `topic`, or None if no watcher is known to protect it."""
         with self._lock:
+            self._connect()
             return self._gate.status(topic, time.monotonic())
 
     def close(self) -> None:

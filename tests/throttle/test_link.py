@@ -159,6 +159,14 @@ def test_the_variable_switches_a_process_to_observing(kafka, topics, throttle, m
         until(lambda: metric("would_refuse_records_total", topic=topic, priority="normal") == 50)
 
 
+def test_a_throttle_starts_no_client_until_it_is_used_so_that_a_server_can_fork(throttle):
+    before = set(threading.enumerate())
+    gate = throttle()
+    assert set(threading.enumerate()) <= before
+    gate.connect()
+    assert "guardian-throttle" in {thread.name for thread in set(threading.enumerate()) - before}
+
+
 def test_off_needs_no_kafka_and_no_thread(monkeypatch):
     monkeypatch.setenv("GUARDIAN_THROTTLE", "off")
     before = set(threading.enumerate())
