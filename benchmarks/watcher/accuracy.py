@@ -38,7 +38,7 @@ class Load:
         self.written = [[] for _ in range(self.partitions)]
         self.handled = [[] for _ in range(self.partitions)]
         self.lost_at = None
-        producer = Producer(cluster.settings)
+        producer = Producer(cluster.settings | {"linger.ms": 50, "enable.idempotence": True})
         producer.list_topics(topic, timeout=30)
         settings = {
             "group.id": self.name,
@@ -55,6 +55,7 @@ class Load:
                     producer.produce(topic, bytes(self.size), partition=partition, timestamp=int(now * 1000))
                     self.written[partition].append(now)
                     sent += 1
+                producer.poll(0)
                 due = int(self.drain * (now - self.began)) - taken
                 taken += due
                 for record in consumer.consume(due, 0) if due else ():

@@ -5,13 +5,14 @@ import time
 from collections.abc import Iterable
 
 from confluent_kafka import TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from guardian.kafka.settings import Settings
 from guardian.watch import words
 from guardian.watch.backlog import CLOCK_TOLERANCE, Backlog
 from guardian.watch.heads import HeadReader, Place
 from guardian.watch.sample import Problem, Sample
+from guardian.watch.sampler import Sampler
 from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
 
@@ -21,14 +22,11 @@ _LADDER = [2.0**step for step in range(23)]  # From a second to seven weeks.
 
 
 class Ages:
-    def __init__(
-        self, kafka: Settings, admin: AdminClient, scope: Scope, budget: float, timeout: float
-    ) -> None:
+    def __init__(self, kafka: Settings, sampler: Sampler, scope: Scope, budget: float) -> None:
         self._reader = HeadReader(kafka)
-        self._admin = admin
+        self._sampler = sampler
         self._scope = scope
         self._budget = budget
-        self._timeout = timeout
         self._retried_at = -math.inf
 
     def learn(self, sample: Sample, tracker: Tracker) -> None:
@@ -40,7 +38,9 @@ class Ages:
         groups = tracker.by_urgency(sample)
         first = sum(map(self._scope.favours, groups)) + WORST
         self._read(
-            _unread(sample, backlogs, groups[:first]), backlogs, started + max(self._budget, self._timeout)
+            _unread(sample, backlogs, groups[:first]),
+            backlogs,
+            started + max(self._budget, self._sampler.timeout),
         )
         if time.monotonic() < started + self._budget:
             # A lag of one is often a transaction's marker. One read settles that for every group, for good.
@@ -50,7 +50,7 @@ class Ages:
 
         if refused := sorted(self._reader.refused.keys() & backlogs.keys()):
             for topic in refused:
-                if time.monotonic() < started + self._timeout:
+                if time.monotonic() < started + self._sampler.timeout:
                     self._backdate(topic, backlogs[topic], sample)
             message = f"ages on {words.listing(refused)} are estimates: exact ones take Read on the topic"
             sample.problems.append(Problem(message, minor=True))
@@ -70,7 +70,7 @@ class Ages:
         for age in _LADDER if logs else ():
             spec = OffsetSpec.for_timestamp(int((sample.wall - age) * 1000))
             request = {TopicPartition(topic, number): spec for number in logs}
-            asked[age] = self._admin.list_offsets(request, request_timeout=self._timeout)
+            asked[age] = self._sampler.admin.list_offsets(request, request_timeout=self._sampler.timeout)
         for age, answers in asked.items():
             for entry, answer in answers.items():
                 if answer.exception():

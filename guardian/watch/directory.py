@@ -5,11 +5,11 @@ import time
 import warnings
 
 from confluent_kafka import ConsumerGroupState, KafkaException
-from confluent_kafka.admin import AdminClient
 
 from guardian.errors import GuardianError
 from guardian.watch.refusals import reason
 from guardian.watch.sample import GroupSample, Problem
+from guardian.watch.sampler import Sampler
 
 _OTHER_KINDS_EVERY = 60.0
 
@@ -18,9 +18,8 @@ warnings.filterwarnings("ignore", r"list_groups\(\) is deprecated", module=__nam
 
 
 class Directory:
-    def __init__(self, admin: AdminClient, timeout: float) -> None:
-        self._admin = admin
-        self._timeout = timeout
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
         self._consumers: dict[str, GroupSample | None] = {}
         self._others: dict[str, GroupSample] = {}
         self._others_at = -math.inf
@@ -28,7 +27,7 @@ class Directory:
     def consumer_groups(self, problems: list[Problem]) -> dict[str, GroupSample | None]:
         """Each group once, with its description where the listing already gives all of it."""
         try:
-            listing = self._admin.list_consumer_groups(request_timeout=self._timeout).result()
+            listing = self._sampler.admin.list_consumer_groups(request_timeout=self._sampler.timeout).result()
         except KafkaException as error:
             raise GuardianError(f"cannot list the groups: {reason(error)}") from None
         # While a broker does not answer, the groups that were there before are still asked after.
@@ -54,7 +53,7 @@ class Directory:
         if time.monotonic() - self._others_at > _OTHER_KINDS_EVERY:
             self._others_at = time.monotonic()
             try:
-                listed = self._admin.list_groups(timeout=self._timeout)
+                listed = self._sampler.admin.list_groups(timeout=self._sampler.timeout)
             except KafkaException:
                 return self._others  # The other listing reports the broker that does not answer.
             self._others = {

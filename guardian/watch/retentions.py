@@ -5,20 +5,20 @@ import time
 from collections.abc import Mapping
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigEntry, ConfigResource, ResourceType  # type: ignore[attr-defined]
 
 from guardian.watch import words
 from guardian.watch.backlog import Backlog
 from guardian.watch.refusals import code, reason
 from guardian.watch.sample import Problem, Retention, Sample
+from guardian.watch.sampler import Sampler
 
 _EVERY = 60.0
 
 
 class Retentions:
-    def __init__(self, admin: AdminClient, timeout: float) -> None:
-        self._admin = admin
-        self._timeout = timeout
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
         self._refused: dict[str, str] = {}
         self._refreshed_at = -math.inf
 
@@ -33,7 +33,7 @@ class Retentions:
             due = {topic for topic in due if backlogs[topic].retention is None and topic not in self._refused}
         if due:
             resources = [ConfigResource(ResourceType.TOPIC, topic) for topic in due]
-            answers = self._admin.describe_configs(resources, request_timeout=self._timeout)
+            answers = self._sampler.admin.describe_configs(resources, request_timeout=self._sampler.timeout)
             for resource, answer in answers.items():
                 try:
                     backlogs[resource.name].retention = _retention(answer.result())

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
@@ -16,14 +16,22 @@ from guardian.watch.sample import Commit, GroupSample, Member, Problem, Sample
 from guardian.wire import finished
 
 _STATES = {"PREPARING_REBALANCING": "rebalancing", "COMPLETING_REBALANCING": "rebalancing", "UNKNOWN": None}
+_TIME_PER_GROUP = 0.005
+
+# If librdkafka 2.16 times out a request that waits for a group's coordinator, it aborts the process when that
+# coordinator comes back. So these requests get its longest timeout. We give up on them ourselves, and then
+# replace the client, which also ends its habit of never finding a killed coordinator again.
+_NEVER = 3600
 
 
 class Sampler:
     """One thread's connection to the cluster. `timeout` bounds each of a sample's few rounds of requests."""
 
     def __init__(self, kafka: Settings, *, timeout: float = 5.0) -> None:
-        self.admin = clients.admin(connection(kafka))
+        self._settings = connection(kafka)
+        self.admin = clients.admin(self._settings)  # It may be replaced at any sample.
         self.timeout = timeout
+        self._abandoned = False
 
     def sample(
         self,
@@ -39,43 +47,56 @@ class Sampler:
         With `survey`, the topics that pass `keep` are sampled even if no group reads them.
         Raises GuardianError if the cluster does not answer at all.
         """
+        if self._abandoned:
+            self.admin, self._abandoned = clients.admin(self._settings), False
         sample = Sample(0, 0)
         logs = Logs(self.admin, self.timeout, sample)
         logs.locate({topic for topics in groups.values() for topic in topics or ()})
 
+        deadline = time.monotonic() + self.timeout + _TIME_PER_GROUP * len(groups)
         commits = {group: self._ask_commits(group, topics, sample) for group, topics in groups.items()}
-        undescribed = [group for group in groups if group not in empty]
-        descriptions = (
-            self.admin.describe_consumer_groups(undescribed, request_timeout=self.timeout)
-            if undescribed
-            else {}
-        )
-        while commits:
-            name, answer = commits.popitem()  # Each answer is freed once read; together they are large.
+        descriptions = {}
+        if undescribed := [group for group in groups if group not in empty]:
+            descriptions = self.admin.describe_consumer_groups(undescribed, request_timeout=_NEVER)
+        for name in groups:
+            answer = commits.pop(name)  # Each answer is freed once read; together they are large.
             try:
-                sample.groups[name] = _commits(name, answer, keep, sample.problems)
+                entries = self._await(answer, deadline).topic_partitions if answer else None
+                sample.groups[name] = _commits(name, entries or (), keep, sample.problems)
             except KafkaException as error:
                 sample.problems.append(Problem(f"cannot read group {name}: {reason(error)}", group=name))
         sample.at, sample.wall = time.monotonic(), time.time()
 
-        for name, group in sample.groups.items():
-            if name in descriptions:
+        for name, answer in descriptions.items():
+            try:
+                description = self._await(answer, deadline)
+            except KafkaException as error:
+                if name in sample.groups:
+                    _undescribed(name, sample.groups[name], error, sample.problems)
+                continue
+            if name in sample.groups:
                 topics = groups[name]
-                wanted = keep if topics is None else topics.__contains__
-                _describe(name, group, descriptions[name], wanted, sample.problems)
-            else:
-                group.members, group.state = [], "empty"
+                _describe(sample.groups[name], description, keep if topics is None else topics.__contains__)
+        for name in sample.groups.keys() - descriptions.keys():
+            sample.groups[name].members, sample.groups[name].state = [], "empty"
+        if groups and not sample.groups:
+            metadata(self.admin, self.timeout)  # Tells groups that are denied from a cluster that is down.
         if survey:
             logs.survey(keep)
         logs.locate({topic for group in sample.groups.values() for topic in group.commits})
-        if groups and not sample.groups and sample.brokers is None:
-            metadata(self.admin, self.timeout)  # Tells groups that are denied from a cluster that is down.
         logs.read()
         return sample
 
     def close(self) -> None:
         """Drop the connections. The client has no other way to close than to be freed."""
         vars(self).pop("admin", None)
+
+    def _await(self, answer: Future[Any], deadline: float) -> Any:
+        try:
+            return answer.result(max(0, deadline - time.monotonic()))
+        except TimeoutError:
+            self._abandoned = True
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
 
     def _ask_commits(self, group: str, topics: Collection[str] | None, sample: Sample) -> Future[Any] | None:
         partitions = None
@@ -89,15 +110,15 @@ class Sampler:
             if not partitions:
                 return None
         request = [ConsumerGroupTopicPartitions(group, partitions)]
-        return self.admin.list_consumer_group_offsets(request, request_timeout=self.timeout)[group]
+        return self.admin.list_consumer_group_offsets(request, request_timeout=_NEVER)[group]
 
 
 def _commits(
-    name: str, answer: Future[Any] | None, keep: Callable[[str], bool], problems: list[Problem]
+    name: str, entries: Iterable[TopicPartition], keep: Callable[[str], bool], problems: list[Problem]
 ) -> GroupSample:
     commits: defaultdict[str, dict[int, Commit]] = defaultdict(dict)
     refused = {}
-    for entry in answer.result().topic_partitions or () if answer else ():
+    for entry in entries:
         offset = entry.offset
         if offset >= 0:
             metadata = entry.metadata
@@ -112,18 +133,15 @@ def _commits(
     return GroupSample({topic: offsets for topic, offsets in commits.items() if keep(topic)})
 
 
-def _describe(
-    name: str, group: GroupSample, answer: Future[Any], keep: Callable[[str], bool], problems: list[Problem]
-) -> None:
+def _undescribed(name: str, group: GroupSample, error: KafkaException, problems: list[Problem]) -> None:
+    if code(error) == KafkaError.GROUP_ID_NOT_FOUND:
+        group.state = "dead"
+    elif code(error) != KafkaError._UNSUPPORTED_FEATURE:
+        problems.append(Problem(f"cannot read the members of {name}: {reason(error)}", name, minor=True))
+
+
+def _describe(group: GroupSample, description: Any, keep: Callable[[str], bool]) -> None:
     """Fill in the state and members, and give `commits` an entry for each assigned topic."""
-    try:
-        description = answer.result()
-    except KafkaException as error:
-        if code(error) == KafkaError.GROUP_ID_NOT_FOUND:
-            group.state = "dead"
-        elif code(error) != KafkaError._UNSUPPORTED_FEATURE:
-            problems.append(Problem(f"cannot read the members of {name}: {reason(error)}", name, minor=True))
-        return
     group.state = _STATES.get(description.state.name, description.state.name.lower())
     if group.state == "dead":
         return

@@ -38,10 +38,9 @@ class Watcher:
         self._scope = scope
         self._survey = survey
         self._sampler = Sampler(kafka, timeout=timeout)
-        admin = self._sampler.admin
-        self._directory = Directory(admin, timeout)
-        self._retentions = Retentions(admin, timeout)
-        self._ages = Ages(kafka, admin, scope, age_budget, timeout) if age_budget else None
+        self._directory = Directory(self._sampler)
+        self._retentions = Retentions(self._sampler)
+        self._ages = Ages(kafka, self._sampler, scope, age_budget) if age_budget else None
         self._tracker = Tracker(scope, window)
         self.cluster = Sample(0, 0)  # The last sample's topics and brokers, without its groups.
 
@@ -62,6 +61,7 @@ class Watcher:
         self._retentions.learn(sample, self._tracker.backlogs)
         if self._ages and ages:
             self._ages.learn(sample, self._tracker)
+        sample.problems.sort(key=lambda problem: (problem.minor, problem.message))
         self.cluster = Sample(sample.at, sample.wall, topics=sample.topics, brokers=sample.brokers)
         return self._tracker.report(sample)
 
@@ -114,4 +114,3 @@ class Watcher:
         if missing:
             known = self._directory.consumer_groups([])
             sample.problems += [not_found(name, known) for name in sorted(missing)]
-        sample.problems.sort(key=lambda problem: (problem.minor, problem.message))

@@ -9,13 +9,17 @@ from guardian.watch.watcher import Watcher
 
 
 @pytest.fixture
-def watch(kafka):
+def watch(request):
     """`watch(group)` is a Watcher, with time enough for a busy machine."""
     with contextlib.ExitStack() as stack:
 
         def make(*groups, topics=(), settings=None, **options):
             options = {"timeout": 30} | options
-            return stack.enter_context(Watcher(settings or kafka.settings, Scope(groups, topics), **options))
+            return stack.enter_context(
+                Watcher(
+                    settings or request.getfixturevalue("kafka").settings, Scope(groups, topics), **options
+                )
+            )
 
         yield make
 

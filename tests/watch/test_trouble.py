@@ -9,6 +9,7 @@ from guardian.errors import GuardianError
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.watch.readings import Report
+from guardian.watch.sampler import Sampler
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until
 
@@ -70,7 +71,10 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
                 topic
             }
 
+            sampler = Sampler(cluster.settings, timeout=0.5)
             cluster.stop_broker(kill=True)
+            with pytest.raises(GuardianError):  # Its requests for the group are left waiting for the broker.
+                sampler.sample({"billing": None})
             until(lambda: http.get("/readyz").status_code == 503)
             page = http.get("/metrics").text
             assert "guardian_watcher_up 0" in page
@@ -83,8 +87,12 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
             cluster.produce(topic, [b"x"])
             line = f'kafka_consumergroup_lag_sum{{consumergroup="billing",topic="{topic}"}} 301\n'
             until(lambda: line in http.get("/metrics").text, 120)
+            sampler.admin.list_topics(timeout=60)  # Had librdkafka timed them out, it would now abort.
+            sampler.timeout = 30
+            assert sampler.sample({"billing": None}).groups["billing"].commits[topic][0].offset == 700
 
 
+@pytest.mark.timeout(400)
 def test_with_one_broker_down_the_rest_is_reported(watch):
     with kafka_service.start(3, {"default.replication.factor": 1, "min.insync.replicas": 1}) as cluster:
         topic = cluster.create_topic(3)
