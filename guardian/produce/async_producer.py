@@ -55,6 +55,7 @@ class AsyncProducer:
         weakref.finalize(self, self._poller.stop).atexit = False
         if not isinstance(throttle, Throttle):
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)
+            throttle.connect()
             self._poller.then = throttle.close
         self.throttle = throttle
         self._reports: Reports | None = None

@@ -39,6 +39,7 @@ class Producer(confluent_kafka.Producer):
         self._close_throttle: Callable[[], object] = lambda: None
         if not isinstance(throttle, Throttle):
             throttle = Throttle(settings, mode=throttle, signal_prefix=signal_prefix)
+            throttle.connect()
             self._close_throttle = weakref.finalize(self, throttle.close)
         self.throttle = throttle
         self._admit = throttle.admit
