@@ -22,7 +22,7 @@ class Database:
         if not self._users:
             try:
                 self.pool = await asyncpg.create_pool(
-                    self._url, min_size=1, max_size=self._size, timeout=10, command_timeout=60
+                    self._url, min_size=self._size, max_size=self._size, timeout=10, command_timeout=60
                 )
             except ValueError:  # its text may quote the password
                 raise ConfigError(

@@ -155,7 +155,7 @@ def test_a_slow_provider_ends_in_429_for_invitations_but_not_for_joins_and_recov
 ):
     with MatchSystem(kafka, postgres, registry) as system:
         system.start_watcher(max_age="6s")
-        system.set_provider(latency=0.2)  # one key is served in order, so this is five a second
+        system.set_provider(latency=0.5)  # one key is served in order, so this is two a second
         match = system.new_match()
         until(lambda: invite(system, match).status_code == 429, 120, interval=0.03)
         assert join(system, match).status_code == 201

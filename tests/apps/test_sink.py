@@ -169,6 +169,7 @@ def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, k
     changes[100::5000] = [(7, -1)] * 4
     records = [(str(key), None if price is None else json.dumps({"price": price})) for key, price in changes]
     expected = {key: price for key, price in changes if price != -1}
+    held = next(key for key, price in changes[12_000:] if price is not None)
     env = variables(url, topics=topic, group=group, batch=100) | {
         "GUARDIAN_BOOTSTRAP_SERVERS": kafka.bootstrap,
         "GUARDIAN_KAFKA_SESSION_TIMEOUT_MS": 3000,
@@ -178,9 +179,7 @@ def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, k
     first = guardian.spawn("run", "consumers.sink:app", env=env, cwd=ROOT)
     first.wait_until(lambda: kafka.committed(group, topic))
     with psycopg.connect(url) as other:  # holds one row, so that the kill finds a batch half written
-        other.execute(
-            "INSERT INTO items VALUES (%s) ON CONFLICT (id) DO UPDATE SET name = ''", [changes[12_000][0]]
-        )
+        other.execute("INSERT INTO items VALUES (%s) ON CONFLICT (id) DO UPDATE SET name = ''", [held])
         kafka.produce(topic, records[5000:])
         blocked = (
             "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
