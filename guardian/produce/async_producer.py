@@ -53,10 +53,10 @@ class AsyncProducer:
         self._transactional = "transactional.id" in settings
         self._poller = Poller(partial(clients.producer, settings))
         weakref.finalize(self, self._poller.stop).atexit = False
+        self._owns_throttle = not isinstance(throttle, Throttle)
         if not isinstance(throttle, Throttle):
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)
             throttle.connect()
-            self._poller.then = throttle.close
         self.throttle = throttle
         self._reports: Reports | None = None
         self._turns = Turns()
@@ -86,13 +86,16 @@ class AsyncProducer:
             self._reports = Reports(loop, self._poller)
         delivery: Delivery = loop.create_future()
         report = partial(self._reports.add, delivery)
-        lane = (loop, topic, priority)
+        request = ticket.current.get()
+        paid = request is not None and request.cover(topic, 1)
+        lane = (loop, topic, priority, paid)  # an admitted request does not queue behind those who wait
         self._turns.join(lane, delivery)
         try:
-            paid = ticket.current.get()
-            if paid is None or not paid.cover(topic, 1):
+            if not paid:
                 await self.throttle.admit_async(topic, priority, max_wait)
             try:
+                if self._reports.overdue:
+                    await asyncio.sleep(0)
                 await self._turns.wait(lane, delivery)
                 while not self._enqueue((topic, value, key, partition, report, None, timestamp, headers)):
                     await asyncio.sleep(_RECHECK)
@@ -138,6 +141,8 @@ class AsyncProducer:
         """Deliver what is queued. After `timeout` seconds, or if cancelled, the remaining deliveries fail."""
         if not self._closing:
             self._closing = True
+            if self._owns_throttle:
+                self._poller.then = self.throttle.close
             try:
                 await self.flush(timeout)
             finally:

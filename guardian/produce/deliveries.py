@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 Delivery = asyncio.Future[Message]
 
 _POLL = 0.1
+_MAX_GATHERED = 1000
 
 
 class Poller:
@@ -80,6 +81,11 @@ class Reports:
         self._poller = poller
         self._gathered: deque[tuple[Delivery, KafkaError | None, Message]] = deque()
         self._announced = False
+
+    @property
+    def overdue(self) -> bool:
+        """The loop needs a turn. A caller that never waits would hold it, while reports pile up."""
+        return len(self._gathered) > _MAX_GATHERED
 
     def add(self, delivery: Delivery, error: KafkaError | None, message: Message) -> None:
         self._gathered.append((delivery, self._poller.explain(error), message))

@@ -1,7 +1,5 @@
 """confluent-kafka's Producer, behind the throttle."""
 
-import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import confluent_kafka
@@ -36,11 +34,10 @@ class Producer(confluent_kafka.Producer):
     ) -> None:
         settings = {**(config or {}), **more}
         super().__init__(clients.prepared(with_environment(settings)))
-        self._close_throttle: Callable[[], object] = lambda: None
+        self._owns_throttle = not isinstance(throttle, Throttle)
         if not isinstance(throttle, Throttle):
             throttle = Throttle(settings, mode=throttle, signal_prefix=signal_prefix)
             throttle.connect()
-            self._close_throttle = weakref.finalize(self, throttle.close)
         self.throttle = throttle
         self._admit = throttle.admit
         forks.guard(self, _Inherited)
@@ -101,7 +98,8 @@ class Producer(confluent_kafka.Producer):
     def close(self) -> bool:
         """Deliver what is queued, then close the client and the throttle, unless that is shared."""
         closed = super().close()
-        self._close_throttle()
+        if self._owns_throttle:
+            self.throttle.close()
         return closed
 
     def __exit__(self, exc_type: Any, exc_value: Any, exc_traceback: Any) -> None:

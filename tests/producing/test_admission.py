@@ -1,5 +1,6 @@
 import asyncio
 import collections
+import math
 
 import pytest
 from flask import Flask
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from guardian.errors import ConfigError
 from guardian.pools.pool import PoolTimeout
 from guardian.produce import ticket
+from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.buffer import Buffer
 from guardian.produce.throttle import Throttle
 from guardian.produce.web.admission import Admission
@@ -217,3 +219,19 @@ async def test_a_buffer_does_not_charge_an_admitted_request_again(kafka, budgets
         routes = {"POST /": Route(topic, priority="critical")}
         assert await call(ASGIMiddleware(endpoint, Admission(throttle, routes))) == 200
         until(lambda: kafka.read(topic))
+
+
+async def test_an_admitted_request_does_not_queue_behind_callers_that_wait(kafka, budgets, topic):
+    async with AsyncProducer(kafka.settings) as producer:
+        budgets.set(topic, producer.throttle, normal=0)
+        waiting = asyncio.create_task(producer.produce(topic, b"backfill", max_wait=math.inf))
+        await asyncio.sleep(0)
+
+        async def endpoint(*arguments):
+            await producer.produce(topic, b"urgent")
+            await ok(*arguments)
+
+        admission = Admission(producer.throttle, {"POST /": Route(topic, priority="critical")})
+        assert await asyncio.wait_for(call(ASGIMiddleware(endpoint, admission)), 30) == 200
+        assert waiting.cancel()
+    assert [record.value() for record in kafka.read(topic)] == [b"urgent"]

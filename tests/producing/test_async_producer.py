@@ -98,6 +98,16 @@ async def test_records_of_one_priority_keep_the_order_of_their_calls_under_a_bud
     assert [int(record.value()) for record in kafka.read(topic)] == list(range(600))
 
 
+async def test_a_caller_that_never_has_to_wait_still_lets_the_loop_run(kafka, topic):
+    async with AsyncProducer(kafka.settings, throttle="off") as producer:
+        first = await producer.produce(topic, b"first")
+        for _ in range(3000):
+            await producer.produce(topic, b"more")
+        until(lambda: not len(producer._poller.client))  # blocks the loop, as a caller's own work would
+        await producer.produce(topic, b"last")
+        assert first.done()
+
+
 async def test_close_sends_what_lingers_though_a_caller_gave_up_on_it(kafka, topic):
     async with AsyncProducer(kafka.settings | {"linger.ms": 200_000}, throttle="off") as producer:
         (await producer.produce(topic, b"first")).cancel()

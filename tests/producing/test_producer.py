@@ -12,6 +12,7 @@ import pytest
 from confluent_kafka import Consumer, TopicPartition
 
 from guardian.errors import ConfigError
+from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.producer import Producer
 from guardian.produce.throttle import Throttle, Throttled
 from tests.producing.budgets import publishing
@@ -187,15 +188,25 @@ def test_the_throttle_signs_in_with_the_producers_oauth_callback(secured_kafka):
 def test_closing_or_dropping_it_ends_its_own_throttle_but_not_a_shared_one(kafka, budgets, topic):
     before = set(threading.enumerate())
     with Producer(kafka.settings) as closed:
-        pass
-    dropped = Producer(kafka.settings).throttle
+        assert closed.throttle.status(topic) is None
+    Producer(kafka.settings)
     gc.collect()
     until(lambda: set(threading.enumerate()) <= before)
-    assert closed.throttle is not dropped
 
     with Throttle(kafka.settings) as shared:
         Producer(kafka.settings, throttle=shared).close()
         budgets.set(topic, shared, normal=0)
+
+
+@pytest.mark.parametrize("kind", [Producer, AsyncProducer])
+def test_a_throttle_that_is_still_in_use_outlives_a_dropped_producer(kind, kafka, budgets, topic):
+    before = set(threading.enumerate())
+    with kind(kafka.settings).throttle as throttle:
+        gc.collect()
+        until(lambda: "guardian-reports" not in {each.name for each in set(threading.enumerate()) - before})
+        budgets.set(topic, throttle, normal=0)
+        with pytest.raises(Throttled):
+            throttle.admit(topic)
 
 
 FORKING = """
