@@ -20,7 +20,7 @@ from tests.services import kafka, postgres, registry
 @click.command(help=__doc__)
 @click.argument("parts", nargs=-1, type=click.Choice(["chain", "delivery"]))
 @click.option(
-    "--slow", default=30, type=click.IntRange(1, 600), show_default=True, help="Seconds of slowness."
+    "--slow", default=24, type=click.IntRange(1, 600), show_default=True, help="Seconds of slowness."
 )
 @click.option("--notifications", default=5000, type=click.IntRange(100, 50_000), show_default=True)
 def main(parts: tuple[str, ...], slow: int, notifications: int) -> None:
