@@ -54,21 +54,24 @@ def list_letters(
 ) -> None:
     """List the letters that wait for a replay, oldest first."""
     with _opened(kafka, group, topics) as (letters, shelves):
-        starts = {shelf: shelf.start if everything else shelf.replayed for shelf in shelves}
-        found = itertools.chain.from_iterable(itertools.starmap(letters.read, starts.items()))
-        total = sum(shelf.end - start for shelf, start in starts.items())
-        if total and not as_json:
-            click.echo(f"{'ID':<7} {'DIED':<19}  SOURCE: ERROR")
-        for letter in itertools.islice(found, limit):
+        found = (
+            letter
+            for shelf in shelves
+            for letter in letters.read(shelf, shelf.start if everything else shelf.replayed)
+        )
+        shown = 0
+        for shown, letter in enumerate(itertools.islice(found, limit), 1):
+            if shown == 1 and not as_json:
+                click.echo(f"{'ID':<7} {'DIED':<19}  SOURCE: ERROR")
             died = _time(letter.copy.timestamp()[1])
             line = f"{_id(letter):<7} {died}  {_source(letter)}: {letter.origin.error[:200]}"
             click.echo(_as_json(letter) if as_json else printable(line))
-    if not total:
-        click.echo(
-            printable(f"Group {group} has no dead letters{'' if everything else ' to replay'}."), err=True
-        )
-    elif total > limit:
-        click.echo(f"These are {limit:,} of {total:,}; --limit shows more.", err=True)
+        if not shown:
+            click.echo(
+                printable(f"Group {group} has no dead letters{'' if everything else ' to replay'}."), err=True
+            )
+        elif next(found, None):
+            click.echo(f"These are the first {limit:,}; --limit shows more.", err=True)
 
 
 @command.command("show", epilog="Example: guardian dlq show 7 -g billing -t orders -b localhost:9092")
@@ -87,7 +90,7 @@ def show(letter_id: str, group: str, topics: tuple[str, ...], as_json: bool, kaf
             s for s in shelves if s.partition == int(partition or 0) and s.start <= int(offset) < s.end
         ]
         if len(holders) > 1:
-            raise GuardianError(f"name the topic with -t: {', '.join(shelves[shelf] for shelf in holders)}")
+            raise GuardianError(f"name the topic with -t: {', '.join(shelf.source for shelf in holders)}")
         letter = next(letters.read(holders[0], int(offset)), None) if holders else None
     if letter is None or letter.copy.offset() != int(offset):
         raise GuardianError(f"group {group} has no dead letter {letter_id}")
@@ -118,27 +121,31 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
     The status is 1 if any letter is left.
     """
     app = load(target)
-    with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (_, shelves):
-        due = {
-            s: source for s, source in shelves.items() if s.replayed < s.end and route(app.handlers, source)
-        }
-    if not due:
-        return click.echo(printable(f"Group {app.group} has no dead letters for these handlers to replay."))
+    with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (letters, shelves):
 
-    async def run(stop: asyncio.Event) -> tuple[int, int]:
-        async with app.joined(kafka, functools.partial(Replay, due)) as member:
-            await member.run(stop)
-        tallies = [lane.tally for lane in member.engine.lanes]
-        return sum(tally.handled for tally in tallies), sum(tally.dead_lettered for tally in tallies)
+        def waiting(shelves: Sequence[Shelf]) -> list[Shelf]:
+            return [s for s in shelves if route(app.handlers, s.source) and any(letters.read(s, s.replayed))]
 
-    handled, failed = run_until_signal(run, app.grace)
-    click.echo(f"{handled:,} handled, and {failed:,} failed again and are back in dead letters.")
-    with _opened(with_environment(app.kafka) | kafka, app.group, list(due.values())) as (_, shelves):
-        raise click.exceptions.Exit(int(any(shelf.replayed < shelf.end for shelf in shelves)))
+        async def run(stop: asyncio.Event) -> tuple[int, int]:
+            async with app.joined(kafka, functools.partial(Replay, due)) as member:
+                await member.run(stop)
+            tallies = [lane.tally for lane in member.engine.lanes]
+            return sum(tally.handled for tally in tallies), sum(tally.dead_lettered for tally in tallies)
+
+        if not (due := waiting(shelves)):
+            return click.echo(
+                printable(f"Group {app.group} has no dead letters for these handlers to replay.")
+            )
+        handled, failed = run_until_signal(run, app.grace)
+        click.echo(f"{handled:,} handled, and {failed:,} failed again and are back in dead letters.")
+        shelves = letters.shelves([shelf.source for shelf in due])
+        for shelf in shelves:
+            letters.mark(shelf)
+        raise click.exceptions.Exit(1 if waiting(shelves) else 0)
 
 
 @contextlib.contextmanager
-def _opened(kafka: Settings, group: str, topics: Sequence[str]) -> Iterator[tuple[Letters, dict[Shelf, str]]]:
+def _opened(kafka: Settings, group: str, topics: Sequence[str]) -> Iterator[tuple[Letters, list[Shelf]]]:
     clients.reach(kafka)
     with contextlib.closing(Letters(kafka, group)) as letters:
         yield letters, letters.shelves(topics)

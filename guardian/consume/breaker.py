@@ -2,25 +2,33 @@
 
 A failure spends an attempt only if other records succeeded both before and after it. While nothing
 succeeds the two cannot be told apart, so Guardian holds, probes, and gives up on few records.
+
+A success can be a record that needed no downstream. So failures to connect, of several records, are an outage
+whatever succeeds meanwhile.
 """
 
 import math
+import re
 from dataclasses import dataclass
 
 _OPENS_AFTER = 5  # different records that fail with no success between them
 _FIRST_PROBE = 0.1
 _SLOWEST_PROBE = 2.0
+_RECENT = 60.0
+# By name, since every driver has its own: OperationalError, PoolTimeout, ConnectError and the like.
+_CANNOT_CONNECT = re.compile("OSError|Connect|Operational|Interface|Timeout|Unavailable")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Trouble:
     """One record's failures."""
 
-    since: float
+    since: float = -math.inf
     failed: float = -math.inf
     failures: int = 0
     spent: int = 0
     suspect: bool = False  # the last failure counts, if another record then succeeds
+    unconnected: bool = False  # it was a failure to connect
     error: str = ""
 
 
@@ -37,6 +45,7 @@ class Breaker:
         self._streak_began = -math.inf
         self._healthy_at = -math.inf  # when the latest successful call started
         self._gave_up = -math.inf
+        self._unconnected: list[Trouble] = []  # the latest few that could not connect
 
     def succeeded(self, started: float) -> None:
         if started > self._healthy_at:
@@ -50,6 +59,10 @@ class Breaker:
         self.next_probe = now + min(_SLOWEST_PROBE, _FIRST_PROBE * 2 ** min(self.probes, 10))
         self.probes += 1
 
+    def unproven(self) -> None:
+        """A call never reached the downstream, so it was no probe."""
+        self.next_probe = -math.inf
+
     def refused(self, now: float) -> None:
         """One more record could not be handled."""
         if not self._streak:
@@ -59,13 +72,18 @@ class Breaker:
             self.open = True
             self.next_probe = now + _FIRST_PROBE
 
-    def failed(self, trouble: Trouble, now: float) -> bool:
+    def failed(self, trouble: Trouble, error: BaseException, now: float) -> bool:
         """Note a record's failure. True if it goes to dead letters now."""
         first = trouble.failures == 0
         trouble.suspect = not self.open and (first or self._healthy_at > trouble.failed)
         trouble.failed = now
         trouble.failures += 1
+        trouble.unconnected = any(_CANNOT_CONNECT.search(kind.__name__) for kind in type(error).__mro__)
+        if trouble.unconnected:
+            others = [other for other in self._unconnected if other is not trouble]
+            self._unconnected = [*others, trouble][-_OPENS_AFTER:]
         if first:
+            trouble.since = now
             self.refused(now)
         if trouble.failures < self._attempts:
             return False
@@ -76,7 +94,9 @@ class Breaker:
 
     def exhausted(self, trouble: Trouble) -> bool:
         """Judge the last failure, at the end of its back-off. True if it spent the last attempt."""
-        if trouble.suspect and self._healthy_at > trouble.failed:
+        company = sum(other.failed > trouble.failed - _RECENT for other in self._unconnected)
+        outage = trouble.unconnected and company >= _OPENS_AFTER
+        if trouble.suspect and self._healthy_at > trouble.failed and not outage:
             trouble.spent += 1
         trouble.suspect = False
         return trouble.spent >= self._attempts

@@ -36,7 +36,7 @@ class Client:
         self._on_revoke = on_revoke
         self._paused: set[Place] = set()
         self._revoked: set[Place] = set()  # during this read
-        self._starts: dict[Place, int] = {}  # of the partitions assigned during this read
+        self._gained: set[Place] = set()
         self._waker: threading.Thread | None = None
         self._closing = False
 
@@ -54,17 +54,18 @@ class Client:
         """Pause exactly `paused`, and read up to `count` messages, waiting briefly if there is none."""
         self._pause(set(paused))
         self._revoked.clear()
-        self._starts.clear()
+        self._gained.clear()
         # consume() with a timeout would wait for the whole count.
         messages = self.consumer.consume(count, 0)
-        if not messages and not self._revoked and not self._starts:
+        if not messages and not self._revoked and not self._gained:
             return [] if (message := self.consumer.poll(_IDLE_POLL)) is None else [message]
         if not self._revoked:
             return messages
         # A message does not say which assignment it came from. Where that is in doubt, read it again.
         stale = self._revoked & {(message.topic(), message.partition()) for message in messages}
-        for place in stale & self._starts.keys():
-            self.seek(place, self._starts[place])
+        if back := stale & self._gained:
+            for commit in self.consumer.committed(_partitions(back)):
+                self.seek(place_of(commit), commit.offset if commit.offset >= 0 else OFFSET_BEGINNING)
         return [message for message in messages if (message.topic(), message.partition()) not in stale]
 
     def seek(self, place: Place, offset: int) -> None:
@@ -106,7 +107,7 @@ class Client:
             log.warning(
                 "cannot read the group's commits, so some records may repeat: %s", error.args[0].str()
             )
-        self._starts |= {place_of(p): p.offset if p.offset >= 0 else OFFSET_BEGINNING for p in partitions}
+        self._gained.update(map(place_of, partitions))
         self._on_assign(partitions)
 
     def _leaving(self, partitions: list[TopicPartition], *, lost: bool) -> None:

@@ -63,6 +63,11 @@ class Engine:
         """How many records to read now, and which partitions are to be paused."""
         # The handlers share the client's queue, so one that stops reading stops them all.
         alone = sum(bool(lane.scheduler.claims) for lane in self.lanes) == 1
+        if any(lane.fed for lane in self.lanes):
+            for lane in self.lanes:
+                if not lane.fed:  # or the size that a quiet handler expects would keep every read small
+                    lane.policy.record_size //= 2
+                lane.fed = False
         rooms = []
         paused: dict[Claim, Reason] = {}
         for lane in self.lanes:

@@ -38,11 +38,16 @@ class Failures:
 
     def settle(self, jobs: list[Job], error: BaseException, now: float) -> None:
         job = jobs[0]
+        if isinstance(error, NeverRetry):
+            self._breaker.unproven()
         if isinstance(error, Abandoned):
             self._scheduler.put_back(jobs)
         elif (wait := _asked_to_wait(error)) is not None:
             self._tally.deferred += len(jobs)
-            self._breaker.refused(now)
+            if not job.trouble:
+                self._breaker.refused(now)
+            for deferred in jobs:
+                deferred.trouble = deferred.trouble or Trouble(failed=now)
             self._log_wait(f"{self._name(job)} waits: {error}")
             self._scheduler.put_back(jobs, now + max(wait, self._handler.backoff) * random.uniform(1, 1.1))
         elif len(jobs) > 1:
@@ -72,11 +77,11 @@ class Failures:
                 self._scheduler.put_back([job])
 
     def _retry(self, job: Job, error: BaseException, now: float) -> None:
-        trouble = job.trouble = job.trouble or Trouble(since=now)
+        trouble = job.trouble = job.trouble or Trouble()
         trouble.error = describe(error)
         job.batch_limit = 1
         self._tally.failed += 1
-        given_up = self._breaker.failed(trouble, now)
+        given_up = self._breaker.failed(trouble, error, now)
         self._log_failure(f"{self._name(job)} failed on try {trouble.failures}: {trouble.error}", error)
         if given_up:
             self._bury(job, trouble.error, trouble.failures)
@@ -99,7 +104,11 @@ class Failures:
                 await self._outlet.bury(job.message, error, attempts)
             except Exception as refusal:
                 self._log_refusal(f"{self._name(job)} stays uncommitted, with no dead letter: {refusal}")
-                await asyncio.sleep(max(1, self._backoff(tries)))
+                job.claim.waiting += 1  # so that a partition full of these is paused as blocked
+                try:
+                    await asyncio.sleep(max(1, self._backoff(tries)))
+                finally:
+                    job.claim.waiting -= 1
             else:
                 self._tally.dead_lettered += 1
                 self._log_burial(f"{self._name(job)} went to dead letters: {error}")

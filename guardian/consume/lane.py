@@ -16,6 +16,7 @@ from guardian.consume.log import Sparing
 from guardian.consume.outcomes import NeverRetry
 from guardian.consume.outputs import Outlet
 from guardian.consume.pause import PATIENCE, PausePolicy, Pressure, Reason
+from guardian.consume.record import UNREADABLE_HEADERS
 from guardian.consume.scheduler import Claim, Scheduler
 from guardian.consume.tally import Tally
 from guardian.consume.threads import Threads
@@ -40,6 +41,7 @@ class Lane:
         self.breaker = Breaker(handler.attempts, handler.give_up_after, strict=strict)
         self.tally = Tally()
         self.running = 0
+        self.fed = False  # by the last read
         self.crash: BaseException | None = None
         self.limiting: Gauge | None = None  # the pool that keeps ready records from starting
         self.denied_since = math.inf  # since when it has let none start
@@ -64,12 +66,16 @@ class Lane:
         for offset, message in records:
             key = message.key()
             size = len(message) + (len(key) if key else 0)
-            if headers := message.headers():
-                size += sum(len(name) + len(value or b"") for name, value in headers)
+            try:
+                if headers := message.headers():
+                    size += sum(len(name) + len(value or b"") for name, value in headers)
+            except UNREADABLE_HEADERS:
+                pass
             if size > largest:
                 largest = size
             add(claim, offset, key if by_key else fixed_key, size, message, now)
         self.policy.record_size = max(largest, self.policy.record_size // 4)
+        self.fed = True
         self._wake()
 
     def dispatch(self, now: float) -> float:
@@ -113,7 +119,7 @@ class Lane:
         """Interrupt whatever still works for a closed claim."""
         for worker in self._workers:
             if not all(job.claim.open for job in worker.jobs):
-                worker.interrupt(Abandoned())
+                worker.abandon()
         for burial, job in self._failures.burials.items():
             if not job.claim.open:
                 burial.cancel()
@@ -177,12 +183,14 @@ class Lane:
         scheduler, breaker, tally, clock = self.scheduler, self.breaker, self.tally, time.monotonic
         unhindered = not (self.gauges or self.handler.rate or self.handler.batch or self._auto)
         now = clock()
-        while not self._closed:
+        while True:
             started, jobs = now, worker.jobs
             if now >= tally.next_sample:
                 tally.sample(jobs[0], now)
             tally.started += len(jobs)
             error = await worker.call(started)
+            if self._closed:
+                return
             now = clock()
             tally.worked += now - started
             if error is None:

@@ -19,6 +19,7 @@ class Shelf(NamedTuple):
 
     topic: str
     partition: int
+    source: str
     start: int
     replayed: int  # letters below this offset have been replayed
     end: int
@@ -31,13 +32,16 @@ class Letter(NamedTuple):
 
 
 def replay_group(group: str) -> str:
-    """The consumer group whose offsets record which letters were replayed."""
+    """The consumer group in which a replay runs."""
     return f"{group}.dlq-replay"
 
 
-def open_letter(copy: Any) -> Letter:
+def open_letter(copy: Any, group: str) -> Letter | None:
+    """None for a mark, a stray record, or another group's letter: group b.c on topic a shares c's on a.b."""
+    if dead_letter.HEADER not in dict(copy.headers() or ()):
+        return None
     try:
-        headers, origin = dead_letter.unwrap(copy.headers() or [])
+        headers, origin = dead_letter.unwrap(copy.headers())
     except ValueError as error:
         where = f"{copy.topic()}[{copy.partition()}]@{copy.offset()}"
         raise GuardianError(f"{where} is not a dead letter that this release can read: {error}") from None
@@ -45,20 +49,21 @@ def open_letter(copy: Any) -> Letter:
     original = Message(
         origin.topic, origin.partition, origin.offset, copy.key(), copy.value(), headers, timestamp=written
     )
-    return Letter(copy, original, origin)
+    return Letter(copy, original, origin) if origin.group == group else None
 
 
 class Letters:
     def __init__(self, kafka: Settings, group: str) -> None:
+        self._kafka = connection(kafka)
         self._group = group
         own = {"group.id": replay_group(group), "enable.auto.commit": False, "enable.partition.eof": True}
-        self._consumer = clients.consumer(connection(kafka) | own | {"auto.offset.reset": "earliest"})
+        quick = {"auto.offset.reset": "earliest", "fetch.wait.max.ms": 10, "fetch.queue.backoff.ms": 10}
+        self._consumer = clients.consumer(self._kafka | own | quick)
 
     def close(self) -> None:
         self._consumer.close()
 
-    def shelves(self, sources: Sequence[str] = ()) -> dict[Shelf, str]:
-        """Where the group's letters are, and the topic that each shelf's came from."""
+    def shelves(self, sources: Sequence[str] = ()) -> list[Shelf]:
         try:
             topics = self._consumer.list_topics(timeout=_TIMEOUT).topics
             # The source may have been deleted since.
@@ -69,28 +74,51 @@ class Letters:
                 for name in sorted(names.keys() & topics.keys())
                 for number in sorted(topics[name].partitions)
             ]
-            shelves = {}
-            for commit in self._consumer.committed(partitions, timeout=_TIMEOUT) if partitions else ():
-                start, end = self._consumer.get_watermark_offsets(commit, timeout=_TIMEOUT)
-                shelf = Shelf(commit.topic, commit.partition, start, max(start, commit.offset), end)
-                shelves[shelf] = names[commit.topic]
+            commits = self._consumer.committed(partitions, timeout=_TIMEOUT) if partitions else []
+            return [self._shelf(commit, names[commit.topic]) for commit in commits]
         except KafkaException as failure:
-            raise GuardianError(
-                f"cannot find the dead letters of {self._group}: {failure.args[0].str()}"
-            ) from None
-        return shelves
+            why = failure.args[0].str()
+            raise GuardianError(f"cannot find the dead letters of {self._group}: {why}") from None
 
     def read(self, shelf: Shelf, start: int) -> Iterator[Letter]:
+        return filter(None, (open_letter(copy, self._group) for copy in self._records(shelf, start)))
+
+    def mark(self, shelf: Shelf) -> None:
+        """Note in the topic how far replays have come. Kafka forgets an idle group's offsets after a week."""
+        errors: list[Any] = []
+        with clients.producer(self._kafka | {"message.timeout.ms": int(_TIMEOUT * 1000)}) as producer:
+            headers: Any = dead_letter.mark(self._group, shelf.replayed)
+            producer.produce(
+                shelf.topic,
+                partition=shelf.partition,
+                headers=headers,
+                on_delivery=lambda e, _: errors.append(e),
+            )
+            producer.flush()
+        if any(errors):
+            raise GuardianError(f"cannot note the replay in {shelf.topic}: {errors[0].str()}")
+
+    def _shelf(self, commit: TopicPartition, source: str) -> Shelf:
+        start, end = self._consumer.get_watermark_offsets(commit, timeout=_TIMEOUT)
+        shelf = Shelf(commit.topic, commit.partition, source, start, max(start, commit.offset), end)
+        if commit.offset >= 0:
+            return shelf
+        marks = (
+            dead_letter.marked(record.headers() or [], self._group) for record in self._records(shelf, start)
+        )
+        return shelf._replace(replayed=max(start, max(marks, default=0)))
+
+    def _records(self, shelf: Shelf, start: int) -> Iterator[Any]:
         self._consumer.assign([TopicPartition(shelf.topic, shelf.partition, start)])
         deadline = time.monotonic() + _TIMEOUT
         while start < shelf.end:
-            copy: Any = self._consumer.poll(0.2)
-            if copy is None and time.monotonic() < deadline:
+            record: Any = self._consumer.poll(0.2)
+            if record is None and time.monotonic() < deadline:
                 continue
-            if copy is None or (copy.error() and copy.error().code() != KafkaError._PARTITION_EOF):
-                why = copy.error().str() if copy is not None else "the broker does not answer"
+            if record is None or (record.error() and record.error().code() != KafkaError._PARTITION_EOF):
+                why = record.error().str() if record is not None else "the broker does not answer"
                 raise GuardianError(f"cannot read {shelf.topic}: {why}")
-            if copy.error() or copy.offset() >= shelf.end:
+            if record.error() or record.offset() >= shelf.end:
                 return
-            yield open_letter(copy)
-            start, deadline = copy.offset() + 1, time.monotonic() + _TIMEOUT
+            yield record
+            start, deadline = record.offset() + 1, time.monotonic() + _TIMEOUT

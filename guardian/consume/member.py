@@ -151,22 +151,27 @@ class Member:
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
         offsets, position = [message.offset() for message in messages], claim.ledger.position
         if offsets != list(range(position, position + len(offsets))):
-            for offset in offsets:
-                if offset != position and not self._follow(lane, claim, position, offset):
+            for offset, message in zip(offsets, messages, strict=True):
+                rewritten = _epoch(message) > claim.epoch
+                if offset != position and not self._follow(lane, claim, position, offset, rewritten):
                     return
-                position = max(position, offset + 1)
+                position, claim.epoch = max(position, offset + 1), max(claim.epoch, _epoch(message))
+        claim.epoch = max(claim.epoch, _epoch(messages[-1]))
         lane.accept(claim, zip(offsets, messages, strict=True))
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
-        if end != claim.ledger.position and self._follow(lane, claim, claim.ledger.position, end):
+        if end != claim.ledger.position and self._follow(lane, claim, claim.ledger.position, end, False):
             claim.ledger.reach(end)
 
-    def _follow(self, lane: Lane, claim: Claim, expected: int, offset: int) -> bool:
-        """Account for a jump in offsets. False if the partition is to be read anew."""
+    def _follow(self, lane: Lane, claim: Claim, expected: int, offset: int, new_epoch: bool) -> bool:
+        """Account for a jump in offsets. False if the partition is to be read anew.
+
+        A jump back is librdkafka repeating itself after a rebalance, unless the log has been cut short.
+        """
         place = claim.topic, claim.partition
         start, end = self._client.bounds(place)
-        if offset < expected and 0 <= end < expected:
-            log.warning("%s[%d] now ends before offset %d; reading on from %d", *place, expected, offset)
+        if offset < expected and (new_epoch or 0 <= end < expected):
+            log.warning("%s[%d] has gone back from offset %d; reading on from %d", *place, expected, offset)
             self._rewind(place, offset)
             return False
         if expected >= 0 and (lost := min(start, offset) - expected) > 0:
@@ -227,3 +232,7 @@ class Member:
 
 def _checkpoints(claims: Iterable[Claim]) -> dict[Claim, Checkpoint]:
     return {claim: checkpoint for claim in claims if (checkpoint := claim.ledger.checkpoint())}
+
+
+def _epoch(message: Message) -> int:
+    return -1 if (epoch := message.leader_epoch()) is None else epoch

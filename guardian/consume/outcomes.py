@@ -13,6 +13,8 @@ class RetryAfter(Exception):
 
     def __init__(self, wait: Duration, reason: str = "the downstream asked to wait") -> None:
         super().__init__(wait, reason)
+        if isinstance(wait, int | float):
+            wait = max(wait, 0)  # a reset time that has just passed
         self.seconds = min(seconds(wait, "RetryAfter"), _LONGEST_WAIT)
 
     def __str__(self) -> str:

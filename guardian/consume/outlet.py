@@ -9,19 +9,23 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from guardian.consume.outputs import Output
+from guardian.consume.record import UNREADABLE_HEADERS
 from guardian.consume.threads import Threads
 from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import ensure_topic
 from guardian.wire import dead_letter
 
-_BOTH = {"linger.ms": 0, "partitioner": "murmur2_random", "queue.buffering.max.kbytes": 128 * 1024}
+_BOTH = {"linger.ms": 0, "queue.buffering.max.kbytes": 128 * 1024}
 _OUTPUTS = {**_BOTH, "linger.ms": 2}
 _LETTERS = {
     **_BOTH,
     "compression.type": "zstd",
     "message.max.bytes": 100 * 2**20,
     "message.timeout.ms": 30_000,
+    # If the topic is deleted, the broker must not make it again with its own retention.
+    "allow.auto.create.topics": False,
+    "topic.metadata.propagation.max.ms": 3000,
 }
 
 
@@ -65,6 +69,10 @@ class KafkaOutlet:
                     delivery.exception()  # one failure speaks for all
 
     async def bury(self, message: Any, error: str, attempts: int) -> None:
+        try:
+            headers = message.headers() or []
+        except UNREADABLE_HEADERS:
+            headers, error = [], f"{error} (its headers cannot be read, and are only in the original)"
         written = message.timestamp()[1]
         origin = dead_letter.Origin(
             message.topic(),
@@ -76,7 +84,7 @@ class KafkaOutlet:
             attempts,
         )
         topic = dead_letter.topic_name(origin.topic, self._group)
-        headers = dead_letter.wrap(message.headers() or [], origin)
+        headers = dead_letter.wrap(headers, origin)
         try:
             if topic not in self._created:
                 self._created[topic] = asyncio.create_task(self._thread.call(self._create, topic))

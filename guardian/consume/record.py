@@ -4,6 +4,11 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from guardian.consume.outcomes import NeverRetry
+
+# What confluent-kafka raises for a header whose name is not UTF-8, which a client in C can write.
+UNREADABLE_HEADERS = (SystemError, UnicodeDecodeError)
+
 
 class Record:
     """One Kafka record. `key` and `value` are bytes or None, unless the handler decodes them."""
@@ -33,7 +38,10 @@ class Record:
     @property
     def headers(self) -> list[tuple[str, bytes | None]]:
         """In order. A name may repeat; `dict(record.headers)` keeps the last of each."""
-        return list(self._message.headers() or ())
+        try:
+            return list(self._message.headers() or ())
+        except UNREADABLE_HEADERS:
+            raise NeverRetry("a header's name is not UTF-8") from None
 
     @property
     def timestamp(self) -> float | None:

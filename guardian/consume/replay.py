@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from confluent_kafka.admin import AdminClient
@@ -23,7 +23,7 @@ class Replay(Member):
 
     def __init__(
         self,
-        shelves: Mapping[Shelf, str],
+        shelves: Sequence[Shelf],
         handlers: Sequence[Handler],
         outlet: Outlet,
         admin: AdminClient,
@@ -31,16 +31,12 @@ class Replay(Member):
         group: str,
         grace: float,
     ) -> None:
-        self._ends = {(shelf.topic, shelf.partition): shelf.end for shelf in shelves}
+        self._due = {(s.topic, s.partition): range(s.replayed, s.end) for s in shelves}
         self._group = group
         readers = [
             dataclasses.replace(handler, topics=topics, expire_after=None)
             for handler in handlers
-            if (
-                topics := tuple(
-                    s.topic for s, source in shelves.items() if route(handlers, source) is handler
-                )
-            )
+            if (topics := tuple(s.topic for s in shelves if route(handlers, s.source) is handler))
         ]
         super().__init__(readers, outlet, admin, connection(kafka), replay_group(group), grace)
 
@@ -59,18 +55,17 @@ class Replay(Member):
     def _at_end(self) -> bool:
         ledgers = {place: claim.ledger for place, (_, claim) in self.engine.claims.items()}
         return all(
-            place in ledgers and ledgers[place].position >= end and not ledgers[place].unfinished
-            for place, end in self._ends.items()
+            place in ledgers and ledgers[place].position >= due.stop and not ledgers[place].unfinished
+            for place, due in self._due.items()
         )
 
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
+        due = self._due.get((claim.topic, claim.partition), ())
         for copy in messages:
-            if copy.offset() >= self._ends.get((claim.topic, claim.partition), 0):
-                self._reach(lane, claim, copy.offset())
-                break
-            letter = open_letter(copy)
-            if letter.origin.group == self._group:  # group b.c on topic a has the same shelf as c on a.b
+            if copy.offset() in due and (letter := open_letter(copy, self._group)):
                 lane.accept(claim, [(copy.offset(), letter.original)])
+        self._reach(lane, claim, messages[-1].offset() + 1)
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
-        claim.ledger.reach(min(end, self._ends.get((claim.topic, claim.partition), 0)))
+        if due := self._due.get((claim.topic, claim.partition)):
+            claim.ledger.reach(min(max(end, due.start), due.stop))

@@ -29,6 +29,7 @@ class Claim:
         self.ledger = ledger
         self.keys = keys
         self.open = True
+        self.epoch = -2  # the leader's, on the last record taken; -1 where the broker gives none
         self.records = 0
         self.bytes = 0
         self.waiting = 0  # records that are behind a leader or delayed

@@ -33,7 +33,7 @@ class Worker:
         self._as_it_is = not (handler.decode or handler.decode_key or handler.expire_after)
         self._threads = threads
         self._timeout = handler.timeout or math.inf
-        self._interruptible = False
+        self._interruptible = self._abandoned = False
         self._interruption: Exception | None = None
         self.jobs: list[Job] = []
         self.deadline = math.inf
@@ -44,6 +44,11 @@ class Worker:
         if self._interruptible and not self._interruption:
             self._interruption = cause
             self.task.cancel()
+
+    def abandon(self) -> None:
+        """Interrupt the call. If it ends all the same, it sends nothing: the new owner's records may be out."""
+        self._abandoned = True
+        self.interrupt(Abandoned())
 
     async def call(self, now: float) -> BaseException | None:
         """Run the handler on `jobs`, and return why it failed."""
@@ -74,20 +79,18 @@ class Worker:
                     await result
             outbox.sealed = True
             if outbox:
+                if self._abandoned:
+                    raise Abandoned
                 self.deadline = math.inf  # waiting for a throttled output is not the handler's time
                 await self._outlet.send(outbox)
         except (Exception, asyncio.CancelledError) as error:
-            if self.task.cancelling() > bool(self._interruption) and isinstance(
-                error, asyncio.CancelledError
-            ):
-                raise
-            return self._interruption or error
+            return Abandoned() if self._abandoned else self._interruption or error
         finally:
             outbox.sealed = True
-            self._interruptible = False
+            self._interruptible = self._abandoned = False
+            self._interruption = None
             self.deadline = math.inf
-            if self._interruption:
-                self._interruption = None
+            while self.task.cancelling():  # ours, or left over from a TaskGroup in the handler
                 self.task.uncancel()
         return None
 

@@ -1,5 +1,6 @@
 """A dead letter: the original key, value and headers, and one more header that says where from and why."""
 
+import contextlib
 import hashlib
 import json
 import re
@@ -7,6 +8,7 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 HEADER = "guardian.dead-letter"
+MARK = "guardian.replayed"
 SUFFIX = ".dlq"
 # Retention must not take a letter that nobody has looked at, and a letter is larger than its original.
 TOPIC_CONFIG = {
@@ -64,3 +66,18 @@ def unwrap(headers: Headers) -> tuple[Headers, Origin]:
         }:
             return headers[:-1], Origin(**{field.name: body[field.name] for field in fields(Origin)})
     raise ValueError(f"its {HEADER} header is not of version 1")
+
+
+def mark(group: str, below: int) -> Headers:
+    """The headers of an empty record which says that the letters below an offset have been replayed."""
+    return [(MARK, json.dumps({"v": 1, "group": group, "below": below}).encode())]
+
+
+def marked(headers: Headers, group: str) -> int:
+    """The offset in a group's mark, or 0 for any other record."""
+    if len(headers) == 1 and headers[0][0] == MARK:
+        with contextlib.suppress(ValueError):
+            match json.loads(headers[0][1] or b""):
+                case {"v": 1, "group": owner, "below": int(below)} if owner == group:
+                    return below
+    return 0

@@ -5,10 +5,10 @@ from guardian.consume.breaker import Breaker, Trouble
 
 
 def test_failures_among_successes_spend_attempts():
-    breaker, trouble = Breaker(attempts=3, give_up_after=180), Trouble(since=0)
+    breaker, trouble = Breaker(attempts=3, give_up_after=180), Trouble()
     verdicts = []
     for now in range(3):
-        assert not breaker.failed(trouble, now)
+        assert not breaker.failed(trouble, ValueError(), now)
         breaker.succeeded(started=now + 0.5)
         verdicts.append(breaker.exhausted(trouble))
     assert verdicts == [False, False, True]
@@ -20,13 +20,13 @@ def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
     breaker.succeeded(started=-1)
     troubles = {}
     for now, record in enumerate(failing):
-        trouble = troubles.setdefault(record, Trouble(since=now))
-        assert not breaker.failed(trouble, now)
+        trouble = troubles.setdefault(record, Trouble())
+        assert not breaker.failed(trouble, ValueError(), now)
         breaker.succeeded(started=-0.5)  # a slow call from before the outage
         assert not breaker.exhausted(trouble)
     assert breaker.open == (len(troubles) >= 5)
     for trouble in troubles.values():
-        assert not breaker.failed(trouble, 171)
+        assert not breaker.failed(trouble, ValueError(), 171)
     breaker.succeeded(started=172)
     assert not breaker.open
     assert not any(map(breaker.exhausted, troubles.values()))
@@ -34,8 +34,10 @@ def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
 
 def test_while_nothing_succeeds_one_record_is_given_up_every_few_minutes():
     breaker = Breaker(attempts=5, give_up_after=180)
-    troubles = [Trouble(since=0) for _ in range(20)]
-    given_up = [now for now in range(0, 600, 10) for trouble in troubles if breaker.failed(trouble, now)]
+    troubles = [Trouble() for _ in range(20)]
+    given_up = [
+        now for now in range(0, 600, 10) for trouble in troubles if breaker.failed(trouble, ValueError(), now)
+    ]
     assert given_up == [180, 360, 540]
 
 
@@ -47,3 +49,18 @@ def test_probes_slow_down_but_never_stop():
         gaps.append(breaker.next_probe)
     assert gaps[:3] == [0.1, 0.2, 0.4]
     assert max(gaps) == 2
+
+
+def test_records_that_need_no_downstream_do_not_make_an_outage_count():
+    class OperationalError(Exception):
+        pass
+
+    def verdicts(failing):
+        breaker, troubles = Breaker(attempts=1, give_up_after=180), [Trouble() for _ in range(failing)]
+        for now, trouble in enumerate(troubles):
+            breaker.failed(trouble, OperationalError(), now)
+            breaker.succeeded(started=now + 0.5)
+        return set(map(breaker.exhausted, troubles))
+
+    assert verdicts(failing=50) == {False}
+    assert verdicts(failing=1) == {True}

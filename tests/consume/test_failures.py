@@ -1,10 +1,13 @@
 import asyncio
 import time
 
+import psycopg
 import pytest
 from confluent_kafka.admin import ConfigResource
+from psycopg.conninfo import make_conninfo
+from psycopg_pool import AsyncConnectionPool
 
-from guardian import NeverRetry
+from guardian import NeverRetry, RetryAfter
 from guardian.wire import dead_letter
 from tests.consume.watching import shows, status
 from tests.services.waiting import until_async
@@ -107,3 +110,59 @@ async def test_a_letter_that_the_broker_refuses_is_not_committed_past(kafka, gro
         await asyncio.to_thread(lambda: kafka.admin.delete_topics([letters])[letters].result())
         await group.commits(topic, 3)
     assert len(group.letters(topic)) == 1
+
+
+async def test_a_backlog_that_expires_during_an_outage_is_shed_without_probing(kafka, group):
+    topic = kafka.create_topic()
+    app = group.app()
+    app.handler(topic, expire_after="5s", decode=int)(lambda record: 1 / record.value)
+    async with app.running():
+        await shows(app, partitions=1)
+        await asyncio.to_thread(kafka.produce, topic, [b"0"] * 1000)
+        await shows(app, breaker_open=True)
+        await group.commits(topic, 1000)
+
+
+async def test_records_that_keep_being_deferred_do_not_shut_out_new_ones(kafka, group):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"limited"] * 10)
+    app = group.app()
+
+    @app.handler(topic)
+    async def handle(record):
+        if record.value == b"limited":
+            raise RetryAfter(0.1)
+
+    async with app.running():
+        await shows(app, breaker_open=True)
+        await asyncio.to_thread(kafka.produce, topic, [b"fine"] * 10)
+        await until_async(lambda: status(app)["outcomes"]["handled"] == 10)
+
+
+async def test_a_database_that_is_down_makes_no_dead_letter_though_some_records_do_not_need_it(
+    kafka, group, postgres
+):
+    topic, name = kafka.create_topic(), group.name.replace("-", "_")
+    app, pool = (
+        group.app(),
+        AsyncConnectionPool(make_conninfo(postgres, dbname=name), timeout=0.2, open=False),
+    )
+    app.on_shutdown(pool.close)
+
+    @app.handler(topic, pools=[pool], attempts=2, max_backoff="200ms")
+    async def handle(record):
+        if record.value == b"store":
+            async with pool.connection() as connection:
+                await connection.execute("select 1")
+
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"create database {name}")
+        await pool.open(wait=True, timeout=60)
+        admin.execute(f"alter database {name} allow_connections false")
+        admin.execute("select pg_terminate_backend(pid) from pg_stat_activity where datname = %s", [name])
+        kafka.produce(topic, [b"store", b"ignore"] * 100)
+        async with app.running():
+            await until_async(lambda: app.status()["handlers"] and status(app)["paused"])
+            admin.execute(f"alter database {name} allow_connections true")
+            await group.commits(topic, 200)
+    assert group.letters(topic) == []

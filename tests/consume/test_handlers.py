@@ -248,6 +248,7 @@ def test_the_higher_priority_is_served_first_but_the_lowest_is_not_starved(app):
 
 
 @pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.usefixtures("lasting_reservations")
 def test_the_mark_holds_when_200_handlers_could_start_before_any_takes_a_slot(app, plain):
     pool, uses = Pool(20), []
 
@@ -335,3 +336,16 @@ async def test_priorities_also_hold_between_apps_on_one_loop():
         runs.append(testing.run_async(app, [record(priority)] * 40, timeout=60))
     await asyncio.gather(*runs)
     assert served[:40].count("critical") >= 27
+
+
+def test_a_task_group_in_a_handler_does_not_confuse_a_later_timeout(app):
+    async def fail():
+        await asyncio.sleep(0)
+        raise ValueError
+
+    @app.handler("t", timeout="50ms", attempts=1, concurrency=1)
+    async def handle(record):
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(asyncio.sleep(60) if record.offset else fail())
+
+    assert len(testing.run(app, [record("t")] * 2).dead_letters) == 2

@@ -77,7 +77,8 @@ async def test_a_late_result_of_an_old_assignment_changes_nothing(kafka, group, 
     topic = kafka.create_topic(2)
     kafka.produce(topic, [{"key": "k", "partition": n % 2} for n in range(20)])
     first, second, release = group.app(protocol, grace=2), group.app(protocol, grace=2), threading.Event()
-    first.handler(topic)(lambda record: release.wait(200))
+    output = kafka.create_topic()
+    first.handler(topic)(lambda record: release.wait(200) and first.produce(output, str(record.partition)))
 
     @second.handler(topic)
     async def never(record):
@@ -91,7 +92,8 @@ async def test_a_late_result_of_an_old_assignment_changes_nothing(kafka, group, 
             release.set()
             await shows(first, partitions=1, in_flight=0, in_flight_bytes=0, running=0)
             await group.commits(topic, 10)
-            assert (await group.committed(topic))[status(second)["oldest"]["partition"]] == 0
+            assert (await group.committed(topic))[moved := status(second)["oldest"]["partition"]] == 0
+    assert {int(message.value()) for message in kafka.read(output)} == {1 - moved}
 
 
 def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch):
@@ -103,7 +105,7 @@ def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(mon
         def subscribe(self, topics, **callbacks):
             self.callbacks = callbacks
 
-        def committed(self, partitions, timeout):
+        def committed(self, partitions, timeout=None):
             return [TopicPartition("t", 1, 40)]
 
         def seek(self, partition):

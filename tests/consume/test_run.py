@@ -158,5 +158,7 @@ def test_dead_letters_are_listed_shown_and_replayed_for_this_group_alone(
     assert (replay.returncode, "1 handled, and 1 failed again" in replay.stdout) == (1, True)
     [left] = map(json.loads, dlq("list", "-g", group.name, "--json").stdout.splitlines())
     assert (left["id"], left["topic"], left["partition"], left["offset"]) == ("2", topic, 1, 1)
+    replays = f"{group.name}.dlq-replay"
+    kafka.admin.delete_consumer_groups([replays])[replays].result()  # as Kafka does after a week
     assert "0 handled, and 1 failed again" in dlq("replay", "billing:app").stdout
     assert len(kafka.read(topic)) == 2

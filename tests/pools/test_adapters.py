@@ -96,6 +96,7 @@ async def function(*_):
 
 
 @pytest.mark.parametrize("name", KINDS)
+@pytest.mark.usefixtures("lasting_reservations")
 async def test_use_is_read_and_handlers_leave_a_connection_free(name, postgres, redis_url):
     async with KINDS[name](postgres, redis_url) as (pool, take):
         read = meter(pool)
