@@ -61,7 +61,7 @@ class Chart:
     def lines(self, width: int) -> Iterator[Text]:
         rows, top = max(1, self.height - 1 - bool(self.ticks)), self._top()
         labels = {0: self.words(0), rows - 1: self.words(top)}
-        if rows >= 7:
+        if rows >= 5 and rows % 2:  # With an even number, the middle falls between two rows.
             labels[rows // 2] = self.words(top / 2)
         margin = max(5, *map(len, labels.values()))
         columns = max(1, width - margin - 1)

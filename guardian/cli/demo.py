@@ -58,8 +58,10 @@ def command(kafka: Settings, seconds: float) -> None:
         with _display(stage, seconds, story) as show:
             asyncio.run(play(stage, seconds, story, show, stop))
         click.echo("\n".join(["", *lines.summary(story)]))
+        if yours:
+            click.echo("Removing the demo's topics and groups...")
     if yours:
-        click.echo("The demo's topics and groups have been removed.")
+        click.echo("All are gone.")
     if stop.is_set():
         raise click.Abort
 

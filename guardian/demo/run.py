@@ -83,7 +83,7 @@ class Parts:
             age=reading.age,
             verdict=reading.verdict,
             budget=next((topic["budget"] for topic in throttle["topics"]), None),
-            pool=self.database.pool.used,
+            pool=self.database.busiest(),
             paused=sum(handler["paused"].values()),
             pauses=handler["pauses"],
             trouble=checkout.failure or trouble,

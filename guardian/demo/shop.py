@@ -34,9 +34,16 @@ class Database:
         self.pool = Pool(POOL_SIZE, name="database")
         self.answered = 0
         self._busy_until = 0.0
+        self._most = 0
+
+    def busiest(self) -> int:
+        """The most connections in use since the last call."""
+        most, self._most = self._most, self.pool.used
+        return most
 
     async def query(self) -> None:
         async with self.pool:
+            self._most = max(self._most, self.pool.used)
             now = time.monotonic()
             self._busy_until = max(self._busy_until + 1 / CAPACITY, now - _SLACK)
             await asyncio.sleep(max(_QUERY, self._busy_until - now))

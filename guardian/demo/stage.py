@@ -21,7 +21,7 @@ WATCHER = "demo"
 
 # Should the demo be killed, its records do not stay long.
 _BRIEF = {"retention.ms": "3600000", "segment.ms": "600000"}
-_PATIENCE = 15.0  # Longer than a member's session, in case one could not say that it left.
+_PATIENCE = 12.0  # Longer than a member's session, in case one could not say that it left.
 _GONE = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.GROUP_ID_NOT_FOUND
 _FOR_GOOD = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -83,29 +83,25 @@ def borrowed(kafka: Settings) -> Iterator[Stage]:
 
 
 def _clear(admin: AdminClient, stage: Stage) -> list[str]:
-    deadline = time.monotonic() + _PATIENCE
-    groups = [stage.group, stage.signals.election(WATCHER)]
-    left = _delete(
-        "group", groups, lambda names: admin.delete_consumer_groups(names, request_timeout=5), deadline
-    )
-    topics = [stage.topic, *stage.signals]
-    left += _delete("topic", topics, lambda names: admin.delete_topics(names, request_timeout=5), deadline)
-    return left
-
-
-def _delete(
-    kind: str, names: list[str], ask: Callable[[list[str]], Mapping[str, Future[None]]], deadline: float
-) -> list[str]:
     """Returns what is left, with the causes."""
+    left = _delete("group", [stage.group, stage.signals.election(WATCHER)], admin.delete_consumer_groups)
+    return left + _delete("topic", [stage.topic, *stage.signals], admin.delete_topics)
+
+
+def _delete(kind: str, names: list[str], ask: Callable[..., Mapping[str, Future[None]]]) -> list[str]:
+    deadline = time.monotonic() + _PATIENCE
     failures: dict[str, KafkaError] = {}
     while names:
-        for name, answer in ask(names).items():
-            failures.pop(name, None)
+        # The wait ends here and not in librdkafka, which can abort once a request to a coordinator has timed out.
+        for name, answer in ask(names, request_timeout=3600).items():
             try:
-                answer.result()
+                answer.result(max(0, deadline - time.monotonic()))
+                failures.pop(name, None)
+            except TimeoutError:
+                failures.setdefault(name, KafkaError(KafkaError._TIMED_OUT))
             except KafkaException as failure:
-                if failure.args[0].code() not in _GONE:
-                    failures[name] = failure.args[0]
+                failures[name] = failure.args[0]
+        failures = {name: error for name, error in failures.items() if error.code() not in _GONE}
         names = [name for name, error in failures.items() if error.code() not in _FOR_GOOD]
         if not names or time.monotonic() > deadline:
             break

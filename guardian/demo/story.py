@@ -109,7 +109,7 @@ def _overload(story: Story) -> str | None:
     level = (
         abs(rate.offered - before.offered) < 0.03 * rate.offered
     )  # Or it would quote a rate on its way up.
-    if not level or not rate.offered > max(CAPACITY, 1.6 * rate.drained):
+    if not level or not rate.written > max(CAPACITY, 1.6 * rate.drained):
         return None
     return f"{words.rate(rate.offered)}/s come in, but only {words.rate(rate.drained)}/s go out."
 

@@ -69,7 +69,7 @@ def test_on_real_kafka_it_throttles_under_its_own_names_and_removes_them(guardia
     demo.send_signal(signal.SIGINT)
     demo.send_signal(signal.SIGTERM)  # Impatience does not stop the removal.
     assert demo.wait(120) == 130
-    assert "topics and groups have been removed" in demo.output
+    assert "All are gone." in demo.output
     until(lambda: not names(kafka, prefix))
 
 

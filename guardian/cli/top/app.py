@@ -188,7 +188,7 @@ class Top(App[None]):
             "tally": None if self.view in _INSIDE and not self.table.filter else self._tally(),
             "above": above,
             "below": below,
-            "alarm": panels.alarm(snapshot, silence) or None,
+            "alarm": Group(alarm) if (alarm := panels.alarm(snapshot, silence)) else None,
         }
         for name, content in shown.items():
             self._panels[name].display = content is not None
@@ -226,7 +226,7 @@ class Top(App[None]):
         self._feed.follow(row.reading.group if row and (inside or height >= _TALL) else None)
         if row is None:
             gone = Text(f"{printable(self._opened or '')} is not in the readings now.", "yellow")
-            return gone if inside else None, None
+            return Group(gone) if inside else None, None
         focus = self._snapshot.focus
         # Until the finer history is in, the charts are drawn from that of the trend.
         group = focus if focus and focus.group == row.reading.group else row.reading

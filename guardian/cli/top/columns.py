@@ -117,7 +117,7 @@ def _assignment(row: MemberRow) -> str:
 
 def _flow(title: str, field: str, spare: int = 0) -> Column[Budget]:
     return Column(
-        title, 11, lambda budget: words.rate(budget[field]), lambda budget: budget[field], spare=spare
+        title, 12, lambda budget: words.rate(budget[field]), lambda budget: budget[field], spare=spare
     )
 
 
@@ -139,7 +139,7 @@ GROUPS: list[Column[GroupRow]] = [
     Column("VERDICT", 16, lambda row: row.reading.verdict.label, colour=_verdict_colour, left=True),
     *_READINGS,
     Column("TREND", _TREND + 2, _trend, colour=_verdict_colour, left=True, spare=2),
-    Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if limited(row.budgets) else "dim", spare=3),
+    Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if limited(row.budgets) else "dim", spare=2),
     Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, spare=4),
     Column(
         "MEMBERS",

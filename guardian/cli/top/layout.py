@@ -30,13 +30,13 @@ def fit(columns: Sequence[Column[Row]], longest: int, width: int) -> list[tuple[
     kept = list(columns)
     while True:
         room = width - 1 - sum(column.width for column in kept)
-        sparest = max(kept, key=lambda column: column.spare)
+        spare = max(column.spare for column in kept)
         # Columns that matter little give way to long names, too.
-        needed = min(longest + 2, _LEAST_NAME + 6 * max(0, sparest.spare - 3))
-        if room >= needed or not sparest.spare:
+        needed = min(longest + 2, _LEAST_NAME + 6 * max(0, spare - 3))
+        if room >= needed or not spare:
             name = max(4, min(room, max(longest + 2, _LEAST_NAME)))
             return [(column, column.width or name) for column in kept]
-        kept.remove(sparest)
+        kept = [column for column in kept if column.spare < spare]
 
 
 def cell(column: Column[Row], text: str, width: int, style: str = "") -> Text:

@@ -19,7 +19,7 @@ from guardian.watch.scope import matches
 
 class Table(ScrollView, Generic[Row], can_focus=True):
     DEFAULT_CSS = """
-    Table { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 1; }
+    Table { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 1; scrollbar-background: $surface; }
     Table > .table--heading { text-style: bold; color: $text-muted; background: $surface; }
     Table > .table--cursor { background: $primary 35%; text-style: bold; }
     Table:nocolor > .table--cursor { text-style: bold reverse; }
@@ -65,7 +65,7 @@ class Table(ScrollView, Generic[Row], can_focus=True):
     def show(self, rows: Sequence[Row], empty: str) -> None:
         self.given, self._empty = rows, empty
         name = next(column for column in self._columns if not column.width)
-        self._longest = max((cell_len(printable(name.text(row))) for row in rows), default=0)
+        self._longest = max(cell_len(printable(text)) for text in [name.title, *map(name.text, rows)])
         self._arrange()
 
     def hold(self) -> None:

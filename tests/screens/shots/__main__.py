@@ -18,7 +18,7 @@ def save(screen, name):
 
 
 def demo():
-    with terminal([PROGRAM, "demo"], 120, 38) as screen:
+    with terminal([PROGRAM, "demo"], 120, 37) as screen:
         screen.wait_for("0:59 of 1:00")
         save(screen, "demo")
 

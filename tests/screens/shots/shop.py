@@ -42,7 +42,7 @@ def trading(cluster):
     for topic, (partitions, _) in TOPICS.items():
         cluster.create_topic(partitions, name=topic)
     rule = {"group": "billing", "topic": "orders", "max_age": 30}
-    config = {"kafka": cluster.settings, "listen": "0", "interval": 1, "window": 20, "protect": [rule]}
+    config = {"kafka": cluster.settings, "listen": "0", "interval": 2, "window": 20, "protect": [rule]}
     began, done = time.monotonic(), threading.Event()
 
     def ticks():
@@ -67,7 +67,7 @@ def trading(cluster):
 
 def _produce(cluster, ticks):
     sent = 0
-    with Producer(cluster.settings) as producer:
+    with Producer(cluster.settings | {"linger.ms": 900}) as producer:
         for now in ticks:
             for topic, (_, rate) in TOPICS.items():
                 for _ in range(round(rate(now) * _TICK)):
@@ -84,6 +84,9 @@ def _consume(cluster, group, number, ticks):
         "client.id": f"{group}-{number}",
         "auto.offset.reset": "earliest",
         "auto.commit.interval.ms": 1000,
+        "fetch.wait.max.ms": 1000,
+        "fetch.min.bytes": 2000,
+        "max.partition.fetch.bytes": 2048,  # Or a slow member would read its partitions in long turns.
     }
     with Consumer(cluster.settings | settings) as consumer:
         consumer.subscribe([topic])
