@@ -25,11 +25,12 @@ class Estate:
         for made in cluster.admin.create_topics([NewTopic(name, PARTITIONS) for name in TOPICS]).values():
             made.result()
         ends = {TopicPartition(topic, n): OffsetSpec.latest() for topic in TOPICS for n in range(PARTITIONS)}
-        until(
-            lambda: not any(end.exception() for end in cluster.admin.list_offsets(ends).values()),
-            300,
-            interval=1,
-        )
+
+        def led():
+            cluster.admin.list_topics(timeout=30)  # Or the client goes on believing what it first heard.
+            return not any(end.exception() for end in cluster.admin.list_offsets(ends).values())
+
+        until(led, 300, interval=1)
         self._producer.list_topics(timeout=30)
         for _ in range(3):
             self.write(RECORDS // 3)

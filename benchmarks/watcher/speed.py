@@ -1,12 +1,10 @@
 """One reading of 100,000 committed offsets beside Kafka's tool and kafkatop, then the service on the same."""
 
 import json
-import os
 import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from itertools import pairwise
 from urllib.request import urlopen
@@ -22,6 +20,16 @@ from tests.services.ports import free_port, listening
 
 KAFKATOP = "kafkatop==1.16"
 TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
+# A small process in between, because a child's peak memory starts at its parent's.
+STOPWATCH = """
+import resource, subprocess, sys, tempfile, time
+with tempfile.TemporaryFile() as output:
+    began = time.monotonic()
+    subprocess.run(sys.argv[1:], stdout=output, stderr=subprocess.DEVNULL, check=True)
+    print(time.monotonic() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)
+    output.seek(0)
+    sys.stdout.buffer.write(output.read())
+"""
 
 
 def install_kafkatop(folder):
@@ -31,15 +39,11 @@ def install_kafkatop(folder):
 
 def timed(command):
     """Seconds, peak megabytes, and output."""
-    with tempfile.TemporaryFile() as output:
-        began = time.monotonic()
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        took = time.monotonic() - began
-        process.returncode = status
-        assert status == 0, f"{command[0]} failed"
-        output.seek(0)
-        return took, usage.ru_maxrss / 1024, output.read()
+    result = subprocess.run(
+        [sys.executable, "-S", "-c", STOPWATCH, *command], capture_output=True, check=True
+    )
+    took, kilobytes = map(float, result.stderr.splitlines()[-1].split())
+    return took, kilobytes / 1024, result.stdout
 
 
 def race(estate, commands, repeats):
@@ -124,9 +128,9 @@ def serve(estate, seconds):
 
 
 @click.command(help=__doc__)
-@click.option("--repeats", default=5, show_default=True, help="Runs of each command; 0 for none.")
+@click.option("--repeats", default=3, show_default=True, help="Runs of each command; 0 for none.")
 @click.option(
-    "--seconds", default=180, show_default=True, help="How long the service runs; 0 for not at all."
+    "--seconds", default=120, show_default=True, help="How long the service runs; 0 for not at all."
 )
 def main(repeats, seconds):
     kafkatop = programs.cached(KAFKATOP.replace("==", "-"), install_kafkatop) / "bin/kafkatop"
