@@ -17,7 +17,9 @@ from tests.services import jvm, kafka, processes
 
 Entry = tuple[str, str]  # a workload and a contestant
 
-_BATCHES = {"batch.size": 16384, "linger.ms": 100}  # of the Java producer's size
+# Full batches of the Java producer's size, however many partitions there are.
+_BATCHES = {"batch.size": 16384, "linger.ms": 10_000, "queue.buffering.max.messages": 1_000_000}
+_BROKER = {"log.retention.check.interval.ms": 300_000, "log.cleaner.backoff.ms": 15_000}  # Kafka's defaults
 
 
 @click.command(help=__doc__, epilog=f"Workloads: {', '.join(WORKLOADS)}")
@@ -73,10 +75,11 @@ def main(rows: tuple[str, ...], chosen: tuple[str, ...], rounds: int, python: st
 def _measure(entries: list[Entry], brokers: int, rounds: int, pythons: dict[str, Path]) -> report.Results:
     """An entry that fails in any round has no figures."""
     results: report.Results = {entry: [] for entry in entries}
-    with kafka.start(brokers, java_options=("-Xmx2g",) if brokers == 1 else jvm.LIGHT) as cluster:
+    with kafka.start(brokers, _BROKER, java_options=("-Xmx2g",) if brokers == 1 else jvm.LIGHT) as cluster:
 
         @functools.cache
         def backlog(load: Load) -> str:
+            click.echo(f"{time.strftime('%X')} writing {load}", err=True)
             topic = cluster.create_topic(load.partitions)
             cluster.produce(topic, load.contents(), _BATCHES)
             return topic

@@ -54,8 +54,8 @@ class Workload:
         return replace(self.load, records=self.records[contestant])
 
 
-_MANY = 1_000_000
-_s2 = Workload("10 ms, 64 at once", {"guardian": 20_000}, work=WORK, concurrency=64)
+_MANY = 600_000
+_s2 = Workload("10 ms, 64 at once", {"guardian": 16_000}, work=WORK, concurrency=64)
 _s4 = replace(_s2, title="S2 with `max_in_flight=1000`", max_in_flight=1000)
 _s4_skewed = replace(_s4, title="The same, half on one partition", load=Load(keys="one partition"))
 
@@ -69,7 +69,7 @@ WORKLOADS = {
     "batch": Workload("No work, 1,000 records a call", {"guardian-batch": _MANY, "faststream-batch": _MANY}),
     "S2": replace(
         _s2,
-        records=dict.fromkeys(["guardian", "guardian-threads", "arroyo-threads"], 20_000)
+        records=dict.fromkeys(["guardian", "guardian-threads", "arroyo-threads"], 16_000)
         | {"faststream-workers": 10_000, "pyrallel": 5000, "quix": 100},
     ),
     "S3": Workload(
@@ -88,7 +88,7 @@ WORKLOADS = {
     "skew-work": replace(
         _s2, title="S2 with Zipf keys", records={"guardian": 10_000}, load=Load(keys="zipf"), whole=True
     ),
-    "scale": replace(_s2, title="S2 in four processes", records={"guardian": 80_000}, processes=4),
+    "scale": replace(_s2, title="S2 in four processes", records={"guardian": 64_000}, processes=4),
     "S2-three": replace(_s2, title="S2 on three brokers", brokers=3),
     "S4-three": replace(_s4, title="S4 on three brokers", brokers=3),
     "S4-three-skewed": replace(_s4_skewed, brokers=3),
