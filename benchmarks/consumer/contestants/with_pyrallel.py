@@ -19,6 +19,9 @@ async def main() -> None:
     config.metrics.enabled = False
     if setup.work:
         config.parallel_consumer.execution.max_in_flight = setup.concurrency
+    # Smaller polls make it faster, unless a poll passes its in-flight limit and so makes it pause.
+    if config.parallel_consumer.execution.max_in_flight > 100:
+        config.parallel_consumer.poll_batch_size = 100
     await PyrallelConsumer(config=config, worker=handle, topic=setup.topic).start()
     await asyncio.Event().wait()
 
