@@ -1,5 +1,6 @@
 """Holds each need against what the cluster said. No I/O."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,14 +18,14 @@ class Finding:
     # What would mend it:
     grant: bool = False
     create: bool = False
-    configure: bool = False
+    configure: Sequence[str] = ()  # The settings to change.
 
 
 def examine(need: Need, survey: Survey) -> Finding:
     resources = {name: survey[need.kind, name] for name in need.names}
-    if not resources:
-        return Finding(need, "warn", "none is visible; Kafka hides what may not be described", grant=True)
     lacking: Status = "warn" if need.optional else "FAIL"
+    if not resources:
+        return _unmatched(need, survey, lacking)
     if denied := [
         name for name, it in resources.items() if it.rights is not None and need.right not in it.rights
     ]:
@@ -43,11 +44,23 @@ def examine(need: Need, survey: Survey) -> Finding:
         return Finding(need, "warn", "the cluster does not report rights here, so this is not checked")
     if need.config:
         actual = resources[need.name].config
-        if wrong := [
-            f"{key}={actual[key]}" for key, value in need.config.items() if actual.get(key, value) != value
-        ]:
-            return Finding(need, "warn", f"it has {', '.join(wrong)}", configure=True)
+        if wrong := [key for key, value in need.config.items() if not _serves(key, actual.get(key), value)]:
+            found = ", ".join(f"{key}={actual[key]}" for key in wrong)
+            return Finding(need, "warn", f"it has {found}", configure=wrong)
     return Finding(need, "ok", "" if need.matches is None else f"{len(resources):,} visible")
+
+
+def _serves(key: str, actual: str | None, wanted: str) -> bool:
+    """To lower a larger size limit would leave the largest records without a dead letter."""
+    return actual is None or (int(actual) >= int(wanted) if key == "max.message.bytes" else actual == wanted)
+
+
+def _unmatched(need: Need, survey: Survey, lacking: Status) -> Finding:
+    if not need.stand_in:
+        return Finding(need, "warn", "none is visible; Kafka hides what may not be described")
+    if survey[need.kind, need.stand_in].rights == ():
+        return Finding(need, lacking, "none is visible, and no ACL covers the pattern", grant=True)
+    return Finding(need, "warn", "none exists yet")
 
 
 def _absent(need: Need, topic: Resource, lacking: Status) -> Finding:

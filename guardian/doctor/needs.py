@@ -1,5 +1,6 @@
 """The topics and groups that each role uses, and the rights that it needs on them."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -31,6 +32,16 @@ class Need:
     @property
     def names(self) -> Sequence[str]:
         return [self.name] if self.matches is None else self.matches
+
+    @property
+    def prefix(self) -> str | None:
+        """For a pattern that an ACL can express, what comes before its `*`."""
+        return self.name[:-1] if self.matches is not None and re.fullmatch(r"[^*?\[]*\*", self.name) else None
+
+    @property
+    def stand_in(self) -> str | None:
+        """If nothing visible matches, a name that would. Asking about it tells absent from hidden."""
+        return None if self.matches or self.prefix is None else f"{self.prefix}guardian-doctor"
 
 
 def watcher(config: Config, visible: Visible) -> Iterator[Need]:
@@ -74,13 +85,15 @@ def producer(topics: Sequence[str], signals: Topics, visible: Visible) -> Iterat
 def operator(groups: Sequence[str], signals: Topics, visible: Visible) -> Iterator[Need]:
     yield from _signals(signals, ("Read", "Read", "Write"))
     for group in groups:
-        pattern = f"*.{group}{dead_letter.SUFFIX}"
-        letters = _matching(pattern, visible["topic"])
-        for topic in letters or ():
+        ending = f".{group}{dead_letter.SUFFIX}"
+        # A name that had to be mended is found only from its source's.
+        possible = {dead_letter.topic_name(topic.removesuffix(ending), group) for topic in visible["topic"]}
+        letters = sorted(possible.intersection(visible["topic"]))
+        for topic in letters:
             yield Need("topic", topic, "Read", "reading dead letters")
             yield Need("topic", topic, "Write", "letters that fail again")
         if not letters:
-            yield Need("topic", pattern, "Read", "reading dead letters", matches=[])
+            yield Need("topic", f"*{ending}", "Read", "reading dead letters", matches=[])
         yield Need("group", replay_group(group), "Read", "the progress of replays")
 
 

@@ -32,22 +32,13 @@ def commands(findings: Sequence[Finding], kafka: Settings, who: str) -> list[str
 
 def _topics(findings: Sequence[Finding]) -> Iterator[list[str]]:
     for finding in findings:
-        name, config = (
-            finding.need.name,
-            [f"{key}={value}" for key, value in (finding.need.config or {}).items()],
-        )
+        name, config = finding.need.name, finding.need.config or {}
         if finding.create:
-            shape = ["--partitions", "1", *(part for pair in config for part in ("--config", pair))]
-            yield [
-                "kafka-topics.sh",
-                "--create",
-                "--if-not-exists",
-                "--topic",
-                name,
-                *(shape if config else ()),
-            ]
-        if finding.configure:
-            yield ["kafka-configs.sh", "--alter", "--topic", name, "--add-config", ",".join(config)]
+            shape = ["--partitions", "1"] if config else []
+            shape += [part for key, value in config.items() for part in ("--config", f"{key}={value}")]
+            yield ["kafka-topics.sh", "--create", "--if-not-exists", "--topic", name, *shape]
+        if changes := ",".join(f"{key}={config[key]}" for key in finding.configure):
+            yield ["kafka-configs.sh", "--alter", "--topic", name, "--add-config", changes]
 
 
 def _grants(needs: Sequence[Need], who: str) -> Iterator[list[str]]:
@@ -69,6 +60,6 @@ def _targets(need: Need) -> list[_Target]:
     """An ACL takes a name, a prefix or `*`. Any other pattern is granted by name, and never more widely."""
     if need.matches is None or need.name == "*":
         return [("literal", need.kind, need.name)]
-    if re.fullmatch(r"[^*?\[]+\*", need.name):
-        return [("prefixed", need.kind, need.name[:-1])]
+    if need.prefix:
+        return [("prefixed", need.kind, need.prefix)]
     return [("literal", need.kind, name) for name in need.matches]

@@ -46,7 +46,7 @@ def visible(admin: AdminClient) -> Visible:
 
 def take(admin: AdminClient, needs: Sequence[Need]) -> Survey:
     topics, groups = (
-        sorted({name for need in needs if need.kind == kind for name in need.names})
+        sorted({name for need in needs if need.kind == kind for name in (*need.names, need.stand_in) if name})
         for kind in ("topic", "group")
     )
     asking = {"include_authorized_operations": True, "request_timeout": _TIMEOUT}
@@ -56,8 +56,10 @@ def take(admin: AdminClient, needs: Sequence[Need]) -> Survey:
     }
     survey = {(kind, name): _resource(answer) for kind in answers for name, answer in answers[kind].items()}
 
-    own = {need.name: survey["topic", need.name] for need in needs if need.config}
-    if absent := [NewTopic(name, 1) for name, topic in own.items() if topic.exists is False]:
+    configs = {need.name: dict(need.config) for need in needs if need.config}
+    own = {name: survey["topic", name] for name in configs}
+    # With its settings, since a cluster's policy may refuse those.
+    if absent := [NewTopic(name, 1, config=configs[name]) for name in own if own[name].exists is False]:
         for name, answer in admin.create_topics(absent, validate_only=True, request_timeout=_TIMEOUT).items():
             own[name].creatable = not answer.exception()
     if present := [ConfigResource(ResourceType.TOPIC, name) for name, topic in own.items() if topic.exists]:

@@ -65,10 +65,11 @@ def test_the_printed_commands_mend_a_consumer_that_may_do_nothing(secured_kafka,
 
 def test_a_dead_letter_topic_that_would_lose_letters_is_mended(secured_kafka, tmp_path):
     topic, group = secured_kafka.create_topic(), secured_kafka.unique("group")
-    secured_kafka.create_topic(name=dead_letter.topic_name(topic, group))
+    secured_kafka.create_topic(1, {"max.message.bytes": 2**25}, name=dead_letter.topic_name(topic, group))
     result = doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic)
     assert result.exit_code == 0
     assert "it has retention.ms=604800000" in result.output
+    assert "max.message.bytes" not in result.output
     mend(secured_kafka, result, tmp_path)
     until(lambda: "warn" not in doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic).output)
 
@@ -113,6 +114,26 @@ def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secur
     required = throttling.output.partition("# To mend")[2].partition("# Optional")[0]
     assert "--config cleanup.policy=compact" in required
     assert "'*'" not in required
+
+
+def test_a_pattern_fails_if_everything_is_hidden_but_not_if_nothing_exists(secured_kafka):
+    blind = doctor(secured_kafka.user([]), "watcher")
+    assert blind.exit_code == 1
+    assert "--operation Describe --group '*' --topic '*'\n" in blind.output.partition("# Optional")[0]
+
+    pattern = f"{secured_kafka.unique('new')}*"
+    user = secured_kafka.user([("Describe", kind, pattern) for kind in ("group", "topic")])
+    early = doctor(user, "watcher", "-g", pattern, "-t", pattern)
+    assert early.exit_code == 0
+    assert early.output.count("none exists yet") == 4
+    assert "kafka-acls" not in early.output
+
+
+def test_an_operator_is_checked_on_dead_letters_whose_name_was_mended():
+    letters = dead_letter.topic_name("orders", "shop:billing")
+    visible = {"topic": ["orders", letters, "orders.other.dlq"], "group": []}
+    wanted = needs.operator(["shop:billing"], Topics.named(), visible)
+    assert {need.name for need in wanted if need.name.endswith(".dlq")} == {letters}
 
 
 def test_a_producer_and_an_operator(secured_kafka):
