@@ -63,6 +63,7 @@ kafka:
   secretProperties: {}
   #  sasl.oauthbearer.client.secret: {name: oauth, key: secret}
   # A whole properties file, for librdkafka or Java. Everything above overrides it.
+  # It sets security.protocol, unless tls.enabled does, or a mechanism with a certificate.
   propertiesFile: {secretName: "", key: client.properties}
 
 # NAME: text, or NAME: a `valueFrom` such as {secretKeyRef: {name: db, key: url}}

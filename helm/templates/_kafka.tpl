@@ -10,7 +10,12 @@ A workload's `kafka` values as JSON: `env`, its GUARDIAN_* variables, and `files
 {{- $tls := or .tls.enabled .tls.ca.secretName .tls.client.secretName -}}
 {{- if .sasl.mechanism -}}
   {{- $_ := set $properties "sasl.mechanism" .sasl.mechanism -}}
-  {{- $_ := set $properties "security.protocol" (empty $tls | ternary "SASL_PLAINTEXT" "SASL_SSL") -}}
+  {{- if $tls -}}
+    {{- $_ := set $properties "security.protocol" "SASL_SSL" -}}
+  {{- else if not .propertiesFile.secretName -}}
+    {{- /* A properties file may turn TLS on, and a login must not turn it off. */ -}}
+    {{- $_ := set $properties "security.protocol" "SASL_PLAINTEXT" -}}
+  {{- end -}}
 {{- else if or .tls.enabled (and $tls (not .propertiesFile.secretName)) -}}
   {{- /* Certificates alone leave the protocol to a properties file, which may hold a login. */ -}}
   {{- $_ := set $properties "security.protocol" "SSL" -}}
@@ -41,7 +46,7 @@ A workload's `kafka` values as JSON: `env`, its GUARDIAN_* variables, and `files
 
 {{- with .bootstrapServers -}}{{- $_ := set $env "GUARDIAN_BOOTSTRAP_SERVERS" . -}}{{- end -}}
 {{- range $name, $value := .properties -}}
-  {{- $secret := regexMatch `password|passphrase|secret|jaas|key\.pem|keystore\.key|oauthbearer\.config` $name -}}
+  {{- $secret := regexMatch `password|passphrase|secret|jaas|key\.pem|keystore\.key|oauthbearer\.config|user\.info|auth\.token` $name -}}
   {{- if and $secret (not (regexMatch `^\$\{(env|file|dir):[^}]+\}$` (toString $value))) -}}
     {{- fail (printf "kafka.properties: %s holds a secret; put it in a Secret, and name that under kafka.secretProperties" $name) -}}
   {{- end -}}

@@ -25,6 +25,11 @@ and with what follows from its kind: name, selector, args (the command), check (
 
 {{- range $name, $own := $workloads -}}
   {{- $workload := mergeOverwrite (deepCopy $shared) $own -}}
+  {{- /* A variable is replaced whole: merged, it could have two sources. */ -}}
+  {{- range $variable, $value := $own.env -}}{{- $_ := set $workload.env $variable $value -}}{{- end -}}
+  {{- if ($workload.env).GUARDIAN_GRACE -}}
+    {{- fail "in place of env.GUARDIAN_GRACE, set consumers.NAME.grace, which also gives the pod that long" -}}
+  {{- end -}}
   {{- /* A user's name belongs to that user's Secret. */ -}}
   {{- with (($own.kafka).sasl) -}}
     {{- if .secretName -}}{{- $_ := set $workload.kafka.sasl "username" .username -}}{{- end -}}

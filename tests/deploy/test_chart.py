@@ -82,6 +82,32 @@ def test_a_consumer_lays_its_own_values_over_the_shared_ones(everything):
     assert everything["Deployment", "guardian-sink"]["spec"]["replicas"] == 0
 
 
+def test_a_consumer_replaces_a_variable_or_a_list_whole():
+    secret, other = (
+        {"secretKeyRef": {"name": "a", "key": "b"}},
+        {"configMapKeyRef": {"name": "c", "key": "d"}},
+    )
+    shared = {"env": {"A": secret, "B": secret, "C": "text"}, "envFrom": [{"secretRef": {"name": "a"}}]}
+    own = {"env": {"A": other, "B": "text", "C": secret}, "envFrom": []}
+    objects = render(LEAST, shared, {"consumers": {"billing": APP | own}})
+    assert own["env"].items() <= environment(objects, "billing").items()
+    assert shared["env"].items() <= environment(objects, "watcher").items()
+    assert "envFrom" not in container(objects, "billing")
+
+
+@pytest.mark.parametrize(
+    ("kafka", "protocol"),
+    [
+        ({}, "SASL_PLAINTEXT"),
+        ({"tls": {"enabled": True}}, "SASL_SSL"),
+        ({"propertiesFile": {"secretName": "file"}}, None),
+    ],
+)
+def test_a_login_never_turns_off_the_tls_of_a_properties_file(kafka, protocol):
+    objects = render(LEAST, {"kafka": kafka | {"sasl": {"mechanism": "PLAIN", "secretName": "login"}}})
+    assert environment(objects, "watcher").get("GUARDIAN_KAFKA_SECURITY_PROTOCOL") == protocol
+
+
 def test_the_pod_outlasts_the_drain(everything):
     assert environment(everything, "billing")["GUARDIAN_GRACE"] == "60"
     assert pod(everything, "billing")["spec"]["terminationGracePeriodSeconds"] == 65
@@ -147,6 +173,8 @@ REFUSED = {
         {"watcher": {"kafka": {"properties": {"sasl.jaas.config": "s3cret"}}}},
         "kafka.secretProperties",
     ),
+    "registry login": ({"kafka": {"properties": {"basic.auth.user.info": "a:s3cret"}}}, "secretProperties"),
+    "grace that the pod lacks": ({"consumers": {"billing": APP | {"env": {"GUARDIAN_GRACE": 90}}}}, ".grace"),
     "password in the config": ({"watcher": {"settings": {"kafka": {"sasl.password": "s3cret"}}}}, "kafka"),
     "throttle without watcher": (
         {"watcher": {"enabled": False}, "protect": EVERYTHING["protect"]},
