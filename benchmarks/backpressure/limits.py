@@ -34,7 +34,10 @@ def _peak(rig: Rig, count: int, ratio: int, codec: str) -> float:
 def stuck_key(rig: Rig) -> Iterator[Finding]:
     """Concurrency 64 and a 10 ms handler, which for one key never returns"""
     setup = {"sleep": 0.01, "options": {"concurrency": 64}}
-    baseline = _others(rig.run("sleeping_app", topic=rig.backlog, **setup))
+    # Partitions take turns unevenly over a few seconds, so the baseline is their even share of the whole.
+    whole = _rate(rig.run("sleeping_app", topic=rig.backlog, **setup), range(PARTITIONS))
+    others = range(1, PARTITIONS)
+    baseline = whole * len(others) / PARTITIONS
     hot = rig.fill(
         int(rig.seconds * 15_000), lambda i: {"key": str(i % 10_000 if i % (2 * PARTITIONS) else 0)}
     )
@@ -42,13 +45,15 @@ def stuck_key(rig: Rig) -> Iterator[Finding]:
         run = rig.run("sleeping_app", topic=topic, stuck="0", **setup)
         if len(run.notes["stuck"]) != 1:
             raise RuntimeError(f"one record of the stuck key should have started, not {run.notes['stuck']}")
-        yield share(f"{name}: the other partitions' speed", _others(run), baseline, 0.9)
+        yield share(f"{name}: the other partitions' speed", _rate(run, others), baseline, 0.9)
         early, late = max(run.memory[: len(run.memory) // 3]), max(run.memory)
         measured = f"{late / early:.2f}x ({late:.0f} MB)"
         yield Finding("peak memory, against the first third", measured, f"<= {_FLAT}x", late <= _FLAT * early)
 
 
-def _others(run: Run) -> float:
+def _rate(run: Run, partitions: range) -> float:
     start = run.began + WARM_UP
-    handled = sum(n for at, partition, n in run.notes["handled"] if partition and start <= at < run.ended)
+    handled = sum(
+        n for at, where, n in run.notes["handled"] if where in partitions and start <= at < run.ended
+    )
     return handled / (run.ended - start)

@@ -18,6 +18,7 @@ from tests.services.command import PROGRAM
 PARTITIONS = 8
 WARM_UP = 3.0
 
+_BATCHES = {"batch.size": 16384}  # the Java producer's size
 _ROOT = Path(__file__).parents[2]
 
 
@@ -59,7 +60,7 @@ class Rig(contextlib.ExitStack):
         """More 100-byte records over 10,000 keys than any row gets through."""
         return self.fill(int(self.seconds * 15_000), lambda index: {"key": str(index % 10_000)})
 
-    def fill(self, count: int, fields: Callable[[int], dict[str, Any]], settings: Any = None) -> str:
+    def fill(self, count: int, fields: Callable[[int], dict[str, Any]], settings: Any = _BATCHES) -> str:
         topic = self.cluster.create_topic(PARTITIONS)
         records = ({"value": bytes(100), "partition": i % PARTITIONS} | fields(i) for i in range(count))
         self.cluster.produce(topic, records, settings)
