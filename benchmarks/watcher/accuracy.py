@@ -1,6 +1,7 @@
 """The readings of `guardian watch` and `guardian lag` under known loads, beside what really happened."""
 
 import json
+import math
 import threading
 import time
 from bisect import bisect_right
@@ -134,31 +135,46 @@ def observe(cluster):
     return reports, glances
 
 
+def row(load, reports, glances):
+    event = load.event()
+    if event is None:
+        return [load.name, "MISSED: what was forecast did not happen within the run"]
+    seen = {
+        at: groups[load.name] for at, groups in reports.items() if load.began + FORECAST_AT <= at < event - 3
+    }
+    (at, first), until = next(iter(seen.items())), max(seen)
+    growth = (load.state(until)[0] - load.state(at)[0]) / (until - at)
+
+    def worst(pairs):  # An unknown reading is as wrong as can be.
+        return max(math.inf if reading is None else abs(reading - truth) for reading, truth in pairs)
+
+    watched = worst((group.growth, growth) for group in seen.values()) / abs(growth)
+    glanced = worst((group["growth"], growth) for group in glances if group["group"] == load.name) / abs(
+        growth
+    )
+    age = worst((group.age, load.state(when)[1]) for when, group in seen.items())
+    forecast = getattr(first, load.forecast) or math.inf
+    off = forecast / (event - at) - 1
+    return [
+        f"{load.name}: {load.produce}/s in, {load.drain}/s out",
+        f"{watched:.1%}",
+        f"{glanced:.1%}",
+        f"{age:.1f} s of {load.commit + 1} s",
+        f"{load.forecast} {forecast:.0f} s",
+        f"{event - at:.0f} s ({off:+.0%})",
+        ", ".join(sorted({group.verdict.label for group in seen.values()})),
+        "met" if max(watched, glanced) <= 0.05 and age <= load.commit + 1 and abs(off) <= 0.15 else "MISSED",
+    ]
+
+
 def main():
     with kafka.start() as cluster:
         reports, glances = observe(cluster)
     print("Largest errors from 30 s into each load until what was forecast happened\n")
-    print("| Load | Growth, `watch` | Growth, `lag` | Age | Forecast at 30 s | Happened after | Verdicts |")
-    print("|---" * 7 + "|")
+    print("| Load | Growth, `watch` | Growth, `lag` | Age | Forecast at 30 s | Happened after | Verdicts | |")
+    print("|---" * 8 + "|")
     for load in LOADS:
-        event, growth = load.event(), load.produce - load.drain
-        seen = {
-            at: groups[load.name]
-            for at, groups in reports.items()
-            if load.began + FORECAST_AT <= at < event - 3
-        }
-        at, first = next(iter(seen.items()))
-        forecast = getattr(first, load.forecast)
-        print(
-            f"| {load.name}: {load.produce}/s in, {load.drain}/s out",
-            f"{max(abs(group.growth / growth - 1) for group in seen.values()):.1%}",
-            f"{max(abs(group['growth'] / growth - 1) for group in glances if group['group'] == load.name):.1%}",
-            f"{max(abs(group.age - load.state(at)[1]) for at, group in seen.items()):.1f} s of {load.commit + 1} s",
-            f"{load.forecast} {forecast:.0f} s",
-            f"{event - at:.0f} s ({forecast / (event - at) - 1:+.0%})",
-            ", ".join(sorted({group.verdict.label for group in seen.values()})) + " |",
-            sep=" | ",
-        )
+        print(f"| {' | '.join(row(load, reports, glances))} |")
     print("\nTargets: growth within 5%, age within the commit interval and a second, forecasts within 15%.")
 
 

@@ -5,9 +5,10 @@ import random
 import threading
 import time
 
-from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartition
+from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewTopic, OffsetSpec
 
+from benchmarks.watcher.members import Members
 from tests.services.waiting import until
 
 TOPICS = [f"topic-{index:03}" for index in range(100)]
@@ -20,6 +21,7 @@ class Estate:
         self.cluster = cluster
         self.offsets = {}  # By group, topic and partition. They are random, so that groups share few reads.
         self.end = 0
+        self._members = Members(cluster.bootstrap)
         self._random = random.Random(1)
         self._producer = Producer(cluster.settings | {"linger.ms": 50, "queue.buffering.max.messages": 0})
         for made in cluster.admin.create_topics([NewTopic(name, PARTITIONS) for name in TOPICS]).values():
@@ -79,11 +81,11 @@ class Estate:
             done.set()
             thread.join()
 
+    def join(self):
+        """Give every group a member, so that each has to be described too."""
+        for name, offsets in self.offsets.items():
+            self._members.join(name, offsets)
+
     def _commit(self, names):
-        answers = []
         for name in names:
-            commits = [TopicPartition(*place, offset) for place, offset in self.offsets[name].items()]
-            request = [ConsumerGroupTopicPartitions(name, commits)]
-            answers += self.cluster.admin.alter_consumer_group_offsets(request).values()
-        for answer in answers:
-            answer.result()
+            self._members.commit(name, self.offsets[name])

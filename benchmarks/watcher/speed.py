@@ -52,7 +52,7 @@ def race(estate, commands, repeats):
     timed(commands["guardian"])
     for repeat in range(repeats):
         for name, command in commands.items():
-            if name != "kafka" or repeat < 2:  # It is slow, and far from the others.
+            if name != "kafka" or not repeat:  # It is slow, and far from the others.
                 took, memory, output = timed(command)
                 runs[name].append((took, memory, check(name, output, estate)))
     for name, results in runs.items():
@@ -81,6 +81,17 @@ def check(name, output, estate):
     return 0
 
 
+def judge(figure, target, met):
+    print(f"{figure} (target: {target}): {'met' if met else 'MISSED'}")
+
+
+def compare(results):
+    (ours, _, exact), (bare, _, _) = results["guardian"], results["guardian, ages off"]
+    tool, top = results["kafka"][0] / ours, results["kafkatop"][0] / bare
+    judge(f"{tool:.1f}x the speed of Kafka's tool", "4x, with 20 exact ages", tool >= 4 and exact >= 20)
+    judge(f"With ages off, {top:.2f}x that of kafkatop", "1x", top >= 1)
+
+
 def scrape(port):
     began = time.monotonic()
     with urlopen(f"http://127.0.0.1:{port}/metrics", timeout=60) as response:
@@ -105,6 +116,7 @@ def serve(estate, seconds):
                     if len(memory) % 20 == 0:
                         took, page = scrape(port)
                         scrapes.append(took)
+                        assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
                     time.sleep(0.25)
                 cpu = (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
             written = [record.timestamp()[1] / 1000 for record in cluster.read(Topics.named().budgets)]
@@ -113,8 +125,12 @@ def serve(estate, seconds):
             frozen = max(scrape(port)[0] for _ in range(3))
             broker.send_signal(signal.SIGCONT)
 
-    size = len(memory) // 6
-    print("  peak MB in each sixth:", *(f"{max(memory[at * size : (at + 1) * size]):.0f}" for at in range(6)))
+    size = len(memory) // 8
+    peaks = [max(memory[at * size : (at + 1) * size]) for at in range(8)]
+    print("  peak MB in each eighth:", *(f"{peak:.0f}" for peak in peaks))
+    judge(f"At most {max(peaks):.0f} MB", "under 400", max(peaks) < 400)
+    rise = peaks[-1] / peaks[-3] - 1
+    judge(f"{rise:+.1%} over the last quarter", "flat, within 3%", rise < 0.03)
     sample = next(line for line in page.splitlines() if line.startswith(b"guardian_watcher_sample_duration"))
     print(f"  {cpu:.0%} of a core; the last sample took {float(sample.split()[1]):.1f} s")
     print(
@@ -128,9 +144,9 @@ def serve(estate, seconds):
 
 
 @click.command(help=__doc__)
-@click.option("--repeats", default=3, show_default=True, help="Runs of each command; 0 for none.")
+@click.option("--repeats", default=3, type=click.IntRange(1), show_default=True, help="Runs of each command.")
 @click.option(
-    "--seconds", default=120, show_default=True, help="How long the service runs; 0 for not at all."
+    "--seconds", default=240, show_default=True, help="How long the service runs; 0 for not at all."
 )
 def main(repeats, seconds):
     kafkatop = programs.cached(KAFKATOP.replace("==", "-"), install_kafkatop) / "bin/kafkatop"
@@ -145,23 +161,20 @@ def main(repeats, seconds):
             "kafka": jvm.kafka_command(TOOL, *describe, options=("-Xmx512m",)),
         }
         estate = Estate(cluster)
-        if repeats:
-            print("100 groups")
-            estate.grow_to(100)
-            small = race(estate, {"guardian": lag}, repeats)["guardian"]
-            print("1,000 groups")
-            estate.grow_to(1000)
-            large = race(estate, commands, repeats)
-            ours, bare = large["guardian"], large["guardian, ages off"]
-            print(f"{large['kafka'][0] / ours[0]:.1f}x the speed of Kafka's tool (target: 4x)")
-            print(f"With ages off, {large['kafkatop'][0] / bare[0]:.2f}x that of kafkatop (target: 1x)")
-            print(
-                f"Ten times the groups take {ours[0] / small[0]:.1f}x the time "
-                f"and {ours[1] / small[1]:.1f}x the memory (target: at most 10x)"
-            )
+        estate.grow_to(100)
+        print("100 groups with no members")
+        small = race(estate, {"guardian": lag}, repeats)["guardian"]
+        estate.grow_to(1000)
+        print("1,000 groups with no members")
+        compare(large := race(estate, commands, repeats))
+        slower, bigger = (large["guardian"][index] / small[index] for index in (0, 1))
+        figure = f"Ten times the groups take {slower:.1f}x the time and {bigger:.1f}x the memory"
+        judge(figure, "at most 10x", max(slower, bigger) <= 10)
+        estate.join()
+        print("1,000 groups with a member each")
+        compare(race(estate, commands, repeats))
         if seconds:
-            print("The service, while every offset moves (target: under 400 MB, and flat)")
-            estate.grow_to(1000)
+            print("The service, while every offset moves")
             serve(estate, seconds)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import traceback
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,6 +37,12 @@ def _as_unknown() -> Iterator[None]:
         _say(
             Status.UNKNOWN, error.format_message() if isinstance(error, click.ClickException) else str(error)
         )
+        raise click.exceptions.Exit(Status.UNKNOWN) from None
+    except click.exceptions.Exit:
+        raise
+    except Exception as error:
+        _say(Status.UNKNOWN, f"the check itself failed: {type(error).__name__}")
+        traceback.print_exc()
         raise click.exceptions.Exit(Status.UNKNOWN) from None
 
 

@@ -13,7 +13,7 @@ import click
 from rich.console import Console
 from rich.live import Live
 
-from guardian.cli.options import DURATION, kafka_options
+from guardian.cli.options import DURATION, kafka_options, typed_settings
 from guardian.demo import lines, picture
 from guardian.demo.run import play
 from guardian.demo.stage import Stage, borrowed, embedded
@@ -43,10 +43,13 @@ def command(kafka: Settings, seconds: float) -> None:
     """
     if not 1 <= seconds <= _LONGEST:
         raise ConfigError(f"--seconds must be from 1 to {_LONGEST}, not {seconds:g}")
-    typed = click.get_current_context().params
-    yours = any(
-        typed[name] not in (None, ()) for name in ("bootstrap_servers", "kafka_properties", "command_config")
-    )
+    options = click.get_current_context().params
+    typed = [options[name] for name in ("bootstrap_servers", "kafka_properties", "command_config")]
+    yours = any(value not in (None, ()) for value in typed)
+    if yours and "bootstrap.servers" not in typed_settings(*typed):
+        raise ConfigError(
+            "the demo writes to the cluster, so name it with -b, or in -X or -F, and not by a variable"
+        )
     # `kafka` has what the variables say of the cluster. They must not also reach the demo's parts directly.
     for name in [name for name in os.environ if name.startswith("GUARDIAN_")]:
         del os.environ[name]

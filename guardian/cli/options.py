@@ -61,16 +61,19 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
         command_config: str | None,
         **options: Any,
     ) -> Any:
-        given = (from_file(command_config) if command_config else {}) | _properties(kafka_properties)
-        if bootstrap_servers is not None:
-            given["bootstrap.servers"] = bootstrap_servers
-        kafka = with_environment(given)
+        kafka = with_environment(typed_settings(bootstrap_servers, kafka_properties, command_config))
         check_properties(kafka)
         if "debug" in kafka:
             _show_librdkafka_log()
         return command(*args, kafka=kafka, **options)
 
     return with_kafka
+
+
+def typed_settings(address: str | None, properties: tuple[str, ...], file: str | None) -> Settings:
+    """What -b, -X and -F give, without the variables."""
+    given = (from_file(file) if file else {}) | _properties(properties)
+    return given if address is None else given | {"bootstrap.servers": address}
 
 
 def _properties(pairs: tuple[str, ...]) -> Settings:

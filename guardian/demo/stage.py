@@ -69,9 +69,9 @@ def borrowed(kafka: Settings) -> Iterator[Stage]:
     clients.reach(kafka)
     stage = Stage(connection(kafka), str(kafka["bootstrap.servers"]))
     admin = clients.admin(stage.kafka)
-    ensure_topic(admin, stage.topic, partitions=PARTITIONS, config=_BRIEF)
     faults = []
     try:
+        ensure_topic(admin, stage.topic, partitions=PARTITIONS, config=_BRIEF)
         yield stage
     except GuardianError as error:
         faults.append(str(error))

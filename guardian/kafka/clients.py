@@ -56,7 +56,8 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     wait = 0.5
     while (left := started + timeout - time.monotonic()) > 0:
         try:
-            brokers = client.list_topics(timeout=min(wait, left)).brokers.values()
+            # Any one topic will do, denied or missing. Listing them all can take seconds on a large cluster.
+            brokers = client.list_topics("__consumer_offsets", timeout=min(wait, left)).brokers.values()
         except KafkaException:
             client.poll(0)
             if evidence.login or (evidence.all_failed and time.monotonic() > started + _PATIENCE):

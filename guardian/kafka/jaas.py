@@ -56,7 +56,7 @@ def translate(settings: dict[str, Any]) -> None:
 
 def _login(text: str) -> dict[str, str]:
     entry = _ENTRY.fullmatch(text)
-    if not entry:
+    if not entry or (entry["module"].startswith(("Plain", "Scram")) and text.strip().endswith("required")):
         raise ConfigError(
             'sasl.jaas.config must read `<LoginModule> required name="value" ...;`, '
             "with a backslash at the end of each line that goes on"

@@ -52,6 +52,19 @@ class Config(BaseModel):
     def _for_every_group(cls, value: object) -> object:
         return {"*": value} if isinstance(value, str | int | float) else value
 
+    @field_validator("kafka")
+    @classmethod
+    def _flat(cls, properties: dict[str, Any]) -> dict[str, Any]:
+        """A nested `security: {protocol: SSL}` would otherwise be passed over, leaving plain text."""
+        for name, value in properties.items():
+            if isinstance(value, dict):
+                raise ValueError(f"{name} is nested; write each property whole, as in `sasl.username: alice`")
+            if value is None:
+                raise ValueError(f"{name} has no value")
+            if isinstance(value, list) and name != "bootstrap.servers":
+                raise ValueError(f"{name} is a list; write its values with commas between them")
+        return properties
+
     @field_validator("listen")
     @classmethod
     def _listen(cls, value: str) -> str:

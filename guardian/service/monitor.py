@@ -16,7 +16,7 @@ from guardian.watch.watcher import Watcher
 
 log = logging.getLogger("guardian.watch")
 
-_STALE_AFTER = 30.0
+_STALE_AFTER = 20.0  # Beyond the usual time between samples: one hung broker costs several timeouts.
 
 
 class NoReading(GuardianError):

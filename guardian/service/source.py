@@ -77,7 +77,10 @@ class _Direct:
         self._thread.join(1)
 
     def _listen(self) -> None:
-        with contextlib.closing(self._listener):
+        try:
             while not self._closing.wait(0.25):
                 self._listener.poll(0)
                 self._signals = self._listener.state()
+        finally:
+            self._signals = {"topics": [], "errors": ["the throttle's signals are no longer read"]}
+            self._listener.close()

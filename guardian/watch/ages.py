@@ -17,6 +17,9 @@ from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
 
 WORST = 20  # So many of the worst groups are read even past the budget, as named and protected ones are.
+_FRESH = (
+    30.0  # The samples date a younger record well, and fetching one for each healthy group would be dear.
+)
 _RETRY_REFUSED_AFTER = 60.0
 _LADDER = [2.0**step for step in range(23)]  # From a second to seven weeks.
 
@@ -37,15 +40,10 @@ class Ages:
         backlogs = tracker.backlogs
         groups = tracker.by_urgency(sample)
         first = sum(map(self._scope.favours, groups)) + WORST
-        self._read(
-            _unread(sample, backlogs, groups[:first]),
-            backlogs,
-            started + max(self._budget, self._sampler.timeout),
-        )
+        patience = max(self._budget, self._sampler.timeout)
+        self._read(_unread(sample, backlogs, groups[:first]), backlogs, started + patience)
         if time.monotonic() < started + self._budget:
-            # A lag of one is often a transaction's marker. One read settles that for every group, for good.
-            rest = _unread(sample, backlogs, groups[first:])
-            rest.sort(key=lambda place: place[2] + 1 < sample.topics[place[0]].logs[place[1]].stable)
+            rest = _worth_reading(_unread(sample, backlogs, groups[first:]), backlogs, sample.at)
             self._read(rest, backlogs, started + self._budget)
 
         if refused := sorted(self._reader.refused.keys() & backlogs.keys()):
@@ -96,3 +94,16 @@ def _unread(sample: Sample, backlogs: dict[str, Backlog], groups: Iterable[str])
         for partition, offset in backlogs[topic].unread(commits)
     }
     return list(places)
+
+
+def _worth_reading(places: list[Place], backlogs: dict[str, Backlog], now: float) -> list[Place]:
+    """A lag of one comes first: it is often a transaction's marker, and one read settles that for good."""
+    single, older = [], []
+    for place in places:
+        topic, partition, offset = place
+        arrived = backlogs[topic].arrivals[partition].interpolate(offset)
+        if offset + 1 == backlogs[topic].topic.logs[partition].stable:
+            single.append(place)
+        elif arrived is None or now - arrived > _FRESH:
+            older.append(place)
+    return single + older

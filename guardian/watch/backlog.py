@@ -8,6 +8,7 @@ from guardian.watch.readings import PartitionReading
 from guardian.watch.sample import Commit, Retention, Sample, TopicSample
 
 CLOCK_TOLERANCE = 10.0
+_MARKER_AFTER = 30.0  # A last offset that stays unconsumed and unread is likely a marker, which has no age.
 _YEAR = 365 * 86400.0
 _REREAD_AFTER = 300.0  # Compaction may remove a record that was read.
 
@@ -105,7 +106,7 @@ class Backlog:
                     offset, finished, head = max(offset, stable), 0, None
             reading.finished = finished
             reading.lag = lag = max(0, end - offset - finished)
-            if stable < end:
+            if offset <= stable < end:  # A consumer that is further on does not wait for transactions.
                 reading.held = min(lag, end - stable)
             if not lag:
                 reading.age = 0.0
@@ -123,6 +124,8 @@ class Backlog:
             arrived = arrivals.interpolate(head.offset)
         elif (arrived := arrivals.interpolate(offset)) is None:
             arrived = arrivals.extrapolate(offset)
+        if not head and reading.lag == 1 and arrived is not None and self._now - arrived > _MARKER_AFTER:
+            return
         if arrived is not None:
             reading.age, reading.age_estimated = self._now - arrived, True
 

@@ -8,7 +8,8 @@ from pydantic import TypeAdapter
 
 from guardian.watch import forecasts
 from guardian.watch.readings import GroupReading, Report
-from guardian.watch.scope import Scope, not_found
+from guardian.watch.sample import Problem
+from guardian.watch.scope import Scope, is_pattern, not_found
 from guardian.watch.tracker import worst_first
 
 
@@ -30,7 +31,12 @@ def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, par
         read = {topic.topic for group in chosen for topic in group.topics}
         errors = [error for error in errors if error.group or error.topic is None or error.topic in read]
     known = {group.group for group in report.groups}
-    errors += [not_found(name, known) for name in sorted(scope.named - known - {e.group for e in errors})]
+    for name in sorted(scope.named - known - {error.group for error in errors}):
+        errors.append(not_found(name, known, "the watcher sees"))
+    seen = {topic.topic for group in report.groups for topic in group.topics} | {e.topic for e in errors}
+    for name in topics:
+        if not is_pattern(name) and name not in seen:
+            errors.append(Problem(f"the watcher sees no group on topic {name}", topic=name))
     return Report(report.time, sorted(chosen, key=worst_first), errors)
 
 
@@ -43,6 +49,8 @@ def _on_topics(group: GroupReading, scope: Scope) -> GroupReading:
     )
     forecasts.add_up(part, topics)
     forecasts.gather(part)
+    if all(topic.time_to_drain is not None for topic in topics):
+        part.time_to_drain = max((topic.time_to_drain or 0.0 for topic in topics), default=None)
     part.skew = forecasts.skew([partition.lag for topic in topics for partition in topic.partitions])
     return part
 

@@ -1,11 +1,13 @@
 """What the readings add up to, and what will happen if today's rates hold."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from guardian.watch.backlog import Backlog
 from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals
 
 CATCH_UP_WITHIN = 600.0
+_SAW_TOOTH = 6.0  # Seconds of traffic that a consumer which keeps up may have left to commit.
 
 
 def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
@@ -59,11 +61,8 @@ def forecast(group: GroupReading, backlogs: dict[str, Backlog], *, growing: bool
             )
         if any(part.lost > 1 for part in topic.partitions):
             topic.time_to_loss = 0.0
-    for total in (*group.topics, group):
-        if total.lag == 0:
-            total.time_to_drain = 0.0
-        elif shrinking and total.lag and total.growth and total.growth < 0:
-            total.time_to_drain = total.lag / -total.growth
+        topic.time_to_drain = 0.0 if topic.lag == 0 else until_drained(group, [topic]) if shrinking else None
+    group.time_to_drain = 0.0 if group.lag == 0 else until_drained(group, group.topics) if shrinking else None
     gather(group)
 
 
@@ -72,6 +71,29 @@ def gather(group: GroupReading) -> None:
     group.max_age = _soonest(topic.max_age for topic in group.topics)
     group.time_to_max_age = _soonest(topic.time_to_max_age for topic in group.topics)
     group.time_to_loss = _soonest(topic.time_to_loss for topic in group.topics)
+
+
+def until_drained(group: GroupReading, topics: list[TopicReading]) -> float | None:
+    """A member drains only its own partitions, so the slowest of those with a real backlog decides."""
+    owners = group.owners()
+    shares: defaultdict[str | None, list[PartitionReading]] = defaultdict(list)
+    for topic in topics:
+        for part in topic.partitions:
+            if part.stalled_for:
+                return None
+            shares[owners.get((topic.topic, part.partition))].append(part)
+    totals = [Totals() for _ in shares]
+    for total, parts in zip(totals, shares.values(), strict=True):
+        add_up(total, parts)
+    largest = max((total.lag or 0 for total in totals), default=0)
+    times = []
+    for total in totals:
+        lag = total.lag or 0
+        if lag == largest or lag > max(largest / 20, (total.produce_rate or 0) * _SAW_TOOTH):
+            if not total.growth or total.growth > 0:
+                return None
+            times.append(lag / -total.growth)
+    return max(times, default=None)
 
 
 def _until(limit: float | None, part: PartitionReading, growing: bool) -> float | None:

@@ -14,9 +14,10 @@ from confluent_kafka import (
 )
 
 from guardian.kafka import clients
-from guardian.kafka.settings import Settings, connection
+from guardian.kafka.settings import Settings
 from guardian.watch.backlog import Head
 from guardian.watch.logs import FEW_TOPICS
+from guardian.watch.sampler import watching
 
 Place = tuple[str, int, int]  # Topic, partition and offset.
 
@@ -42,7 +43,10 @@ _READER = {
 
 class HeadReader:
     def __init__(self, kafka: Settings) -> None:
-        self._settings = connection(kafka) | _READER
+        self._settings = watching(kafka) | _READER
+        self._settings.pop(
+            "debug", None
+        )  # It would log every millisecond's back-off, and starve the reading.
         self._consumer: Consumer | None = None
         self._known: set[str] = set()
         self.refused: dict[str, KafkaError] = {}  # Topics that may not be read. The caller may clear this.
@@ -50,7 +54,7 @@ class HeadReader:
     def read(self, places: Sequence[Place], deadline: float) -> Iterator[tuple[Place, Head]]:
         """Read as many as the time allows, in about the given order."""
         if self._consumer:
-            while self._consumer.poll(0):  # Serves logs and tokens, and drops late answers.
+            while self._consumer.poll(0) is not None:  # Serves logs and tokens, and drops late answers.
                 pass
         while places and time.monotonic() < deadline:
             # A partition can be read at one offset at a time, so its other offsets wait for later rounds.

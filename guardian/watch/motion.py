@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from guardian.watch.backlog import Backlog
-from guardian.watch.progress import Progress, caught_up
+from guardian.watch.progress import Progress, caught_up, maybe_marker
 from guardian.watch.readings import GroupReading, PartitionReading
 
-_LONGEST_COMMIT_INTERVAL = 30.0  # What to allow a group that has not yet shown its own.
+_LONGEST_COMMIT_INTERVAL = 75.0  # For a group that has not yet shown its own. Connect's is a minute.
 _LEAP = 20  # A step this many times the drain rate is a seek and not work.
 _JITTER = 0.25
 _IN_HAND = 2.0  # Seconds of traffic that a consumer may have in hand and still count as up to date.
@@ -21,6 +21,7 @@ class Trend:
     growth: float | None = None
     noise: float = 0.0  # The growth that the timing of samples and commits alone could produce.
     trough: int = 0  # The lag at the last commits.
+    since_commit: float = 0.0  # How much of the age may be the saw-tooth.
     behind: bool = False  # More is waiting than a consumer that keeps up would leave.
     unattended: bool = False  # No members, and nobody commits from outside the group either.
     rewound: int = 0  # Records that the offsets went back by, in this sample.
@@ -89,12 +90,7 @@ class Motion:
                 self._progress[topic.topic] = {
                     p.partition: Progress(self._last_at, p) for p in topic.partitions if _measurable(p)
                 }
-        owners = {
-            (topic, number): member.id
-            for member in group.members or ()
-            for topic, numbers in member.assignment.items()
-            for number in numbers
-        }
+        owners = group.owners()
         lanes = []
         known, self._progress = self._progress, {}
         for topic in group.topics:
@@ -123,8 +119,8 @@ class Motion:
             silence = now - progress.moved_at
             if silence < 8 or silence < progress.patience(self._window):
                 continue
-            if reading.lag == 1 and (reading.age is None or reading.age_estimated):
-                continue  # Unread, that one offset may be a transaction's marker.
+            if maybe_marker(reading):
+                continue
             allowed = min(_LONGEST_COMMIT_INTERVAL, lane.max_age or _LONGEST_COMMIT_INTERVAL)
             passed_over = progress.marks and progress.marks[-1][0] - progress.moved_at > silence / 2
             if progress.moves >= 2 or passed_over or max(silence, reading.age or 0) >= allowed:
@@ -163,7 +159,7 @@ class Motion:
                 produce, drain, span = rates
             else:
                 recent = reading.produce_rate = backlogs[lane.topic].produce_rates[reading.partition]
-                if recent is None or not standing:
+                if recent is None or not (standing or maybe_marker(reading)):
                     known = known and caught_up(reading)
                     continue
                 produce, drain, span = recent, 0.0, self._window
@@ -172,10 +168,11 @@ class Motion:
                 growth += produce - drain
                 produced += produce
                 trend.noise += produce * (interval + _JITTER) / span
-                overdue = (
-                    standing or now - progress.marks[-1][0] > 2 * (progress.between_marks + interval) + 1
-                )
-                trend.trough += (reading.lag or 0) if overdue else progress.trough
+                if not rates or progress.overdue(now, interval):
+                    trend.trough += reading.lag or 0
+                else:
+                    trend.trough += progress.trough
+                    trend.since_commit = max(trend.since_commit, now - progress.marks[-1][0])
         trend.noise += _FEW / max(min(self._window, trend.watched), interval, 1e-3)
         trend.behind = trend.trough > produced * (interval + _IN_HAND) + _FEW
         trend.growth = growth if known else None

@@ -15,6 +15,11 @@ def caught_up(reading: PartitionReading) -> bool:
     return reading.lag == reading.held
 
 
+def maybe_marker(reading: PartitionReading) -> bool:
+    """One offset is left and could not be read, so it may be a transaction's marker and no record."""
+    return reading.lag == 1 and (reading.age is None or reading.age_estimated)
+
+
 def _position(reading: PartitionReading) -> int:
     if caught_up(reading):
         return (reading.end or 0) - reading.held
@@ -53,13 +58,17 @@ class Progress:
         # Commit metadata may forget finished records, but they stay finished.
         self.position = max(self.position, _position(reading))
         if moved:
-            self.between_moves = max(now - self.moved_at, self.between_moves * _FORGETTING)
+            # A stall teaches only so much, or a consumer in a crash loop would pass for a slow committer.
+            wait = min(now - self.moved_at, self.patience(window))
+            self.between_moves = max(wait, self.between_moves * _FORGETTING)
             self.moves += 1
         if moved or caught_up(reading):
             self.moved_at = now
         elif not marked:
             return
         marks = self.marks
+        if marks and marks[-1][0] == now:  # It was first seen in this very sample.
+            return
         if marks and marked:
             self.between_marks = max(now - marks[-1][0], self.between_marks * _FORGETTING)
         if len(marks) >= 2 and marks[-1][0] - marks[-2][0] < window / 4:
@@ -73,10 +82,14 @@ class Progress:
         if len(self.marks) < 2:
             return None
         (since, first_position, first_end), last = self.marks[0], self.marks[-1]
-        if self.moves >= 2 and now - last[0] > 2 * (self.between_marks + interval) + 1:
-            last = now, self.position, end  # A commit is overdue, so the silence counts as no progress.
+        if self.moves >= 2 and self.overdue(now, interval):
+            last = now, self.position, end  # The silence counts as no progress.
         span = last[0] - since
         return (last[2] - first_end) / span, (last[1] - first_position) / span, span
+
+    def overdue(self, now: float, interval: float) -> bool:
+        """Whether another mark should have come by now."""
+        return now - self.marks[-1][0] > 2 * (self.between_marks + interval) + 1
 
     @property
     def trough(self) -> int:

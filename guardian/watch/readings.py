@@ -97,6 +97,15 @@ class GroupReading(Totals, _Group):
     topics: list[TopicReading] = field(default_factory=list)
     history: list[Point] = field(default_factory=list)  # Oldest first, and only from a running watcher.
 
+    def owners(self) -> dict[tuple[str, int], str]:
+        """The id of the member that has each topic and partition."""
+        return {
+            (topic, number): member.id
+            for member in self.members or ()
+            for topic, numbers in member.assignment.items()
+            for number in numbers
+        }
+
 
 @dataclass(slots=True)
 class Report:

@@ -24,11 +24,20 @@ _TIME_PER_GROUP = 0.005
 _NEVER = 3600
 
 
+def watching(kafka: Settings) -> Settings:
+    """The user's properties that apply to the watcher's clients. Others could make it commit or join."""
+    return connection(kafka) | {
+        name: value
+        for name, value in kafka.items()
+        if name in ("client.id", "debug") or name.startswith("socket.")
+    }
+
+
 class Sampler:
     """One thread's connection to the cluster. `timeout` bounds each of a sample's few rounds of requests."""
 
     def __init__(self, kafka: Settings, *, timeout: float = 5.0) -> None:
-        self._settings = connection(kafka)
+        self._settings = watching(kafka)
         self.admin = clients.admin(self._settings)  # It may be replaced at any sample.
         self.timeout = timeout
         self._abandoned = False
@@ -47,8 +56,19 @@ class Sampler:
         With `survey`, the topics that pass `keep` are sampled even if no group reads them.
         Raises GuardianError if the cluster does not answer at all.
         """
-        if self._abandoned:
-            self.admin, self._abandoned = clients.admin(self._settings), False
+        try:
+            return self._sample(groups, keep, empty, survey)
+        finally:
+            if self._abandoned:
+                self.admin, self._abandoned = clients.admin(self._settings), False
+
+    def _sample(
+        self,
+        groups: Mapping[str, Collection[str] | None],
+        keep: Callable[[str], bool],
+        empty: Collection[str],
+        survey: bool,
+    ) -> Sample:
         sample = Sample(0, 0)
         logs = Logs(self.admin, self.timeout, sample)
         logs.locate({topic for topics in groups.values() for topic in topics or ()})

@@ -52,10 +52,10 @@ class Scope:
         return self.max_age[max(patterns, key=len)] if patterns else None
 
 
-def not_found(group: str, known: Iterable[str]) -> Problem:
+def not_found(group: str, known: Iterable[str], lead: str = "there is") -> Problem:
     """Report a group that does not exist, with the nearest names that do."""
     folded = {name.casefold(): name for name in known if name != group}
     near = get_close_matches(group.casefold(), folded, n=3)
     near += [name for name in sorted(folded) if group.casefold() in name and name not in near]
     hint = f"; did you mean {' or '.join(folded[name] for name in near[:3])}?" if near else ""
-    return Problem(f"there is no group {group}{hint}", group=group)
+    return Problem(f"{lead} no group {group}{hint}", group=group)

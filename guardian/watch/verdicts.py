@@ -20,6 +20,7 @@ class Judge:
         self._measured_at = self._rewound_at = self._lost_at = -math.inf
         self._rewound = 0
         self._loss = ""
+        self._stale = False
         self._troughs: deque[tuple[float, int]] = deque(maxlen=11)  # One for each window.
 
     def weigh(self, now: float, trend: Trend) -> None:
@@ -52,14 +53,21 @@ class Judge:
         return min(middle - first, last - middle) > trend.noise * self._window
 
     def decide(self, now: float, group: GroupReading, trend: Trend) -> tuple[Verdict, str]:
+        limit = 0.8 if self._stale else 1
+        self._stale = any(
+            topic.age - trend.since_commit >= limit * topic.max_age
+            for topic in group.topics
+            if topic.age and topic.max_age
+        )
         # One lost offset is as likely the marker that followed the last record.
         if lost := _where(group, lambda p: p.lost > 1):
             total = sum(p.lost for topic in group.topics for p in topic.partitions)
-            self._lost_at = now
+            if trend.watched:  # The next sample may show that the first had met a commit and a deletion.
+                self._lost_at = now
             self._loss = (
                 f"{words.records(total)} of {words.listing(lost)} were deleted before they were read."
             )
-        if now - self._lost_at <= self._window:
+        if lost or now - self._lost_at <= self._window:
             return Verdict.LOSING_DATA, self._loss
         if now - self._rewound_at <= self._window:
             ago = words.duration(now - self._rewound_at)
@@ -80,7 +88,7 @@ class Judge:
             return Verdict.CATCHING_UP, _flow(group) + ending + _outlook(group)
         if held := _held(group):
             return Verdict.HEALTHY, held
-        if group.time_to_max_age == 0 and self.direction == 0:
+        if self._stale and self.direction == 0:
             return Verdict.FALLING_BEHIND, f"It is not catching up, and {_waiting(group)}.{_outlook(group)}"
         if group.lag == 0:
             return Verdict.HEALTHY, "It has read everything."
@@ -118,6 +126,12 @@ def _need(group: GroupReading) -> str:
 def _stall(group: GroupReading, stalled: list[str]) -> str:
     parts = [p for topic in group.topics for p in topic.partitions]
     silence = words.duration(min(p.stalled_for for p in parts if p.stalled_for is not None))
+    assigned = {topic for member in group.members or () for topic in member.assignment}
+    standing = [topic.topic for topic in group.topics if any(p.stalled_for for p in topic.partitions)]
+    if assigned and assigned.isdisjoint(standing):
+        return (
+            f"No member reads {words.listing(standing)}. If that is meant, delete the group's offsets there."
+        )
     if len(stalled) == len(parts):
         return f"Nothing was committed in {silence}, and {_waiting(group)}."
     if len(stalled) == 1:

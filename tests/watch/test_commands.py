@@ -11,6 +11,8 @@ from click.testing import CliRunner
 from guardian.cli.main import cli
 from guardian.service.config import Config
 from guardian.service.service import Service
+from guardian.watch.checks import Thresholds, findings
+from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading
 from tests.services.ports import free_port
 from tests.services.waiting import until
 
@@ -105,6 +107,13 @@ def test_check_exits_with_the_codes_of_monitoring_plugins(kafka, behind):
         assert result.stdout.startswith(["OK", "WARNING", "CRITICAL", "UNKNOWN"][status] + ": ")
 
 
+def test_an_age_that_is_unseen_on_one_partition_is_not_taken_as_fine():
+    parts = [PartitionReading(0, 0, 9, 9, 1.0), PartitionReading(1, 0, 9, 9, None)]
+    report = Report(0, [GroupReading("g", lag=18, age=1.0, topics=[TopicReading("t", parts)])])
+    assert [found.status for found in findings(report, Thresholds(), Thresholds(age=60))] == [3]
+    assert findings(report, Thresholds(), Thresholds(lag=60)) == []
+
+
 def test_a_running_watcher_answers_in_place_of_kafka(kafka, guardian, behind):
     group, _ = behind(9)
     config = Config.parse({"kafka": kafka.settings, "listen": "0", "groups": [group], "interval": 0.2})
@@ -115,6 +124,7 @@ def test_a_running_watcher_answers_in_place_of_kafka(kafka, guardian, behind):
         result = run("check", "--watcher", service.url, "--max-lag", 8)
         assert result.stdout.startswith(f"CRITICAL: {group}: lag 9 is over 8 | lag=9 age=")
         assert f"did you mean {group}" in run("lag", "--watcher", service.url, "-g", group.upper()).stderr
+        assert run("lag", "--watcher", service.url, "-t", "ordres").exit_code == 1
         assert "does not answer as" in run("lag", "--watcher", f"{service.url}/elsewhere").stderr
 
     result = run("check", "--watcher", f"127.0.0.1:{free_port()}")

@@ -34,6 +34,8 @@ def load(tmp_path):
         ("window: 1m\nwindow: 2m", "line 2: this is not valid YAML: window is given twice"),
         ("groups: [*-billing]", "quote a value that starts with *"),
         ("kafka:\n\ta: b", "indent with spaces"),
+        ("kafka: {security: {protocol: SSL}}", "kafka: security is nested"),
+        ("kafka: {security.protocol: }", "kafka: security.protocol has no value"),
         ("- a", "expected keys"),
         ("\x00", "not YAML text"),
     ],

@@ -7,6 +7,7 @@ import time
 
 import pytest
 from confluent_kafka import Consumer, Producer, ShareConsumer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewPartitions
 
 from guardian.watch.heads import HeadReader
 from guardian.watch.sampler import Sampler
@@ -173,6 +174,7 @@ def test_a_reset_and_a_recreated_topic_restart_the_history(kafka, watch, behind)
     kafka.commit(group, topic, {0: 10_000})
     readings += [only(watcher), only(watcher)]
     assert readings[-1].lag == 10_000
+    assert (readings[-1].age > 0, readings[-1].age_estimated) == (True, False)
     assert {(each.produce_rate or 0, each.drain_rate or 0) for each in readings} == {(0, 0)}
 
 
@@ -242,6 +244,18 @@ def test_large_batches_and_groups_at_different_offsets_all_get_exact_ages(kafka,
     ]
 
 
+def test_when_the_budget_is_spent_the_worst_groups_still_have_exact_ages(kafka, watch, monkeypatch):
+    monkeypatch.setattr("guardian.watch.ages.WORST", 2)
+    topic, prefix = kafka.create_topic(), kafka.unique("ranked")
+    kafka.produce(topic, [b"x"] * 10)
+    for offset in range(4):
+        kafka.commit(f"{prefix}-{offset}", topic, {0: offset})
+    groups = watch(f"{prefix}-*", f"{prefix}-3", age_budget=1e-9).read().groups
+    assert [group.age is not None for group in groups] == [True, True, False, True]
+    groups = watch(f"{prefix}-*", age_budget=30).read().groups
+    assert [group.age is not None for group in groups] == [True] * 4
+
+
 def test_groups_of_every_kind_appear_once_each(kafka, watch, join):
     prefix, topic = kafka.unique("kinds"), kafka.create_topic()
     join(f"{prefix}-classic", topic)
@@ -268,6 +282,34 @@ def test_groups_of_every_kind_appear_once_each(kafka, watch, join):
         f"{prefix}-connect is a connect group with no commits: that kind is not read",
         f"{prefix}-share is a streams or share group with no commits: that kind is not read",
     ]
+
+
+def test_partitions_that_are_added_under_watch_are_read(kafka, watch, behind):
+    group, topic = behind(3)
+    watcher = watch(group)
+    watcher.read()
+    kafka.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    until(lambda: len(kafka.admin.list_topics(topic, timeout=30).topics[topic].partitions) == 2)
+    kafka.commit(group, topic, {1: 0})
+    until(lambda: [p.lag for p in only(watcher).topics[0].partitions] == [3, 0])
+
+
+def test_a_group_that_is_listed_twice_is_described_and_shown_once(kafka, watch, behind, join, monkeypatch):
+    group, topic = behind(3)
+    listed_empty = [
+        each for each in kafka.admin.list_consumer_groups().result().valid if each.group_id == group
+    ]
+    join(group, topic)
+    list_once = AdminClient.list_consumer_groups
+
+    def list_twice(admin, **options):  # As by the old and the new coordinator, while the group moves.
+        answer = list_once(admin, **options)
+        answer.result().valid += listed_empty
+        return answer
+
+    monkeypatch.setattr(AdminClient, "list_consumer_groups", list_twice)
+    reading = only(watch(f"{group}*"))
+    assert (reading.lag, len(reading.members)) == (3, 1)
 
 
 def test_watching_joins_no_group_and_commits_nothing(kafka, watch, behind):

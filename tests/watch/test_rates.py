@@ -77,6 +77,12 @@ def test_the_forecast_of_draining_comes_true():
     assert reading.time_to_drain == pytest.approx(world.until(lambda later: later.lag < 600), rel=0.15)
 
 
+def test_the_member_with_the_longest_backlog_decides_the_time_to_drain():
+    world = World(200, 400, partitions=2, members=2)
+    world.ends = [90_000, 10_000]
+    assert world.run(20).time_to_drain == pytest.approx(880, rel=0.05)
+
+
 def test_the_forecasts_of_retention_by_time_and_by_size_come_true():
     world = World()
     world.retention = Retention(seconds=100)

@@ -73,7 +73,7 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
 
             sampler = Sampler(cluster.settings, timeout=0.5)
             cluster.stop_broker(kill=True)
-            with pytest.raises(GuardianError):  # Its requests for the group are left waiting for the broker.
+            with pytest.raises(GuardianError):  # Left to time out in librdkafka, this would later abort.
                 sampler.sample({"billing": None})
             until(lambda: http.get("/readyz").status_code == 503)
             page = http.get("/metrics").text
@@ -87,7 +87,6 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
             cluster.produce(topic, [b"x"])
             line = f'kafka_consumergroup_lag_sum{{consumergroup="billing",topic="{topic}"}} 301\n'
             until(lambda: line in http.get("/metrics").text, 120)
-            sampler.admin.list_topics(timeout=60)  # Had librdkafka timed them out, it would now abort.
             sampler.timeout = 30
             assert sampler.sample({"billing": None}).groups["billing"].commits[topic][0].offset == 700
 

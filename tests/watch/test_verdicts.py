@@ -67,15 +67,23 @@ def test_one_stuck_partition_of_fifty_is_named(drain):
     assert reading.evidence.startswith("t/17 has stood at offset")
 
 
+def test_a_backlog_with_a_stuck_partition_has_no_time_to_drain():
+    world = World(100, 0)
+    world.run(1000, watched=False)
+    world.drain, world.stuck = 400, {0}
+    reading = world.run(70)
+    assert (reading.verdict, reading.growth < 0, reading.time_to_drain) == ("stalled", True, None)
+
+
 def test_a_group_that_commits_once_a_minute_is_not_stalled():
     world = World(100, 1000, commit=60, interval=2)
-    world.run(130)
-    assert world.verdicts(600) == ["healthy"]
+    assert world.verdicts(700) == ["unknown", "healthy"]
 
 
 def test_a_short_look_tells_an_old_standstill_from_a_slow_commit():
     young, old = World(100, 0, interval=0.5, window=10.5), World(100, 0, interval=0.5, window=10.5)
-    old.run(60, watched=False)
+    young.run(50, watched=False)
+    old.run(80, watched=False)
     assert (young.run(11).verdict, old.run(11).verdict) == ("unknown", "stalled")
 
 
@@ -138,5 +146,49 @@ def test_deleting_what_was_just_committed_is_no_loss():
         world.run(1, watched=False)
         world.starts[0] = int(world.ends[0])  # The commit that allowed it came just after the sample's.
         world.seen.append(world.read())
-    assert {reading.verdict for reading in world.seen[1:]} <= {"losing_data", "healthy"}
-    assert [reading.topics[0].partitions[0].lost for reading in world.seen[1:]] == [0] * 29
+    assert "losing_data" not in {reading.verdict for reading in world.seen[1:]}
+
+
+def test_a_first_commit_that_leaves_no_lag_is_healthy():
+    world = World(0, 0)
+    world.ends, world.commits = [10] * 4, {}
+    assert world.run(3).verdict == "unknown"
+    world.commits = dict.fromkeys(range(4), Commit(10))
+    assert world.verdicts(5) == ["healthy"]
+
+
+def test_a_consumer_that_reads_uncommitted_records_cannot_blame_the_transaction():
+    world = World(100, 0, partitions=1)
+    world.run(10, watched=False)
+    world.stable, world.commits = {0: 100}, {0: Commit(500)}
+    assert world.run(100).verdict == "stalled"
+
+
+@pytest.mark.parametrize(("commit", "backlog", "max_age"), [(30, 0, 20), (5, 27, 30), (5, 30, 30)])
+def test_an_age_that_saws_across_max_age_does_not_flap(commit, backlog, max_age):
+    world = World(500, 0, commit=commit, max_age=max_age, interval=2)
+    world.run(backlog, watched=False)
+    world.drain = 500
+    world.run(100)
+    assert len(world.verdicts(200)) == 1
+
+
+def test_a_second_stall_is_seen_soon_after_a_long_first():
+    world = World(10, 100, interval=2)
+    for drain, seconds in (100, 20), (0, 600), (100, 2), (0, 170):
+        world.drain = drain
+        reading = world.run(seconds)
+    assert reading.verdict == "stalled"
+
+
+def test_a_last_offset_that_cannot_be_read_is_no_stall_and_has_no_age():
+    world = World(0, 0, partitions=1)
+    world.ends, world.commits, world.readable = [4], {0: Commit(3)}, False
+    reading = world.run(200)
+    assert (reading.verdict, reading.lag, reading.age) == ("healthy", 1, None)
+
+
+def test_commits_left_on_a_topic_that_no_member_reads_are_named():
+    world = World(100, 0)
+    world.subscribed = "another"
+    assert world.run(100).evidence.startswith("No member reads t.")

@@ -43,6 +43,7 @@ class World:
         self.readable = True
         self.stamp = lambda written: written
         self.joined = True
+        self.subscribed = "t"
         self.seen = []
         self.tracker = Tracker(Scope(max_age={"*": max_age} if max_age else {}), window)
         self._written = [(0.0, 0.0)]  # The first partition's end, and when. The others are the same.
@@ -94,7 +95,7 @@ class World:
             for number, end in enumerate(self.ends)
         }
         members = [
-            Member(f"m{index}", "client", "host", {"t": list(logs)[index :: self.members]})
+            Member(f"m{index}", "client", "host", {self.subscribed: list(logs)[index :: self.members]})
             for index in range(self.members if self.joined else 0)
         ]
         group = GroupSample({"t": dict(self.commits)}, members)
