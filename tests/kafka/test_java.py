@@ -70,3 +70,10 @@ def test_what_cannot_be_translated_is_refused_without_its_secret(name, value, ca
     with pytest.raises(ConfigError, match=cause) as refusal:
         normalized({name: value})
     assert "s3cret" not in str(refusal.value)
+
+
+def test_a_login_on_several_lines_without_backslashes_gets_the_hint(tmp_path):
+    path = tmp_path / "client.properties"
+    path.write_text('sasl.jaas.config=a.PlainLoginModule required\n  username="u"\n  password="p";\n')
+    with pytest.raises(ConfigError, match="backslash"):
+        from_file(path)

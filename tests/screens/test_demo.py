@@ -103,3 +103,11 @@ def test_bad_input_gets_one_line(guardian, arguments, cause):
     assert result.stdout == ""
     (line,) = result.stderr.splitlines()
     assert cause in line
+
+
+def test_a_property_alone_does_not_send_the_demo_to_the_cluster_in_a_variable(guardian):
+    result = guardian(
+        "demo", "-X", "client.id=me", env={"GUARDIAN_BOOTSTRAP_SERVERS": f"127.0.0.1:{free_port()}"}
+    )
+    assert result.returncode == 1
+    assert "name it with -b" in result.stderr
