@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import logging
+import signal
 import sys
 from typing import Any
 
@@ -58,6 +59,8 @@ def cli() -> None:
 
 
 def main() -> None:
+    # As a container's first process it would otherwise ignore SIGTERM until a command sets its own handler.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     # librdkafka's lines reach only the commands that set up a log. The others report failures themselves.
     logging.getLogger("guardian.librdkafka").addHandler(logging.NullHandler())
     try:
