@@ -14,6 +14,7 @@ from benchmarks.freshness import plot
 from benchmarks.freshness.run import Run
 from benchmarks.freshness.scenarios import BY_NAME, SCENARIOS, Scenario
 from benchmarks.freshness.series import Series
+from benchmarks.freshness.targets import Finding
 from tests.services import kafka
 
 Key = tuple[str, str]  # a scenario's name, and "guardian", "gate" or "none"
@@ -41,6 +42,7 @@ def main(names: tuple[str, ...], jobs: int, reuse: str, out: Path) -> None:
     keys = dict.fromkeys(key for scenario in scenarios for key in _keys(scenario))
     kept = {"nothing": (), "baselines": ("none", "gate"), "all": ("none", "gate", "guardian")}[reuse]
     results = {key: series for key in keys if key[1] in kept and (series := _load(out, key))}
+    reused = len(results)
     if missing := [key for key in keys if key not in results]:
         results |= _measure(missing, jobs, out)
 
@@ -53,6 +55,9 @@ def main(names: tuple[str, ...], jobs: int, reuse: str, out: Path) -> None:
         report.append(f"| {' | '.join([scenario.name, scenario.title, *_judge(scenario, runs)])} |")
         if runs:
             plot.draw(scenario, runs, out / f"{scenario.name}.png")
+    met = all(row.endswith("| met |") for row in report[2:])
+    if reused:
+        report += ["", f"{reused} of the {len(keys)} runs were saved by an earlier command."]
     (out / "report.md").write_text("\n".join(report) + "\n")
     click.echo("\n".join(report))
     late = max((series.late for series in results.values()), default=0)
@@ -61,7 +66,7 @@ def main(names: tuple[str, ...], jobs: int, reuse: str, out: Path) -> None:
     )
     click.echo("A peak with ~ was not drained: it is the last backlog at the measured drain rate.")
     click.echo(f"Series, logs and plots are in {out}")
-    sys.exit(0 if all(row.endswith("| met |") for row in report[2:]) else 1)
+    sys.exit(0 if met else 1)
 
 
 def _named(name: str) -> list[Scenario]:
@@ -114,6 +119,8 @@ def _judge(scenario: Scenario, runs: dict[str, Series]) -> list[str]:
         return ["a run failed", "", "", "", "MISSED"]
     run = runs["guardian"]
     findings = [target(run, runs["none"]) for target in scenario.targets]
+    if (late := max(each.late for each in runs.values())) > 2:
+        findings.append(Finding(f"the machine was starved: writes {late:.1f} s late", False))
     worst = max(statistics.mean(run.cpu[second : second + 5]) for second in range(len(run.cpu) - 4))
     return [
         "; ".join(text if met else f"**{text}**" for text, met in findings),

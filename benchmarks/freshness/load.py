@@ -76,6 +76,7 @@ def main(bootstrap: str, mode: str, index: int) -> None:
             admitted=admitted,
             refused=offered - before - admitted,
             limit=limit if limit < math.inf else None,
+            heard=bool(status and not status.lost),
             late=max(delays),
         )
         delays.clear()

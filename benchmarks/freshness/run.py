@@ -182,6 +182,7 @@ class Run:
             published=published,
             drained=drained,
             cpu=cpu,
+            heard=sum(line["heard"] for line in loads[0]),
             late=max(line["late"] for load in loads for line in load),
         )
 

@@ -22,6 +22,7 @@ class Series:
     drained: bool
     cpu: list[float]  # of the whole machine, in percent
     late: float  # the longest that a load was behind its schedule, or waited for the broker
+    heard: int = 0  # seconds in which the first load had a live signal, with or without a limit
 
     @property
     def seconds(self) -> int:

@@ -33,6 +33,18 @@ def work(run: Series, unthrottled: Series) -> Finding:
     return Finding(f"work {ratio:.1%} (>= 95%)", ratio >= 0.95)
 
 
+def work_until(second: int) -> Target:
+    """For a load that falls below capacity: only the unthrottled run then has a stale backlog to work on."""
+
+    def judge(run: Series, unthrottled: Series) -> Finding:
+        ratio, whole = (
+            sum(run.handled[:end]) / sum(unthrottled.handled[:end]) for end in (second, run.seconds)
+        )
+        return Finding(f"work {ratio:.1%} until the drop (>= 95%), {whole:.1%} in all", ratio >= 0.95)
+
+    return judge
+
+
 def steady(limit: float) -> Target:
     def judge(run: Series, _: Series) -> Finding:
         rates = run.all_admitted[SETTLED:]
@@ -44,6 +56,8 @@ def steady(limit: float) -> Target:
 
 def refused(limit: float) -> Target:
     def judge(run: Series, _: Series) -> Finding:
+        if run.heard < 0.9 * run.seconds:
+            return Finding(f"heard the watcher for only {run.heard} s", False)
         count = sum(run.all_refused)
         part = count / (count + sum(run.all_admitted))
         return Finding(f"refused {count}, {part:.2%} (<= {limit:.0%})", part <= limit)

@@ -72,8 +72,7 @@ def command(
     clients.reach(kafka)
 
     if topic and action != "show":
-        if override:
-            _check_exists(kafka, topic)
+        _check_exists(kafka, topic)
         _write(kafka, topics, topic, override)
     with closing(Listener(kafka, signal_prefix)) as listener:
         state = _listen(listener, lambda entry: topic in (None, entry["topic"]))
@@ -109,9 +108,10 @@ def _rate(text: str | None) -> float:
 def _override(topic: str, rate: float | None, seconds: float, reason: str) -> Override:
     if not 0 < seconds <= MAX_OVERRIDE:
         raise ConfigError("--for must be more than 0 and at most 7d")
+    topic, reason = printable(topic), printable(reason)
     if len(reason) > 200 or len(topic) > 249:
         raise ConfigError("--reason can have 200 characters, and a topic's name 249")
-    return Override(version=1, topic=printable(topic), rate=rate, seconds=seconds, reason=printable(reason))
+    return Override(version=1, topic=topic, rate=rate, seconds=seconds, reason=reason)
 
 
 def _check_exists(kafka: Settings, topic: str) -> None:

@@ -71,8 +71,8 @@ class Controller:
             if pair.rule.mode == "enforce" and not state.only_observers:
                 pressure = Pressure(held_back=pressure.held_back)
             decision = pair.law.decide(pair.flow, pressure)
-            if is_pattern(pair.rule.group) and not pair.flow.has_moved:
-                decision = Decision(None, "the group matches a pattern, and counts once it is seen to commit")
+            if is_pattern(pair.rule.group + pair.rule.topic) and not pair.flow.has_moved:
+                decision = Decision(None, "a pattern's match counts once the group is seen to commit there")
             if topic in self._overrides:
                 decision = Decision(None, "an override is in force")
             elif decision.rate is None and now - pair.started < WARM_UP:

@@ -77,7 +77,9 @@ class Flow:
 
     @property
     def drain(self) -> float:
-        return sum(track.drain for track in self._tracks.values() if self.now - track.moved <= track.patience)
+        return sum(
+            track.sustained for track in self._tracks.values() if self.now - track.moved <= track.patience
+        )
 
     @property
     def arrival(self) -> float:
@@ -120,7 +122,7 @@ class Flow:
         if any(self.now - track.passed_over < 2 * window for track in tracks.values()):
             worst = {}  # They take turns, so none has a speed of its own.
         loads = self._load(behind, 1.0), self._load(worst, OUTLIER)
-        return [load for load in loads if load]
+        return [load for load in loads if load and load.capacity]
 
     def _follow_spell(self, late: list[Track]) -> None:
         now = self.now

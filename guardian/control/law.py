@@ -27,7 +27,7 @@ class Pressure:
     """What producers report, in records a second."""
 
     held_back: float = 0.0
-    would_refuse: float = 0.0
+    would_refuse: float | None = None  # None where the budget is enforced.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,10 @@ class Law:
 
     def decide(self, flow: Flow, pressure: Pressure) -> Decision:
         # An observed budget holds nothing back. Going by the real backlog, it would sink to the floor.
-        self._spared = min(self._spared + pressure.would_refuse * (flow.now - self._at), flow.backlog)
+        if pressure.would_refuse is None:
+            self._spared = 0.0
+        else:
+            self._spared = min(self._spared + pressure.would_refuse * (flow.now - self._at), flow.backlog)
         self._at = flow.now
         decision = self._silent(flow) if flow.silent else self._moving(flow, pressure)
         self._rate = decision.rate
@@ -67,11 +70,11 @@ class Law:
             return Decision(None, "the group is not about to fall behind")
 
         load = min(loads, key=self._budget)
-        self._capacity = load.capacity
-        rate, wait = max(self._budget(load), self._floor), load.backlog / load.capacity
+        rate, wait = self._budget(load), load.backlog / load.capacity
         if self._rate is not None and wait < RELEASE * self._rule.max_age and wanted < SPARE * rate:
             return Decision(None, "the group has caught up")
-        return Decision(rate, self._explain(load, wait), load.capacity, self._floor)
+        self._capacity = load.capacity  # Not on release, which may come from offsets skipped to the end.
+        return Decision(max(rate, self._floor), self._explain(load, wait), load.capacity, self._floor)
 
     def _threatens(self, load: Load, arrival: float) -> bool:
         max_age = self._rule.max_age * load.leeway
@@ -88,7 +91,7 @@ class Law:
     def _silent(self, flow: Flow) -> Decision:
         rule, floor = self._rule, self._floor
         silence = f"the group has finished nothing for {flow.stalled:.0f} s"
-        if flow.stalled > rule.stall_grace:
+        if flow.stalled > rule.grace:
             if rule.on_stall == "lift":
                 return Decision(None, f"{silence}, and the rule then lifts the budget")
             return Decision(floor, f"{silence}, so only the floor is open", 0.0, floor)
@@ -96,7 +99,7 @@ class Law:
         if not self._capacity or (self._rate is None and flow.backlog - self._spared < affordable):
             return Decision(None, f"{silence}, which may be a restart")
         rate = max(min(self._rate or self._capacity, self._capacity), floor)
-        reason = f"{silence}; its last known capacity counts for {rule.stall_grace:g} s"
+        reason = f"{silence}; its last known capacity counts for {rule.grace:g} s"
         return Decision(rate, reason, self._capacity, floor)
 
     @property

@@ -22,7 +22,7 @@ class Rule(BaseModel):
     mode: Literal["enforce", "observe"] = "enforce"
     min_rate: Annotated[float, Field(ge=1, le=1e9)] | None = None  # None is 5% of capacity, at least 1/s.
     refuse_critical: bool = False
-    stall_grace: float = 60.0
+    stall_grace: float | None = None
     on_stall: Literal["floor", "lift"] = "floor"
 
     @field_validator("max_age", "stall_grace", mode="before")
@@ -36,6 +36,11 @@ class Rule(BaseModel):
         if value < 2:
             raise ValueError("max_age must be at least 2s: commits and budgets take that long to go round")
         return value
+
+    @property
+    def grace(self) -> float:
+        """By default, a stop does not close a topic before its backlog is anywhere near stale."""
+        return max(60.0, self.max_age / 2) if self.stall_grace is None else self.stall_grace
 
     def covers_group(self, group: str) -> bool:
         return _matches(group, self.group) and not is_signal_group(group)

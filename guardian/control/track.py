@@ -78,6 +78,11 @@ class Track:
         """A longer wait for a commit is a silence: a restart, a rebalance or a stuck record."""
         return 2 * self.cadence.seconds + 1
 
+    @property
+    def sustained(self) -> float:
+        """A drain that two commits have shown, which a skip to the end is not."""
+        return min(self.drain, self._drain_before)
+
     def pass_over(self, now: float) -> None:
         """The group has made a late commit elsewhere. If one is due here too, this partition awaits its turn.
 

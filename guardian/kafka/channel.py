@@ -92,6 +92,7 @@ class Writer:
 
     def __init__(self, kafka: Settings, partition: int, complain: Complain, timeout: float = 3.0) -> None:
         self._partition, self._complain = partition, complain
+        self.delivered: float | None = None  # When Kafka last took a record, by the monotonic clock.
         self._producer = clients.producer(
             side_settings(kafka, complain)
             | {
@@ -108,7 +109,9 @@ class Writer:
         complain = self._complain
 
         def on_delivery(error: KafkaError | None, _: Message) -> None:
-            if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            if not error:
+                self.delivered = time.monotonic()
+            elif error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
                 complain(_explain(error, topic, "Write"))
 
         try:

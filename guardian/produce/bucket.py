@@ -9,7 +9,7 @@ MIN_BURST = 2.0  # With less, a slow producer whose records come unevenly would 
 class Bucket:
     """Tokens are `earned - spent`, below zero while records wait or are owed for.
 
-    Both totals only grow, so a waiter's turn is a value of `earned`, and stays right when the rate changes.
+    A waiter's turn is a value of `earned`, so it stays right when the rate changes.
     """
 
     __slots__ = ("_at", "earned", "rate", "spent")

@@ -99,7 +99,10 @@ class Lane:
 
     def leave(self, turn: Turn) -> None:
         self.waiting -= 1
-        self.enforced.earned += turn.count
+        if turn.number + turn.count - 1 >= self.enforced.spent - 1e-6:
+            self.enforced.spent -= turn.count  # The last in line leaves no trace.
+        else:
+            self.enforced.earned += turn.count  # Those behind it move up.
         self.refused += turn.count
 
     def counts(self) -> Counts | None:

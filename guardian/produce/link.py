@@ -103,6 +103,7 @@ class Link:
                     status.age,
                 )
             elif status and was_lost.get(topic) and not lost:
+                self._said.clear()  # The next outage is news again.
                 log.info("Budgets for %s are coming again.", printable(topic))
         for topic in was_lost.keys() - self._lost.keys():
             metrics.forget(topic)

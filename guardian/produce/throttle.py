@@ -1,7 +1,6 @@
 """The gate alone: ask it before each write, with whichever Kafka client you use."""
 
 import asyncio
-import math
 import os
 import random
 import secrets
@@ -14,8 +13,8 @@ from contextlib import closing
 from typing import Literal, Self, cast, get_args
 
 from guardian.errors import ConfigError
+from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, with_environment
-from guardian.kafka.validation import addresses
 from guardian.produce.gate import Gate, Status
 from guardian.produce.link import Link
 from guardian.wire.signals import PRIORITIES, Topics
@@ -24,7 +23,7 @@ from guardian.wire.signals import Priority as Priority
 Mode = Literal["off", "observe", "enforce"]
 
 RECHECK = 0.2  # A waiter looks this often whether the budget has changed.
-RETRY_CLOSED = 5.0  # `retry_after` for a priority that has no share at all.
+SLOWEST = 5.0  # `retry_after` counts at most this long for each record ahead: a tiny share soon changes.
 
 
 class Throttled(BufferError):
@@ -56,7 +55,7 @@ class Throttle:
         self._topics = Topics.named(signal_prefix)
         self._kafka = {} if self.mode == "off" else connection(with_environment(kafka or {}))
         if self.mode != "off":
-            addresses(self._kafka)  # A mistake here would otherwise only be logged.
+            clients.prepared(self._kafka)  # A mistake here would otherwise only be logged.
         self._closed = False
         self._reset()
         _throttles.add(self)
@@ -146,17 +145,18 @@ class Throttle:
                 lane.lease(now)
                 return
             turn, deadline = lane.join(count, now), now + max_wait
-        left = math.inf
+            left = lane.wait(turn, now)
+            if left > max_wait:  # Under the same lock, so that no one has queued behind it.
+                lane.leave(turn)
+                raise Throttled(topic, priority, _retry_after(left, lane.enforced.rate))
         try:
-            while True:
+            while left:
+                yield min(left, RECHECK)
                 with self._lock:
                     now = time.monotonic()
                     left = lane.wait(turn, now)
-                if not left:
-                    return
-                if now + left > deadline:
-                    raise Throttled(topic, priority, left if left < math.inf else RETRY_CLOSED)
-                yield min(left, RECHECK)
+                if left and now + left > deadline:
+                    raise Throttled(topic, priority, _retry_after(left, lane.enforced.rate))
         finally:
             if left:
                 with self._lock:
@@ -182,6 +182,10 @@ class Throttle:
             self._stop.detach()
             self._link.abandon()
         self._reset()
+
+
+def _retry_after(wait: float, rate: float) -> float:
+    return wait * min(rate * SLOWEST, 1) if rate else SLOWEST
 
 
 def _mode(given: Mode | None) -> Mode:

@@ -53,7 +53,9 @@ class Protected:
             self._listed = time.monotonic()
         if self._listing and self._listing.done():
             try:
-                self._wanted = self._match([group.group_id for group in self._listing.result().valid])
+                listing = self._listing.result()
+                known = list(self._wanted) if listing.errors else []  # A broker that is down lists none.
+                self._wanted = self._match([group.group_id for group in listing.valid] + known)
                 self._unlisted = []
             except KafkaException as error:
                 self._unlisted = [Problem(f"cannot list the groups for a pattern: {reason(error)}")]

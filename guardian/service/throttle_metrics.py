@@ -29,7 +29,11 @@ class ThrottleCollector(Collector):
         for name, meaning, value in (
             ("publishing", "1 on the replica that publishes budgets.", state["publishing"]),
             ("errors", "Present obstacles to the throttle; its log names them.", len(state["errors"])),
-            ("signal_age_seconds", "Time since this replica last sent a budget.", state["signal_age"]),
+            (
+                "signal_age_seconds",
+                "Time since Kafka last took a budget from this replica.",
+                state["signal_age"],
+            ),
         ):
             gauge = _gauge(name, meaning, "watcher")
             if value is not None:

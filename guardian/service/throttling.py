@@ -125,8 +125,8 @@ class Throttling:
                 if self._leading and (topics.overrides not in reader.behind or started - began > 5):
                     for budget in budgets:
                         writer.write(topics.budgets, budget.topic, budget.encode())
-                        self._published = sample.at
                 writer.serve()
+                self._published = writer.delivered or self._published
                 self._show(budgets, sample.at)
                 # However much is protected, half of a core is left to the rest of the watcher.
                 if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - worked)):

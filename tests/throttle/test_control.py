@@ -1,5 +1,7 @@
 """Rules, shares, and the controller on samples that the simulation does not make."""
 
+from random import Random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -7,6 +9,8 @@ from pydantic import ValidationError
 
 from guardian.control import controller as controller_module
 from guardian.control.controller import Controller
+from guardian.control.flow import Flow
+from guardian.control.law import Law, Pressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
 from guardian.watch.sample import Commit, GroupSample, Log, Sample, TopicSample
@@ -51,6 +55,50 @@ def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_after_i
     rates = [budget.rate for budget in watch(lambda t: (0, 100 * t, 100 * t, "a"))]
     assert set(rates[:55]) == {None}
     assert set(rates[62:]) == {1}
+
+
+@pytest.mark.parametrize("entry", [{"topic": "order*"}, {"group": "bill*"}, {"max_age": "1h"}])
+def test_a_stop_closes_no_topic_that_a_pattern_found_or_that_is_far_from_stale(entry):
+    controller = Controller([Rule(**RULE | entry)], "guardian")
+    assert {b.rate for b in watch(lambda t: (0, 100 * t, 100 * t, "a"), 100, controller)} == {None}
+
+
+def test_a_skip_to_the_end_is_not_taken_for_capacity():
+    budgets = watch(lambda t: (100 * min(t, 20) + 1e6 * (t > 9), *[100 * t + 1e6] * 2, "a"), 60)
+    assert budgets[-1].rate == pytest.approx(100, rel=0.1)
+
+
+def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
+    flow, law = Flow(30, 0), Law(Rule(**RULE), 0)
+    for now in range(1, 102):
+        flow.observe(TopicSample(1, {0: Log(0, 1000 * now, 1000 * now)}), {0: Commit(500 * now)}, now)
+        decision = law.decide(flow, Pressure(would_refuse=500 if 14 < now <= 100 else None))
+        if now == 100:
+            assert decision.rate > 5 * decision.floor
+    assert decision.rate == decision.floor
+
+
+@pytest.mark.parametrize("seed", range(25, 45))
+def test_erratic_traffic_and_commits_never_give_a_budget_below_the_floor(seed):
+    random = Random(seed)
+    partitions = range(random.choice([2, 3, 4]))
+    controller = Controller([Rule(**RULE | {"max_age": random.choice([5, 30])})], "guardian")
+    ends, done, every = [0.0 for _ in partitions], [0.0 for _ in partitions], random.choice([4, 20, 20])
+    commits, rates = dict.fromkeys(partitions, Commit(0)), []
+    for tick in range(1, 600):
+        if tick == 1 or random.random() < 0.02:
+            arrive = [random.choice([0, 10, 200]) for _ in partitions]
+            leave = [random.choice([0, 5, 50, 500]) for _ in partitions]
+        for p in partitions:
+            ends[p] += arrive[p] / 4
+            done[p] = min(ends[p], done[p] + leave[p] / 4)
+        if tick % every == 0:
+            commits = {p: Commit(int(done[p])) for p in partitions}
+        topic = TopicSample(len(ends), {p: Log(0, int(end), int(end)) for p, end in enumerate(ends)})
+        sample = Sample(tick / 4, 0, {"billing": GroupSample({"orders": commits})}, {"orders": topic})
+        rates += [budget.limits.normal for budget in controller.step(sample)]
+    assert len(rates) > 100
+    assert all(rate is None or rate >= 1 for rate in rates)
 
 
 def test_an_override_holds_without_samples_and_is_withdrawn_when_it_ends():

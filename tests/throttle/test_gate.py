@@ -65,6 +65,17 @@ def test_waiters_pass_in_order_and_newcomers_do_not_overtake_them():
     assert (lane.wait(second, 1.5), lane.wait(first, 1.5)) == (0.5, 0)
 
 
+def test_refusals_do_not_let_a_waiter_through():
+    lane = Lane()
+    lane.limit(0, math.inf, 0, phase=0)
+    waiter = lane.join(1, 0)
+    for _ in range(100):
+        lane.leave(lane.join(1, 0))
+    assert lane.wait(waiter, 1) == math.inf
+    lane.limit(1, math.inf, 1, phase=0)
+    assert lane.wait(waiter, 2) == 0
+
+
 def test_a_batch_passes_whole_and_later_records_pay_for_it():
     lane = Lane()
     lane.limit(10, math.inf, 0, phase=0)

@@ -59,7 +59,7 @@ def test_a_producer_that_starts_during_a_throttle_obeys_and_reports(kafka, topic
         until(lambda: refuses(gate, topic))
         with pytest.raises(BufferError, match="is spent") as refusal:
             gate.admit(topic)
-        assert refusal.value.retry_after > 1
+        assert 1 < refusal.value.retry_after < 5.01
         for _ in range(1000):
             gate.admit(topic, "critical", 0)
 
@@ -187,6 +187,8 @@ def test_bad_arguments_are_named(monkeypatch):
         Throttle(mode="off", signal_prefix="a b")
     with pytest.raises(ConfigError, match=r"bootstrap"):
         Throttle({})
+    with pytest.raises(ConfigError, match="protocl"):
+        Throttle({"bootstrap.servers": f"127.0.0.1:{free_port()}", "security.protocl": "ssl"})
     monkeypatch.setenv("GUARDIAN_THROTTLE", "false")
     with pytest.raises(ConfigError, match="GUARDIAN_THROTTLE: 'false'"):
         Throttle()
