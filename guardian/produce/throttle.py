@@ -185,7 +185,7 @@ class Throttle:
 
 
 def _retry_after(wait: float, rate: float) -> float:
-    return wait * min(rate * SLOWEST, 1) if rate else SLOWEST
+    return min(wait, max(wait * rate, 1) * SLOWEST) if rate else SLOWEST
 
 
 def _mode(given: Mode | None) -> Mode:

@@ -59,7 +59,7 @@ def test_a_producer_that_starts_during_a_throttle_obeys_and_reports(kafka, topic
         until(lambda: refuses(gate, topic))
         with pytest.raises(BufferError, match="is spent") as refusal:
             gate.admit(topic)
-        assert 1 < refusal.value.retry_after < 5.01
+        assert 0 < refusal.value.retry_after < 5.01
         for _ in range(1000):
             gate.admit(topic, "critical", 0)
 
