@@ -64,8 +64,9 @@ def test_metrics():
     families = [*REGISTRY.collect(), *ThrottleCollector(lambda: idle).collect()]
     names = {f.name + "_total" * (f.type == "counter") for f in families if not f.name.endswith("_created")}
     names |= {f"guardian_group_{metric.name}" for metric in metrics.READINGS.values()}
-    blind = SimpleNamespace(samples=0, failures=0, succeeded_at=None)
-    names |= set(re.findall(r"# TYPE (\S+)", "".join(metrics._health(blind, None))))
+    monitor = SimpleNamespace(samples=0, failures=0, succeeded_at=0)
+    latest = SimpleNamespace(report=SimpleNamespace(errors=[]), took=0)
+    names |= set(re.findall(r"# TYPE (\S+)", "".join(metrics._health(monitor, latest))))
     names |= set(re.findall(r'"((?:kafka|guardian)_\w+[a-z])"', read("guardian/service/metrics.py")))
     assert {name for name in names if name.startswith(("kafka_", "guardian_"))} == rows(
         "docs/metrics.md"
