@@ -90,6 +90,7 @@ class Config(BaseModel):
             # Only the place and the fault: the parser's own message quotes the line, which may hold a secret.
             line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
             fault = (error.problem or "").partition(" '")[0].partition(", but")[0]
+            fault = fault.replace("found character", "a character here cannot start a key or value")
             hint = (
                 "; quote a value that starts with *" if "alias" in f"{error.context} {error.problem}" else ""
             )
