@@ -1,11 +1,14 @@
 """A PostgreSQL pool that is declared at import and opened at start-up."""
 
+import contextlib
+from collections.abc import Iterator
+
 import asyncpg
 
-from guardian import ConfigError, GuardianError
+from guardian import ConfigError, GuardianError, RetryAfter
 
-# What a call can raise when the fault is not its arguments'. TimeoutError is an OSError.
-TROUBLE = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+# SQLSTATEs that blame no row: connections, transactions, rights, resources, locks, and missing tables or columns.
+_OUTAGES = ("08", "25", "28", "3D", "3F", "40", "42501", "42703", "42P01", "53", "55", "57", "58")
 
 
 class Database:
@@ -29,7 +32,7 @@ class Database:
                     "the database's URL is not like postgresql://user:password@host/name; "
                     "percent-encode the password, or put it in PGPASSWORD"
                 ) from None
-            except TROUBLE as error:
+            except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
                 raise GuardianError(f"cannot connect to PostgreSQL: {explain(error)}") from None
         self._users += 1
 
@@ -37,6 +40,24 @@ class Database:
         self._users -= 1
         if not self._users:
             self.pool.terminate()  # all work has ended, and a polite close would wait for a dead server
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether the same call may work later, as it is. A TimeoutError is an OSError."""
+    if isinstance(error, asyncpg.PostgresError):
+        return (error.sqlstate or "").startswith(_OUTAGES)
+    return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
+
+
+@contextlib.contextmanager
+def outlasting_outages() -> Iterator[None]:
+    """In a handler: while the database is at fault, the record waits and spends no attempt."""
+    try:
+        yield
+    except Exception as error:
+        if is_outage(error):
+            raise RetryAfter(1, f"PostgreSQL: {explain(error)}") from None
+        raise
 
 
 def explain(error: Exception) -> str:

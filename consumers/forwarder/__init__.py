@@ -1,5 +1,8 @@
 """Posts records to a URL. Run it as `guardian run consumers.forwarder:app`."""
 
+import asyncio
+import contextlib
+
 import aiohttp
 
 from consumers.forwarder.answers import check
@@ -41,7 +44,9 @@ async def forward(record: Record) -> None:
     url, headers = url_of(settings.url.get_secret_value(), record), headers_of(record)
     try:
         async with session.post(url, data=record.value, headers=headers, allow_redirects=False) as answer:
-            await answer.content.read(_MAX_ANSWER)  # a connection is used again only if its answer was read
+            # A connection is used again only if its answer was read. The status alone decides.
+            with contextlib.suppress(asyncio.IncompleteReadError, aiohttp.ClientError):
+                await answer.content.readexactly(_MAX_ANSWER)
     except aiohttp.ClientError as error:  # its text may quote the URL, which may be a secret
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise ConnectionError(f"no answer from {url.host}: {cause}") from None

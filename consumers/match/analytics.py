@@ -3,6 +3,7 @@
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import ANALYTICS
 from consumers.match.storage import GIVE_WAY, consumer, database
+from consumers.postgres import outlasting_outages
 from guardian import Record
 
 app = consumer("analytics")
@@ -19,4 +20,5 @@ ON CONFLICT (minute, kind) DO UPDATE SET events = activity.events + EXCLUDED.eve
 @app.handler(TOPIC, decode=avro, pools=GIVE_WAY, priority=ANALYTICS, batch=500, linger="500ms", concurrency=1)
 async def count(records: list[Record]) -> None:
     columns = ([record.value[field] for record in records] for field in ("id", "kind", "at"))
-    await database.pool.execute(_COUNT, *columns)
+    with outlasting_outages():
+        await database.pool.execute(_COUNT, *columns)

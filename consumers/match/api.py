@@ -1,6 +1,5 @@
 """The HTTP API. The relay and the three consumers run on its event loop."""
 
-import asyncio
 import contextlib
 import pathlib
 from collections.abc import AsyncIterator
@@ -12,7 +11,7 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from consumers.match import analytics, matches, notifications, ranking
 from consumers.match.events import TOPIC
-from consumers.match.relay import relay
+from consumers.match.relay import relaying
 from consumers.match.settings import INVITATIONS, JOINS, settings
 from consumers.match.storage import database
 from guardian import Admission, ASGIMiddleware, Route, Throttle
@@ -32,9 +31,7 @@ async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         await database.pool.execute(pathlib.Path(__file__).with_name("tables.sql").read_text())
         for app in APPS:
             await stack.enter_async_context(app.running())
-        relaying = asyncio.create_task(relay())
-        stack.push_async_callback(asyncio.wait, [relaying])
-        stack.callback(relaying.cancel)
+        await stack.enter_async_context(relaying())
         yield
 
 

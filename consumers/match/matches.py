@@ -1,5 +1,6 @@
 """Joining and inviting. Each is one statement, so its event exists exactly if it happened."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Literal
@@ -9,7 +10,7 @@ from asyncpg.pool import PoolConnectionProxy
 
 from consumers.match.settings import settings
 from consumers.match.storage import database
-from consumers.postgres import TROUBLE
+from consumers.postgres import is_outage
 from guardian import PoolTimeout
 
 Outcome = Literal["joined", "already joined", "invited", "full", "no such match"]
@@ -35,7 +36,7 @@ SELECT CASE WHEN EXISTS (SELECT FROM seats WHERE match = $1 AND player = $2) THE
             WHEN (SELECT available_slots FROM matches WHERE id = $1) = 0 THEN 'full' END
 """
 _OUTBOX_SIZE = settings.outbox_size if settings.limits else 2**62
-_MAX_WAIT = 5.0 if settings.limits else None
+_MAX_WAIT = 10.0 if settings.limits else None
 
 
 async def join(match: int, player: str) -> Outcome:
@@ -64,12 +65,11 @@ async def _why_not(connection: PoolConnectionProxy, match: int, player: str | No
 
 @contextlib.asynccontextmanager
 async def connected() -> AsyncIterator[PoolConnectionProxy]:
-    """A connection for a request. Without one, the middleware answers 503."""
+    """A connection for a request. If the database is away or takes too long, the middleware answers 503."""
     try:
-        connection = await database.pool.acquire(timeout=_MAX_WAIT)
-    except TROUBLE as error:
-        raise PoolTimeout("no connection to the database") from error
-    try:
-        yield connection
-    finally:
-        await database.pool.release(connection)
+        async with asyncio.timeout(_MAX_WAIT), database.pool.acquire() as connection:
+            yield connection
+    except Exception as error:
+        if is_outage(error):
+            raise PoolTimeout("no answer from the database") from error
+        raise

@@ -3,6 +3,7 @@
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import RANKING
 from consumers.match.storage import GIVE_WAY, consumer, database
+from consumers.postgres import outlasting_outages
 from guardian import Record
 
 app = consumer("ranking")
@@ -18,4 +19,5 @@ ON CONFLICT (player) DO UPDATE SET points = ranking.points + 1
 async def rank(record: Record) -> None:
     event = record.value
     if event["kind"] == "joined":
-        await database.pool.execute(_SCORE, event["id"], event["player"])
+        with outlasting_outages():
+            await database.pool.execute(_SCORE, event["id"], event["player"])

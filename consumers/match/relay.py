@@ -1,9 +1,9 @@
 """Moves events from the outbox to Kafka. A row is deleted only once the broker has its record."""
 
 import asyncio
+import contextlib
 import logging
-import math
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from consumers.match.events import TOPIC, avro
@@ -12,33 +12,39 @@ from guardian import AsyncProducer
 
 log = logging.getLogger(__name__)
 
+# The lock makes the relays of several replicas take turns.
 _TAKE = """
-DELETE FROM outbox
-WHERE position IN (SELECT position FROM outbox ORDER BY position LIMIT 500 FOR UPDATE SKIP LOCKED)
-RETURNING id, kind, match, player, at
+WITH due AS MATERIALIZED (SELECT position FROM outbox ORDER BY position LIMIT 500 FOR UPDATE),
+     gone AS (DELETE FROM outbox USING due WHERE outbox.position = due.position RETURNING outbox.*)
+SELECT id, kind, match, player, at FROM gone ORDER BY position
 """
 _IDLE = 0.05
 _AFTER_FAILURE = 2.0
 
 
-async def relay() -> None:
+@contextlib.asynccontextmanager
+async def relaying() -> AsyncIterator[None]:
     # The API has already paid the budget for these events, so the relay must not pay again.
-    producer = AsyncProducer(
-        {"message.timeout.ms": 10_000},
-        throttle="off",
-    )
-    encode = None
+    producer = AsyncProducer({"message.timeout.ms": 10_000}, throttle="off")
+    task = asyncio.create_task(_relay(producer))
     try:
-        while True:
-            try:
-                encode = encode or await avro.encoder_async(f"{TOPIC}-value")
-                if not await _move(producer, encode):
-                    await asyncio.sleep(_IDLE)
-            except Exception as error:
-                log.warning("events stay in the outbox: %s", error)
-                await asyncio.sleep(_AFTER_FAILURE)
+        yield
     finally:
+        task.cancel()
+        await asyncio.wait([task])
         await producer.close(0)
+
+
+async def _relay(producer: AsyncProducer) -> None:
+    encode = None
+    while True:
+        try:
+            encode = encode or await avro.encoder_async(f"{TOPIC}-value")
+            if not await _move(producer, encode):
+                await asyncio.sleep(_IDLE)
+        except Exception as error:
+            log.warning("events stay in the outbox: %s", error)
+            await asyncio.sleep(_AFTER_FAILURE)
 
 
 async def _move(producer: AsyncProducer, encode: Callable[[Any], bytes]) -> int:
@@ -46,9 +52,8 @@ async def _move(producer: AsyncProducer, encode: Callable[[Any], bytes]) -> int:
     async with database.pool.acquire() as connection, connection.transaction():
         events = await connection.fetch(_TAKE)
         deliveries = [
-            await producer.produce(
-                TOPIC, encode(dict(event)), event["player"], priority="critical", max_wait=math.inf
-            )
+            # "critical" matters if GUARDIAN_THROTTLE=enforce overrules "off".
+            await producer.produce(TOPIC, encode(dict(event)), event["player"], priority="critical")
             for event in events
         ]
         await asyncio.gather(*deliveries)

@@ -24,9 +24,8 @@ class Settings(Environment):
     name: str = "match"  # the start of the topic's and the groups' names
     connections: PositiveInt = 20
     outbox_size: PositiveInt = 2000
-    provider_rate: PositiveFloat = (
-        48  # a little under its 50, since calls do not arrive as evenly as they leave
-    )
+    # A little under the provider's 50, since calls do not arrive as evenly as they leave.
+    provider_rate: PositiveFloat = 48
     limits: bool = True  # off only to measure what they are worth
 
 

@@ -28,7 +28,7 @@ class Settings(Environment):
     group: str | None = None
     format: Literal["json", "avro"] = "json"
     key_format: Literal["text", "json", "avro", "ignore"] = "text"
-    unknown_fields: Literal["dead_letter", "ignore"] = "dead_letter"
+    unknown_fields: Literal["fail", "ignore"] = "fail"
     registry_url: SecretStr | None = None
     registry_user: str | None = None
     registry_password: SecretStr = SecretStr("")

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import asyncpg
 
-from consumers.postgres import TROUBLE, Database, explain
+from consumers.postgres import Database, explain, outlasting_outages
 from consumers.sink.rows import as_json, row_of
 from consumers.sink.settings import Settings
 from guardian import ConfigError, NeverRetry, Record, RetryAfter
 
-_COLUMNS = """
+_COLUMNS = r"""
 SELECT attrelid::regclass::text AS relation, attname::text AS name, quote_ident(attname) AS quoted,
        format_type(atttypid, atttypmod) AS type,
-       attidentity <> '' OR pg_get_serial_sequence(attrelid::regclass::text, attname) IS NOT NULL AS counted,
+       attidentity <> '' OR pg_get_expr(adbin, adrelid) ~ '^(\(*[\w.]+\(|CURRENT_|LOCALTIME)' AS computed,
        EXISTS (SELECT FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey)) AS key
-FROM pg_attribute
+FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
 WHERE attrelid = to_regclass(concat_ws('.', quote_ident($1), quote_ident($2)))
   AND attnum > 0 AND NOT attisdropped AND attgenerated = ''
 ORDER BY attnum
@@ -28,12 +28,16 @@ _DESCRIBE_EVERY = 1.0
 _ROW_FAULTS = ("22", "23", "54", "P0001")
 
 
+class Misfit(Exception):
+    """The row or the table may be at fault. Guardian holds records while all fail, and gives up on a lone one."""
+
+
 class Column(NamedTuple):
     relation: str
     name: str
     quoted: str
     type: str
-    counted: bool  # its default comes from a sequence
+    computed: bool | None  # its default is a call, such as nextval() or now()
     key: bool
 
 
@@ -64,29 +68,34 @@ class Table:
     async def write(self, records: Sequence[Record]) -> None:
         """In one transaction, and in order, so that the result does not depend on where batches end."""
         try:
-            if time.monotonic() - self._described > _DESCRIBE_EVERY:
-                await self.describe()
-            changes = [self._change(record) for record in records]
-            runs = [
-                (self._statement(fields), [(row,) for _, row in run])
-                for fields, run in itertools.groupby(changes, key=lambda change: change[0])
-            ]
-            async with self._database.pool.acquire() as connection, connection.transaction():
-                for statement, rows in runs:
-                    await connection.executemany(statement, rows)
+            with outlasting_outages():
+                await self._write(records)
         except RecursionError:
             raise NeverRetry("the value is nested too deeply") from None
-        except (*TROUBLE, ConfigError) as error:
-            if isinstance(error, asyncpg.PostgresError) and (error.sqlstate or "").startswith(_ROW_FAULTS):
-                raise NeverRetry(f"PostgreSQL refuses the row: {explain(error)}") from None
-            raise RetryAfter(1, f"cannot write to {self._settings.table}: {explain(error)}") from None
+        except ConfigError as error:  # the table has gone since the start
+            raise RetryAfter(1, str(error)) from None
+        except asyncpg.PostgresError as error:
+            kind = NeverRetry if (error.sqlstate or "").startswith(_ROW_FAULTS) else Misfit
+            raise kind(f"PostgreSQL refuses the row: {explain(error)}") from None
+
+    async def _write(self, records: Sequence[Record]) -> None:
+        if time.monotonic() - self._described > _DESCRIBE_EVERY:
+            await self.describe()
+        changes = [self._change(record) for record in records]
+        runs = [
+            (self._statement(fields), [(row,) for _, row in run])
+            for fields, run in itertools.groupby(changes, key=lambda change: change[0])
+        ]
+        async with self._database.pool.acquire() as connection, connection.transaction():
+            for statement, rows in runs:
+                await connection.executemany(statement, rows)
 
     def _change(self, record: Record) -> tuple[frozenset[str] | None, str]:
         """The columns to set, or None to delete, and the row as JSON."""
         row = row_of(record, self._primary_key)
         if unknown := row.keys() - self._columns.keys():
             if self._settings.unknown_fields != "ignore":
-                raise NeverRetry(
+                raise Misfit(
                     f"no column takes the field {min(unknown)!r}; add one, or SINK_UNKNOWN_FIELDS=ignore"
                 )
             row = {name: value for name, value in row.items() if name not in unknown}
@@ -101,11 +110,11 @@ class Table:
         if fields is None:
             same = " AND ".join(f"target.{c.quoted} = given.{c.quoted}" for c in keys)
             return f"DELETE FROM {table} AS target USING {source} WHERE {same}"
-        # A column that the record leaves out gets its default, as in a new row, but keeps a serial number.
+        # A column that the record leaves out gets its default, as in a new row. A computed one would differ each time.
         sets = [
             f"{c.quoted} = EXCLUDED.{c.quoted}"
             for c in columns
-            if not c.key and (c in given or not c.counted)
+            if not c.key and (c in given or not c.computed)
         ]
         return (
             f"INSERT INTO {table} ({', '.join(c.quoted for c in given)}) OVERRIDING SYSTEM VALUE "

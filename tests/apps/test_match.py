@@ -15,13 +15,14 @@ from tests.apps.system import ROOT, MatchSystem
 from tests.avro.samples import BY_TOPIC, context
 from tests.services.waiting import until, until_async
 
-OUTBOX = 60
+OUTBOX = 60  # a full one is more than the provider takes in a second, so that it answers 429
+CONSUMERS = "notifications", "ranking", "analytics"
 numbers = itertools.count()
 
 
 @pytest.fixture(scope="module")
 def system(kafka, postgres, registry):
-    with MatchSystem(kafka, postgres, registry, outbox_size=OUTBOX) as system:
+    with MatchSystem(kafka, postgres, registry, outbox_size=OUTBOX, provider_rate=500) as system:
         system.decode = AvroDeserializer(SchemaRegistryClient({"url": registry}), conf=BY_TOPIC)
         yield system
 
@@ -38,7 +39,7 @@ def settle(system):
     """Wait for the consumers, and check that each seat is one event, and each event has had one effect."""
     system.process.wait_until(lambda: not system.number("SELECT count(*) FROM outbox"))
     records = system.kafka.read(system.topic)
-    for consumer in "notifications", "ranking", "analytics":
+    for consumer in CONSUMERS:
         group = f"{system.name}.{consumer}"
         until(
             lambda g=group: sum(system.kafka.committed(g, system.topic).values()) == len(records),
@@ -102,7 +103,7 @@ async def test_consumers_give_way_while_joins_fill_the_pool(system):
         )
         await until_async(lambda: len(system.rows(blocked)) == 19)
         system.kafka.produce(system.topic, [(record.key(), record.value())])
-        for consumer in "notifications", "ranking", "analytics":
+        for consumer in CONSUMERS:
             await until_async(lambda name=consumer: system.handler(name)["limiting_pool"], interval=0.1)
         assert system.api.get("/healthz").status_code == 200
         assert system.api.get("/ranking").status_code == 200
@@ -115,6 +116,33 @@ def test_nothing_is_given_up_while_the_provider_is_down(system):
     assert {invite(system, match).status_code for _ in range(10)} == {202}
     until(lambda: system.handler("notifications")["breaker_open"])
     system.set_provider()
+    settle(system)
+
+
+def test_nothing_is_given_up_while_the_database_is_away(system, postgres):
+    join(system, match := system.new_match())
+    records = settle(system)
+    name, own = system.database_url.rpartition("/")[2], system.number("SELECT pg_backend_pid()")
+
+    def deferred():
+        return [system.handler(each)["outcomes"]["deferred"] for each in CONSUMERS]
+
+    record = next(r for r in records if system.decode(r.value(), context(system.topic))["kind"] == "joined")
+    before = deferred()
+    with psycopg.connect(postgres, autocommit=True) as admin:
+        admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
+        others = (
+            "SELECT pg_terminate_backend(pid, 30000) FROM pg_stat_activity WHERE datname = %s AND pid <> %s"
+        )
+        admin.execute(others, [name, own])
+        try:
+            assert join(system, match).status_code == 503
+            system.kafka.produce(system.topic, [(record.key(), record.value())])
+            until(lambda: all(now > was for now, was in zip(deferred(), before, strict=True)))
+            assert system.api.get("/healthz").status_code == 200
+        finally:
+            admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+    assert join(system, match).status_code == 201
     settle(system)
 
 

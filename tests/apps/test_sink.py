@@ -87,6 +87,19 @@ def test_bad_rows_go_to_dead_letters_with_the_cause_and_their_batch_is_written(l
         assert cause in letter.error
 
 
+def test_a_redelivery_keeps_computed_defaults_and_an_unusual_refusal_blocks_nothing(load, url, database):
+    database.execute(
+        "CREATE TABLE items (id int PRIMARY KEY, u uuid DEFAULT gen_random_uuid(), "
+        "at timestamptz DEFAULT CURRENT_TIMESTAMP, words tsvector)"
+    )
+    app = load("sink", variables(url))
+    run(app, ("1", {}))
+    before = rows(database)
+    (letter,) = run(app, ("2", {"words": "'unclosed"}), ("1", {})).dead_letters
+    assert "syntax error in tsvector" in letter.error
+    assert rows(database) == before
+
+
 def test_names_are_quoted_and_keys_may_have_several_columns(load, url, database):
     database.execute(
         '''CREATE SCHEMA "My.Shop"; CREATE TABLE "My.Shop"."a""; %s $1" (
@@ -140,7 +153,7 @@ def test_avro_s_types_reach_their_columns(load, url, database, registry):
     assert rows(database) == [(1, *row), (2, *row)]
 
 
-async def test_it_waits_out_a_database_that_cannot_take_rows(load, url, database, kafka):
+async def test_it_waits_for_a_lost_table_and_for_a_new_field_s_column(load, url, database, kafka):
     database.execute(ITEMS)
     topic = kafka.create_topic()
     app = load("sink", variables(url, topics=topic, group=kafka.unique()))
@@ -158,8 +171,12 @@ async def test_it_waits_out_a_database_that_cannot_take_rows(load, url, database
         await until_async(lambda: count("deferred") >= 40)
         database.execute("ALTER TABLE away RENAME TO items")
         await until_async(lambda: count("handled") == 20)
+        kafka.produce(topic, [(str(number), '{"colour": "red"}') for number in range(20)])
+        await until_async(lambda: count("failed") >= 8)
+        database.execute("ALTER TABLE items ADD colour text")
+        await until_async(lambda: count("handled") == 40)
         assert count("dead_lettered") == 0
-    assert len(rows(database)) == 20
+    assert [row[-1] for row in rows(database)] == ["red"] * 20
 
 
 def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, kafka, guardian):
