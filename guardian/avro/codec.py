@@ -113,7 +113,7 @@ class Avro:
 
     def _reading(self, entry: Entry) -> Read:
         writer = _registered(entry)
-        if writer in _BYTES:
+        if writer in _BYTES and self._schema in (None, *_BYTES):
             return lambda data: data[_FRAME.size :]
         return binary.reading(writer, self._schema, _FRAME.size)
 

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, Literal, NamedTuple
@@ -15,7 +16,7 @@ MAX_SCHEMAS = 1000
 
 _MAX_LOOKUPS = 8
 _REPLICA_LAG = 1.0
-_SECOND_LOOK_EVERY = 10.0
+_SECOND_LOOKS, _SECOND_LOOKS_PER = 16, 10.0
 _LASTS = {"outage": 1.0, "unknown": 10.0, "unusable": 60.0}
 
 
@@ -32,7 +33,7 @@ class Lookups:
         self.readers: dict[int, Read] = {}  # may be read without the lock
         self._misses: dict[int, _Miss] = {}  # apart, so that garbage cannot push a schema out
         self._pending: dict[int, Future[None]] = {}
-        self._looked_twice = -math.inf
+        self._second_looks = deque([-math.inf] * _SECOND_LOOKS, maxlen=_SECOND_LOOKS)
         self._lock = threading.Lock()
 
     def reader(self, schema_id: int) -> Read:
@@ -47,10 +48,8 @@ class Lookups:
                 threading.Thread(
                     target=self._look_up, args=[schema_id], name="guardian-avro", daemon=True
                 ).start()
-                self._pending[schema_id] = Future()
-                self._pending[
-                    schema_id
-                ].set_running_or_notify_cancel()  # no waiter may cancel it for the others
+                self._pending[schema_id] = future = Future[None]()
+                future.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
             raise NotReady(self._pending.get(schema_id) or next(reversed(self._pending.values())))
 
     def _fate(self, miss: _Miss) -> Exception:
@@ -76,8 +75,8 @@ class Lookups:
     def _fetch(self, schema_id: int) -> Read | _Miss:
         entry = self._registry.by_id(schema_id)
         # A new schema may not have reached this replica yet. A run of garbage is not worth the wait each time.
-        if entry is None and time.monotonic() - self._looked_twice > _SECOND_LOOK_EVERY:
-            self._looked_twice = time.monotonic()
+        if entry is None and time.monotonic() - self._second_looks[0] > _SECOND_LOOKS_PER:
+            self._second_looks.append(time.monotonic())
             time.sleep(_REPLICA_LAG)
             entry = self._registry.by_id(schema_id)
         if entry is None:
@@ -85,7 +84,7 @@ class Lookups:
             return _Miss("unknown", reason, time.monotonic())
         try:
             return self._prepare(entry)
-        except ValueError as error:
+        except Exception as error:
             return _Miss("unusable", f"schema {schema_id} cannot be used: {error}", time.monotonic())
 
 

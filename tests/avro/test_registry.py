@@ -120,8 +120,10 @@ def test_an_unknown_id_is_a_bad_record_only_once_the_registry_has_known_another(
 
 
 def test_a_schema_that_has_not_reached_a_replica_yet_is_asked_for_again(client, front):
-    front.answer = lambda _: ABSENT if len(front.seen) == 1 else None
-    assert Avro(registry=front.url).decode(serializer(client, USER)(ADA)) == ADA
+    front.answer = lambda _: ABSENT if len(front.seen) % 2 else None
+    avro = Avro(registry=front.url)
+    assert avro.decode(serializer(client, USER)(ADA)) == ADA
+    assert avro.decode(serializer(client, "string")("next")) == "next"
 
 
 @pytest.mark.parametrize("data", [b"", b"\0\0", b'{"id": 1}', framed(0), framed(2**31)])
@@ -141,6 +143,7 @@ def test_another_format_is_a_bad_record_and_a_wrong_default_is_not(front):
 
 def test_the_cache_is_bounded_and_garbage_pushes_no_schema_out(front, monkeypatch):
     monkeypatch.setattr(lookups, "MAX_SCHEMAS", 5)
+    monkeypatch.setattr(lookups, "_REPLICA_LAG", 0)
     front.answer = lambda request: (
         ABSENT if int(request.path.split("/")[-1]) > 99 else (200, {"schema": '"int"'})
     )
