@@ -28,6 +28,7 @@ from guardian.consume.scheduler import Claim
 from guardian.consume.settings import consumer_settings, milliseconds
 from guardian.consume.threads import Threads
 from guardian.consume.topics import Topics
+from guardian.consume.turns import Turns
 from guardian.errors import GuardianError
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
@@ -67,6 +68,7 @@ class Member:
         self._drain_ends = math.inf
         self.engine = Engine(handlers, outlet, strict=self.strict)
         self._episodes = Episodes(self.engine.lanes)
+        self._turns = Turns(lambda claim: self._client.bounds((claim.topic, claim.partition))[1])
         self._rewinds: dict[Place, int] = {}
         self._log_error = Sparing(logging.ERROR)
 
@@ -126,8 +128,13 @@ class Member:
         room, paused = self.engine.plan(now)
         self._episodes.note(paused, now)
         if room:
-            places = [(claim.topic, claim.partition) for claim in paused]
-            self._sort(await self._thread.call(self._client.read, room, places))
+            places = [
+                (claim.topic, claim.partition) for claim in {*paused, *self._turns.resting} if claim.open
+            ]
+            messages = await self._thread.call(self._client.read, room, places)
+            self._sort(messages)
+            size = len(messages) * (len(messages[0]) + 16) if messages else 0
+            self._turns.note(size, (c for _, c in self.engine.claims.values() if c not in paused), now)
         else:
             await self.engine.progress()
 

@@ -136,3 +136,23 @@ def test_a_thousand_pauses_and_resumes_skip_and_repeat_nothing(kafka, group):
     until(lambda: read(1000, []) >= 20_000, interval=0)
     client.close()
     assert seen == {number: list(range(5000)) for number in range(4)}
+
+
+async def test_no_partition_starves_behind_the_others_backlog(kafka, group):
+    """Batches larger than a partition's fetch come for one partition at a time, and librdkafka favours the same."""
+    topic, count = kafka.create_topic(4), 24_000
+    kafka.produce(
+        topic, [{"value": b"x" * 1000, "partition": n % 4} for n in range(4 * count)], {"linger.ms": 5000}
+    )
+    app, started, ended = group.app(), set(), asyncio.Event()
+
+    @app.handler(topic, concurrency=50, max_in_flight=2000)
+    async def handle(record):
+        started.add(record.partition)
+        if record.offset == count - 1 or len(started) == 4:
+            ended.set()
+        await asyncio.sleep(0.01)
+
+    async with app.running():
+        await ended.wait()
+        assert len(started) == 4
