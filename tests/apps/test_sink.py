@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
@@ -74,7 +75,10 @@ def test_bad_rows_go_to_dead_letters_with_the_cause_and_their_batch_is_written(l
         ("1", '{"price": -1}'): "check constraint",
         ("1", '{"price": "free"}'): "invalid input syntax",
         ("1", '{"name": "\\u0000"}'): "Unicode",
-        ("1", '{"name": ' + "[" * 600 + "]" * 600 + "}"): "nested too deeply",
+        (
+            "1",
+            '{"name": ' + "[" * 990 + "]" * 990 + "}",
+        ): "nested too deeply|recursion",  # which, depends on Python's version
         ("1", '{"name\\") --": 1}'): "no column takes",
         ("1", '{"id": 2}'): "key and value differ",
         ("one", "{}"): "invalid input syntax",
@@ -84,7 +88,7 @@ def test_bad_rows_go_to_dead_letters_with_the_cause_and_their_batch_is_written(l
     result = run(load("sink", variables(url)), ("1", {"price": 1}), *bad, ("2", {"price": 2}))
     assert rows(database) == [(1, "none", 1), (2, "none", 2)]
     for letter, cause in zip(result.dead_letters, bad.values(), strict=True):
-        assert cause in letter.error
+        assert re.search(cause, letter.error)
 
 
 def test_a_redelivery_keeps_computed_defaults_and_an_unusual_refusal_blocks_nothing(load, url, database):
