@@ -36,7 +36,7 @@ Examples:
 )
 @kafka_options
 def command(kafka: Settings, seconds: float) -> None:
-    """Watch a producer overload a consumer, and Guardian keep the records fresh.
+    """See an overloaded consumer, and Guardian keep its records fresh.
 
     It runs on an embedded cluster. With -b, -X or -F it runs on yours, under names of its own that it removes
     afterwards. Variables alone never send it to a cluster.

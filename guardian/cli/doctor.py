@@ -32,7 +32,7 @@ Examples:
   guardian doctor producer -t orders -b localhost:9092"""
 )
 def command() -> None:
-    """Check a role's connection, topics and ACLs, and print the commands that would mend them.
+    """Check a role's connection, topics and ACLs, and say what to mend.
 
     Run it with the role's own credentials. It changes nothing. The status is 1 if a check fails.
     """

@@ -28,7 +28,7 @@ Examples:
 @kafka_options
 @log_options
 def command(kafka: Settings, path: str | None, listen: str | None) -> None:
-    """Serve /metrics and a JSON API, and throttle producers for the groups under `protect`."""
+    """Serve /metrics and a JSON API, and run the throttle."""
     config = Config.load(path) if path is not None else Config()
     given = {"kafka": with_environment(config.kafka) | kafka, "listen": listen or config.listen}
     config = Config.parse(dict(config) | given)

@@ -34,7 +34,7 @@ def command(
     watcher: str | None,
     max_age: float | None,
 ) -> None:
-    """Show each group's lag, age, rates and verdict live, with charts and the throttle's state."""
+    """Show lag, age, rates, verdicts and budgets live, with charts."""
     if watcher is not None and max_age:
         raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
     if "" in (*groups, *topics):
