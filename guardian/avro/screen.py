@@ -7,7 +7,7 @@ converts a huge decimal in quadratic time, and takes a negative index for a unio
 from collections.abc import Callable
 from typing import Any
 
-MAX_DEPTH = 100
+MAX_DEPTH = 32  # fastavro 1.15 stops at 200 of its own levels, and a record can take six of them
 MAX_VALUES = 1_000_000
 MAX_DECIMAL_BYTES = 1024
 

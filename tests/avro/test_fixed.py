@@ -94,8 +94,8 @@ def test_logical_types_are_python_types():
         ({"type": "array", "items": "null"}, varint(2**60) + b"\0", "more values"),
         ({"type": "array", "items": record()}, varint(5000) * 500 + b"\0", "more values"),
         ({"type": "array", "items": "boolean"}, varint(2**21) + bytes(2**21 + 1), "more values"),
-        (CHAIN, b"\2" * 500_000 + b"\0", "nested more than 100"),
-        (record("Self", again="Self"), b"", "nested more than 100"),
+        (CHAIN, b"\2" * 500_000 + b"\0", "nested more than 32"),
+        (record("Self", again="Self"), b"", "nested more than 32"),
         (MONEY, varint(900_000) + b"\x7f" * 900_000, "decimal is longer"),
         ("string", varint(2**50) + b"a", "ends before"),
         ("string", varint(-1) + b"a", "negative"),
@@ -116,7 +116,7 @@ def test_bytes_that_would_hang_crash_or_mislead_fastavro_are_refused(schema, dat
 def test_large_and_deep_records_within_the_limits_are_read():
     numbers = Avro({"type": "array", "items": "int"})
     assert numbers(varint(200_000) + bytes(200_001)) == [0] * 200_000
-    assert Avro(CHAIN)(b"\2" * 99 + b"\0")["next"]["next"]
+    assert Avro(CHAIN)(b"\2" * 31 + b"\0")["next"]["next"]
 
 
 def test_an_older_writer_is_read_as_the_newer_schema():
