@@ -26,6 +26,7 @@ from guardian.errors import GuardianError
 _TURN = 0.005  # handlers that never wait give the event loop a turn this often
 _POOL_RECHECK = 0.002  # others' connections come back unannounced
 _IDLE_POOL_RECHECK = 0.02
+_PROBES_BEFORE_PAUSE = 5  # about a second and a half
 _RATE_SLACK = 0.005  # how late a timer may fire without costing calls
 
 
@@ -99,7 +100,8 @@ class Lane:
         )
         held: Reason | None = "pool" if self._held_by_pool else None
         # With no untried record left to probe with, only a new one can show that the downstream works.
-        if self.breaker.open and ready and not ready[-1].trouble:
+        # Reading goes on through the first probes, since good records may lie just past a run of bad ones.
+        if self.breaker.probes >= _PROBES_BEFORE_PAUSE and ready and not ready[-1].trouble:
             held = "breaker"
         return Pressure(self.running + len(ready) < self.limit, held, patience)
 
