@@ -17,7 +17,7 @@ from guardian.app import App
 from guardian.consume.engine import Engine
 from guardian.consume.ledger import Ledger
 from guardian.consume.outputs import Output, as_bytes
-from guardian.consume.record import Record
+from guardian.consume.record import Record, records_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 
@@ -49,7 +49,7 @@ def record(
     value, key = as_bytes(value, "value"), as_bytes(key, "key")
     fields: Any = [(name, as_bytes(content, "header")) for name, content in (headers or {}).items()]
     written = 1, int((time.time() if timestamp is None else timestamp) * 1000)
-    return Record(Message(topic, partition, 0, key, value, fields, timestamp=written), key, value)
+    return records_of([Message(topic, partition, 0, key, value, fields, timestamp=written)])[0]
 
 
 def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
@@ -85,11 +85,9 @@ def _deliver(engine: Engine, given: Record) -> None:
     if place not in engine.claims:
         raise ConfigError(f"no handler of this app takes topic {given.topic}")
     lane, claim = engine.claims[place]
-    offset, written = claim.ledger.position, given._message.timestamp()
+    offset, written = claim.position, given._message.timestamp()
     headers: Any = given.headers
-    lane.accept(
-        claim, [(offset, Message(*place, offset, given.key, given.value, headers, timestamp=written))]
-    )
+    lane.accept(claim, [Message(*place, offset, given.key, given.value, headers, timestamp=written)])
 
 
 class _Outlet:
@@ -100,6 +98,4 @@ class _Outlet:
         self._result.produced += outputs
 
     async def bury(self, message: Message, error: str, attempts: int) -> None:
-        self._result.dead_letters.append(
-            DeadLetter(Record(message, message.key(), message.value()), error, attempts)
-        )
+        self._result.dead_letters.append(DeadLetter(records_of([message])[0], error, attempts))

@@ -72,7 +72,7 @@ class Dispatcher:
         if now >= self._next_tick:
             self._next_tick = now + _TICK
             for lane in self._lanes:
-                lane.enforce_timeout(now)
+                lane.crew.enforce_timeout(now)
         for gauge in self._gauges:
             gauge.read(now)
         again = self._next_tick

@@ -2,13 +2,16 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 
-def call(function: Callable[[Any], Any], argument: Any) -> Any:
+def tended(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     db = _database()
-    if db is None:
-        return function(argument)
+    return function if db is None else partial(_call, db, function)
+
+
+def _call(db: Any, function: Callable[[Any], Any], argument: Any) -> Any:
     db.reset_queries()
     db.close_old_connections()
     try:

@@ -33,6 +33,13 @@ class Engine:
         """Wait until there may be room for more records."""
         await self._dispatcher.next_turn()
 
+    async def clear(self) -> None:
+        """Give quick handlers a moment to finish what they have."""
+        began = now = time.monotonic()
+        while now - began < self._patience and any(lane.clearing(now) for lane in self.lanes):
+            await self.progress()
+            now = time.monotonic()
+
     def assign(self, place: Place, ledger: Ledger) -> None:
         handler = route(self.handlers, place[0])
         for lane in self.lanes:
@@ -43,13 +50,13 @@ class Engine:
         """From now on, no record of these partitions starts."""
         leaving = [self.claims.pop(place) for place in list(places) if place in self.claims]
         for lane in self.lanes:
-            lane.scheduler.close([claim for owner, claim in leaving if owner is lane])
+            lane.release([claim for owner, claim in leaving if owner is lane])
         return [claim for _, claim in leaving]
 
     def halt(self) -> None:
         """Start no further record, but keep the partitions until they are revoked."""
         for lane in self.lanes:
-            lane.scheduler.close(lane.scheduler.claims)
+            lane.release(lane.scheduler.claims)
 
     async def drain(self, claims: Sequence[Claim], deadline: float) -> int:
         """Wait for the revoked claims' running records, then interrupt them. Returns how many were left."""
@@ -61,8 +68,6 @@ class Engine:
 
     def plan(self, now: float) -> tuple[int, dict[Claim, Reason]]:
         """How many records to read now, and which partitions are to be paused."""
-        # The handlers share the client's queue, so one that stops reading stops them all.
-        alone = sum(bool(lane.scheduler.claims) for lane in self.lanes) == 1
         if any(lane.fed for lane in self.lanes):
             for lane in self.lanes:
                 if not lane.fed:  # or the size that a quiet handler expects would keep every read small
@@ -71,9 +76,14 @@ class Engine:
         rooms = []
         paused: dict[Claim, Reason] = {}
         for lane in self.lanes:
-            rooms.append(lane.policy.decide(now, lane.pressure(now, PATIENCE if alone else HASTE)))
+            rooms.append(lane.policy.decide(now, lane.pressure(now, self._patience)))
             paused |= lane.policy.paused()
         return min((room for room in rooms if room is not None), default=1), paused
+
+    @property
+    def _patience(self) -> float:
+        """The handlers share the client's queue, so one that stops reading stops them all."""
+        return PATIENCE if sum(bool(lane.scheduler.claims) for lane in self.lanes) == 1 else HASTE
 
     async def close(self) -> None:
         self.revoke(self.claims)
@@ -84,5 +94,5 @@ class Engine:
     def check(self) -> None:
         """Raise what ended a worker, if anything did. Its records would otherwise be held for ever."""
         for lane in self.lanes:
-            if lane.crash:
-                raise lane.crash
+            if lane.crew.crash:
+                raise lane.crew.crash

@@ -19,14 +19,14 @@ class Ledger:
         """Start from a commit, or from -1 if there is none."""
         self.position = committed  # the next offset to take
         self.unfinished: dict[int, float] = {}  # offset -> when it was taken; ascending
-        self._remembered = deque(finished)
+        self.remembered = deque(finished)  # by an earlier owner
 
     def take(self, offset: int, now: float) -> bool:
         """Note a record's arrival. False if it was taken before, or an earlier owner finished it."""
         if offset < self.position:
             return False
         self.position = offset + 1
-        remembered = self._remembered
+        remembered = self.remembered
         while remembered and remembered[0].start <= offset:
             if offset < remembered[0].stop:
                 return False
@@ -38,7 +38,7 @@ class Ledger:
         del self.unfinished[offset]
 
     def reach(self, end: int) -> None:
-        """No further record lies below `end`: the rest are transaction markers, or aborted or compacted."""
+        """Nothing more is to be taken below `end`: it is finished, a transaction marker, aborted or compacted."""
         self.position = max(self.position, end)
 
     def checkpoint(self) -> Checkpoint | None:
@@ -46,5 +46,5 @@ class Ledger:
             return None
         holes = list(self.unfinished)
         runs = [range(hole + 1, stop) for hole, stop in zip(holes, [*holes[1:], self.position], strict=False)]
-        runs += [range(max(run.start, self.position), run.stop) for run in self._remembered]
+        runs += [range(max(run.start, self.position), run.stop) for run in self.remembered]
         return Checkpoint(holes[0] if holes else self.position, [run for run in runs if run])

@@ -69,6 +69,7 @@ class Member:
         self.engine = Engine(handlers, outlet, strict=self.strict)
         self._episodes = Episodes(self.engine.lanes)
         self._turns = Turns(lambda claim: self._client.bounds((claim.topic, claim.partition))[1])
+        self._one_topic = [len(handler.topics) for handler in handlers] == [1] and bool(handlers[0].names)
         self._rewinds: dict[Place, int] = {}
         self._log_error = Sparing(logging.ERROR)
 
@@ -124,6 +125,7 @@ class Member:
         return await self._side_thread.call(self.topics.refresh)
 
     async def _read(self) -> None:
+        await self.engine.clear()
         now = time.monotonic()
         room, paused = self.engine.plan(now)
         self._episodes.note(paused, now)
@@ -141,8 +143,9 @@ class Member:
     def _sort(self, messages: list[Any]) -> None:
         """Records come in runs of one partition, with events between them."""
         start = 0
-        for index in [*compress(count(), map(Message.error, messages)), len(messages)]:
-            for topic, of_topic in groupby(messages[start:index], Message.topic):
+        events = compress(count(), map(Message.error, messages)) if any(map(Message.error, messages)) else ()
+        for index in [*events, len(messages)]:
+            for topic, of_topic in self._by_topic(messages[start:index]):
                 for partition, run in groupby(of_topic, Message.partition):
                     if held := self._held((topic, partition)):
                         self._accept(*held, list(run))
@@ -152,23 +155,39 @@ class Member:
                 elif held := self._held((event.topic(), event.partition())):
                     self._reach(*held, event.offset())
 
+    def _by_topic(self, messages: list[Any]) -> Iterable[tuple[Any, Iterable[Any]]]:
+        if messages and self._one_topic:
+            return [(messages[0].topic(), messages)]
+        return groupby(messages, Message.topic)
+
     def _held(self, place: Any) -> tuple[Lane, Claim] | None:
         return None if self.stopping or place in self._rewinds else self.engine.claims.get(place)
 
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
-        offsets, position = [message.offset() for message in messages], claim.ledger.position
-        if offsets != list(range(position, position + len(offsets))):
-            for offset, message in zip(offsets, messages, strict=True):
-                rewritten = _epoch(message) > claim.epoch
-                if offset != position and not self._follow(lane, claim, position, offset, rewritten):
+        position, first, last = claim.position, messages[0], messages[-1]
+        if (first.offset(), last.offset() + 1, _epoch(last)) != (
+            position,
+            position + len(messages),
+            claim.epoch,
+        ):
+            read, messages = messages, []
+            for message in read:
+                offset, epoch = message.offset(), _epoch(message)
+                if offset != position and not self._follow(
+                    lane, claim, position, offset, epoch > claim.epoch
+                ):
                     return
-                position, claim.epoch = max(position, offset + 1), max(claim.epoch, _epoch(message))
-        claim.epoch = max(claim.epoch, _epoch(messages[-1]))
-        lane.accept(claim, zip(offsets, messages, strict=True))
+                if offset >= position:
+                    messages.append(message)
+                    position = offset + 1
+                if epoch > claim.epoch:
+                    claim.epoch = epoch
+        if messages:
+            lane.accept(claim, messages)
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
-        if end != claim.ledger.position and self._follow(lane, claim, claim.ledger.position, end, False):
-            claim.ledger.reach(end)
+        if end != claim.position and self._follow(lane, claim, claim.position, end, False):
+            lane.reach(claim, end)
 
     def _follow(self, lane: Lane, claim: Claim, expected: int, offset: int, new_epoch: bool) -> bool:
         """Account for a jump in offsets. False if the partition is to be read anew.

@@ -13,7 +13,7 @@ Reason = Literal["records", "bytes", "blocked", "pool", "breaker"]
 
 PATIENCE = 1.0  # how long taking may stop before a pause, while that harms nobody
 HASTE = 0.05  # the same, while other partitions have idle workers
-MAX_READ = 1000
+MAX_READ = 2000
 _LOW_MARK = 0.5
 _HOG = 0.75  # no partition's waiting records take more of the room, however busy the workers are
 
@@ -22,6 +22,7 @@ class Pressure(NamedTuple):
     starving: bool = False  # there are workers with nothing ready for them
     held: Reason | None = None  # why no handler has been starting
     patience: float = PATIENCE
+    quick: bool = False  # each read is finished at once, so few large ones cost least
 
 
 class PausePolicy:
@@ -80,4 +81,5 @@ class PausePolicy:
         if self._stopped or suspect:
             return 0
         fitting = min(spare_bytes, byte_room // slices) // max(1, self.record_size)
-        return max(1, min(MAX_READ, spare, room // slices, fitting))
+        portion = room // (min(slices, 4) if pressure.quick and not shares else slices)
+        return max(1, min(MAX_READ, spare, portion, fitting))

@@ -1,8 +1,7 @@
 """What a handler is given."""
 
+from collections.abc import Iterable
 from typing import Any
-
-from confluent_kafka import Message
 
 from guardian.consume.outcomes import NeverRetry
 
@@ -15,10 +14,9 @@ class Record:
 
     __slots__ = ("_message", "key", "value")
 
-    def __init__(self, message: Message, key: Any, value: Any) -> None:
-        self._message: Any = message
-        self.key = key
-        self.value = value
+    _message: Any
+    key: Any
+    value: Any
 
     @property
     def topic(self) -> str:
@@ -51,3 +49,14 @@ class Record:
 
     def __repr__(self) -> str:
         return f"<Record {self.topic}[{self.partition}]@{self.offset}>"
+
+
+def records_of(messages: Iterable[Any]) -> list[Record]:
+    records = []
+    for message in messages:
+        record = Record()  # an __init__ would take half as long again
+        record._message = message
+        record.key = message.key()
+        record.value = message.value()
+        records.append(record)
+    return records

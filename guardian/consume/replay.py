@@ -62,10 +62,14 @@ class Replay(Member):
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
         due = self._due.get((claim.topic, claim.partition), ())
         for copy in messages:
-            if copy.offset() in due and (letter := open_letter(copy, self._group)):
-                lane.accept(claim, [(copy.offset(), letter.original)])
+            if (offset := copy.offset()) >= claim.position and offset in due:
+                self._take(lane, claim, copy)
         self._reach(lane, claim, messages[-1].offset() + 1)
+
+    def _take(self, lane: Lane, claim: Claim, copy: Any) -> None:
+        if letter := open_letter(copy, self._group):
+            lane.accept(claim, [letter.original], lambda _: letter.copy.offset())
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
         if due := self._due.get((claim.topic, claim.partition)):
-            claim.ledger.reach(min(max(end, due.start), due.stop))
+            lane.reach(claim, min(max(end, due.start), due.stop))

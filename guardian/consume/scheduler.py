@@ -4,12 +4,13 @@ A job is in exactly one place: ready, behind its key's leader, delayed, or out w
 one key only the oldest, its leader, is ever ready or delayed, so order survives retries and batches.
 """
 
+import contextlib
 import heapq
 import itertools
 import math
 from bisect import insort
 from collections import deque
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -29,6 +30,7 @@ class Claim:
         self.ledger = ledger
         self.keys = keys
         self.open = True
+        self.position = ledger.position  # the next offset to arrive
         self.epoch = -2  # the leader's, on the last record taken; -1 where the broker gives none
         self.records = 0
         self.bytes = 0
@@ -62,6 +64,10 @@ class Job:
         self.leads = True
         self.batch_limit = _NO_LIMIT
         self.trouble: Trouble | None = None
+
+    @property
+    def waiting_since(self) -> float:
+        return self.trouble.failed if self.trouble else self.taken
 
 
 Keys = dict[Hashable, deque[Job] | None]  # the keys that have a leader, and the jobs behind it
@@ -98,21 +104,48 @@ class Scheduler:
         self._drop([job for job in leaders if not job.claim.open])
         self._busy_keys = {partition: keys for partition, keys in self._busy_keys.items() if keys}
 
-    def add(self, claim: Claim, offset: int, key: Hashable, size: int, message: Any, now: float) -> None:
-        if not claim.ledger.take(offset, now):
-            return None
-        job = Job(claim, offset, key, size, message, now)
-        claim.records += 1
-        claim.bytes += size
-        self.records += 1
-        self.bytes += size
-        if key is not None:
-            keys = claim.keys
+    def add(self, claim: Claim, records: Iterable[tuple[int, Hashable, int, Any]], taken: float) -> None:
+        """Make jobs of records, each given as its offset, key, size and message."""
+        take, keys, ready = claim.ledger.take, claim.keys, self.ready
+        count = total = 0
+        for offset, key, size, message in records:
+            if not take(offset, taken):
+                continue
+            job = Job(claim, offset, key, size, message, taken)
+            count += 1
+            total += size
             if key in keys:
                 job.leads = False
-                return self._followers(job).append(job)
-            keys[key] = None
-        return self.ready.append(job)
+                self._followers(job).append(job)
+            else:
+                ready.append(job)
+                if key is not None:
+                    keys[key] = None
+        self.count(claim, count, total)
+
+    def count(self, claim: Claim, records: int, size: int) -> None:
+        claim.records += records
+        claim.bytes += size
+        self.records += records
+        self.bytes += size
+
+    @contextlib.contextmanager
+    def aside(self) -> Iterator[None]:
+        """Set the ready jobs aside, while others are added and all taken."""
+        ready, self.ready = self.ready, deque()
+        yield
+        self.ready = ready
+
+    def startable(self, limit: int) -> int:
+        """How many jobs could be taken. Counting stops at `limit`."""
+        if len(self.ready) >= limit:
+            return limit
+        count = 0
+        for leader in self.ready:
+            count += 1 + len(leader.claim.keys.get(leader.key) or ())
+            if count >= limit:
+                break
+        return count
 
     def take(self, limit: int) -> list[Job]:
         """Up to `limit` jobs, each key's in order. There must be a ready one."""

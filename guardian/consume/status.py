@@ -59,7 +59,7 @@ def _handler(lane: Lane, now: float) -> Status:
     tally.settle()
     paused = Counter(lane.policy.paused().values())
     # Past their timeout and beyond interrupting, these workers come back only with a restart.
-    stuck = len(lane.overdue(now - _STUCK_AFTER)) >= lane.limit
+    stuck = len(lane.crew.overdue(now - _STUCK_AFTER)) >= lane.limit
     return {
         "name": lane.handler.name,
         "state": "stuck" if stuck else "paused" if paused else "busy" if scheduler.records else "idle",
@@ -71,7 +71,7 @@ def _handler(lane: Lane, now: float) -> Status:
         "breaker_open": lane.breaker.open,
         "in_flight": scheduler.records,
         "in_flight_bytes": scheduler.bytes,
-        "running": lane.running,
+        "running": lane.crew.running,
         "concurrency": lane.limit,
         "oldest": _oldest(lane, now),
         "outcomes": {outcome: getattr(tally, outcome) for outcome in OUTCOMES},

@@ -4,7 +4,7 @@ import math
 import time
 from bisect import bisect_left
 
-from guardian.consume.scheduler import Job
+from confluent_kafka import Message
 
 AGE_BUCKETS = (0.01, 0.05, 0.25, 1.0, 5.0, 15.0, 30.0, 60.0, 300.0, 1800.0, 3600.0, 86400.0)
 _SAMPLE_EVERY = 0.001
@@ -23,17 +23,18 @@ class Tally:
         self.waited = 0.0
         self.ages = [0] * (len(AGE_BUCKETS) + 1)
         self.age_sum = 0.0
-        # Records that start within a millisecond are taken to be as old as the first, and to have waited as long.
+        # Records that start within a millisecond, or in one sprint, are taken to be as old as the first,
+        # and to have waited as long.
         self.next_sample = -math.inf
         self.started = 0  # since the last sample
         self._age: float | None = None
         self._wait = 0.0
 
-    def sample(self, job: Job, now: float) -> None:
+    def sample(self, message: Message, waiting_since: float, now: float) -> None:
         self.settle()
-        written = job.message.timestamp()[1]
+        written = message.timestamp()[1]
         self._age = max(0.0, time.time() - written / 1000) if written >= 0 else None
-        self._wait = now - (job.trouble.failed if job.trouble else job.taken)
+        self._wait = now - waiting_since
         self.next_sample = now + _SAMPLE_EVERY
 
     def settle(self) -> None:

@@ -34,7 +34,7 @@ class Turns:
             claims = set(unpaused)
             served = {claim for claim in claims if claim in self.resting or self._moved(claim)}
             self.resting = served if any(map(self._behind, claims - served)) else set()
-            self._positions = {claim: claim.ledger.position for claim in claims}
+            self._positions = {claim: claim.position for claim in claims}
             self._began, self._bytes = now, 0
         elif self.resting and not any(
             self._moved(claim) and self._behind(claim) for claim in unpaused if claim not in self.resting
@@ -42,7 +42,7 @@ class Turns:
             self.resting.clear()  # only a trickle is left, which would take long to fill the turn
 
     def _moved(self, claim: Claim) -> bool:
-        return claim.ledger.position != self._positions.get(claim, claim.ledger.position)
+        return claim.position != self._positions.get(claim, claim.position)
 
     def _behind(self, claim: Claim) -> bool:
-        return self._end_of(claim) > claim.ledger.position
+        return self._end_of(claim) > claim.position

@@ -1,21 +1,23 @@
-"""One call of a handler, from decoding to the acknowledgement of what it sent."""
+"""One call of a handler, or a sprint of them, from decoding to the acknowledgement of what it sent."""
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 import math
 import time
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guardian.consume import django, outputs
-from guardian.consume.decoders import Decoder
+from guardian.consume.arguments import arguments
 from guardian.consume.handler import Handler
-from guardian.consume.log import describe
-from guardian.consume.outcomes import Expired, Inconclusive, NeverRetry, NotReady, RetryAfter
+from guardian.consume.outcomes import NotReady
 from guardian.consume.outputs import Outbox, Outlet
-from guardian.consume.record import Record
 from guardian.consume.scheduler import Job
 from guardian.consume.threads import Threads
+
+TURN = 0.005  # handlers that never wait give the event loop a turn this often
 
 
 class Abandoned(Exception):
@@ -30,14 +32,15 @@ class Worker:
     def __init__(self, handler: Handler, outlet: Outlet, threads: Threads | None) -> None:
         self._handler = handler
         self._outlet = outlet
-        self._as_it_is = not (handler.decode or handler.decode_key or handler.expire_after)
         self._threads = threads
         self._timeout = handler.timeout or math.inf
         self._interruptible = self._abandoned = False
         self._interruption: Exception | None = None
         self.jobs: list[Job] = []
-        self.deadline = math.inf
-        self.turn: asyncio.Future[None] | None = None
+        self.calls: Iterator[Any] | None = None  # a sprint's arguments, in place of jobs
+        self.began = self.deadline = math.inf
+        self.took = math.inf  # the handler's own time, if it succeeded and sent nothing
+        self.turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def interrupt(self, cause: Exception) -> None:
         """Make the call fail with `cause`. A thread cannot be stopped, and keeps its key until it returns."""
@@ -50,37 +53,48 @@ class Worker:
         self._abandoned = True
         self.interrupt(Abandoned())
 
-    async def call(self, now: float) -> BaseException | None:
-        """Run the handler on `jobs`, and return why it failed."""
-        handler = self._handler
+    async def call(self) -> BaseException | None:
+        """Run the handler on `calls` or else on `jobs`, and return why it failed."""
+        handler, clock = self._handler, time.monotonic
         outputs.current.set(outbox := Outbox())
         self._interruptible = True
+        self.took = math.inf
         try:
-            while True:
+            calls: Iterable[Any] | None = self.calls
+            while calls is None:
                 try:
-                    argument = (
-                        list(map(self._record, self.jobs)) if handler.batch else self._record(self.jobs[0])
-                    )
-                    break
+                    messages = []
+                    for job in self.jobs:
+                        if not job.claim.open:
+                            raise Abandoned
+                        messages.append(job.message)
+                    records = list(arguments(handler, messages))
+                    calls = [records] if handler.batch else records
                 except NotReady as pending:
                     with contextlib.suppress(Exception):  # the decoder's next call tells what went wrong
                         await asyncio.shield(asyncio.wrap_future(pending.future))
-                    now = time.monotonic()
-            self.deadline = now + self._timeout
+            now = began = self.began = clock()
+            last_start = began + TURN if self.calls else began
+            self.deadline = last_start + self._timeout
             if self._threads is None:
-                await handler.function(argument)
+                function = handler.function
+                for argument in calls:
+                    await function(argument)
+                    if (now := clock()) > last_start or outbox:
+                        break
+                took = now - began
             else:
                 self._interruptible = False
-                result = await self._threads.call(django.call, handler.function, argument)
+                took, result = await self._threads.call(self._call_plain, calls, outbox)
                 self._interruptible = True
-                if result is not None and inspect.isawaitable(
-                    result
-                ):  # an async function behind a plain wrapper
+                if result is not None:
                     await result
             outbox.sealed = True
-            if outbox:
-                if self._abandoned:
-                    raise Abandoned
+            if not outbox:
+                self.took = took
+            elif self._abandoned:
+                raise Abandoned
+            else:
                 self.deadline = math.inf  # waiting for a throttled output is not the handler's time
                 await self._outlet.send(outbox)
         except (Exception, asyncio.CancelledError) as error:
@@ -89,34 +103,19 @@ class Worker:
             outbox.sealed = True
             self._interruptible = self._abandoned = False
             self._interruption = None
+            self.calls = None
             self.deadline = math.inf
             while self.task.cancelling():  # ours, or left over from a TaskGroup in the handler
                 self.task.uncancel()
         return None
 
-    def _record(self, job: Job) -> Record:
-        if not job.claim.open:
-            raise Abandoned
-        message = job.message
-        record = Record(message, message.key(), message.value())
-        if self._as_it_is:
-            return record
-        handler = self._handler
-        if handler.expire_after and (written := record.timestamp) is not None:
-            age = time.time() - written
-            if age > handler.expire_after:
-                raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
-        if handler.decode_key and record.key is not None:
-            record.key = _decode(handler.decode_key, record.key, "key")
-        if handler.decode and record.value is not None:
-            record.value = _decode(handler.decode, record.value, "value")
-        return record
-
-
-def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
-    try:
-        return decoder(data)
-    except (NotReady, RetryAfter, Inconclusive):
-        raise
-    except Exception as error:
-        raise NeverRetry(f"the {part} cannot be decoded: {describe(error)}") from None
+    def _call_plain(self, calls: Iterable[Any], outbox: Outbox) -> tuple[float, Any]:
+        """On a thread. Returns the time taken, and what is left to await."""
+        function, began = django.tended(self._handler.function), time.monotonic()
+        for argument in calls:
+            result = contextvars.copy_context().run(function, argument)
+            if result is not None and inspect.isawaitable(result):  # an async function behind a plain wrapper
+                return math.inf, result
+            if outbox:
+                break
+        return time.monotonic() - began, None

@@ -17,7 +17,7 @@ def setup(partitions=2, records=100, size=10**9):
 
 def add(scheduler, claim, count, key=None, size=1):
     for _ in range(count):
-        scheduler.add(claim, claim.ledger.position, key, size, None, 0)
+        scheduler.add(claim, [(claim.ledger.position, key, size, None)], 0)
 
 
 @pytest.mark.parametrize(("limits", "reason"), [({}, "records"), ({"records": 1000, "size": 100}, "bytes")])

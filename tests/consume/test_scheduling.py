@@ -41,7 +41,7 @@ class Consumer(RuleBasedStateMachine):
         for number in [*PARTITIONS[first:], *PARTITIONS[:first]]:
             claim, log = self.claims[number], self.logs[number]
             while room and claim not in paused and (offset := claim.ledger.position) < len(log):
-                self.scheduler.add(claim, offset, log[offset], SIZE, None, self.now)
+                self.scheduler.add(claim, [(offset, log[offset], SIZE, None)], self.now)
                 room -= 1
 
     @precondition(lambda self: self.scheduler.ready and len(self.out) < self.workers)
@@ -119,7 +119,7 @@ def test_a_keys_next_record_goes_before_those_that_came_after_it():
     scheduler = Scheduler()
     claim = scheduler.open("t", 0, Ledger(0))
     for offset, key in enumerate("abacbd"):
-        scheduler.add(claim, offset, key, SIZE, None, now=offset)
+        scheduler.add(claim, [(offset, key, SIZE, None)], taken=offset)
     order = []
     while scheduler.ready:
         scheduler.finish(jobs := scheduler.take(1))

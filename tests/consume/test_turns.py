@@ -13,7 +13,7 @@ def uneven():
     claims = [Claim("t", number, Ledger(0), {}) for number in range(3)]
     turns = Turns(lambda claim: 100)
     turns.note(TURN, claims, now=0)
-    claims[0].ledger.reach(10)
+    claims[0].position = 10
     turns.note(TURN, claims, now=1)
     assert turns.resting == {claims[0]}
     return turns, claims
@@ -21,10 +21,10 @@ def uneven():
 
 def test_partitions_rest_until_each_has_had_its_turn(uneven):
     turns, claims = uneven
-    claims[1].ledger.reach(10)
+    claims[1].position = 10
     turns.note(TURN, claims, now=2)
     assert turns.resting == set(claims[:2])
-    claims[2].ledger.reach(10)
+    claims[2].position = 10
     turns.note(TURN, claims, now=3)
     assert turns.resting == set()
 
@@ -32,6 +32,6 @@ def test_partitions_rest_until_each_has_had_its_turn(uneven):
 @pytest.mark.parametrize("size", [0, 100], ids=["nothing comes", "a trickle comes"])
 def test_a_partition_that_cannot_be_read_holds_nobody_up(uneven, size):
     turns, claims = uneven
-    claims[1].ledger.reach(100)
+    claims[1].position = 100
     turns.note(size, claims, now=2)
     assert turns.resting == set()

@@ -1,0 +1,41 @@
+"""Makes messages into the records that a handler is given: checked for age, and decoded."""
+
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
+
+from guardian.consume.decoders import Decoder
+from guardian.consume.handler import Handler
+from guardian.consume.log import describe
+from guardian.consume.outcomes import Expired, Inconclusive, NeverRetry, NotReady, RetryAfter
+from guardian.consume.record import Record, records_of
+
+
+def arguments(handler: Handler, messages: Iterable[Any]) -> Iterable[Record]:
+    """Going through the result raises at the first record that cannot be given."""
+    records = records_of(messages)
+    if handler.decode or handler.decode_key or handler.expire_after:
+        return map(partial(_prepare, handler), records)
+    return records
+
+
+def _prepare(handler: Handler, record: Record) -> Record:
+    if handler.expire_after and (written := record.timestamp) is not None:
+        age = time.time() - written
+        if age > handler.expire_after:
+            raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
+    if handler.decode_key and record.key is not None:
+        record.key = _decode(handler.decode_key, record.key, "key")
+    if handler.decode and record.value is not None:
+        record.value = _decode(handler.decode, record.value, "value")
+    return record
+
+
+def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
+    try:
+        return decoder(data)
+    except (NotReady, RetryAfter, Inconclusive):
+        raise
+    except Exception as error:
+        raise NeverRetry(f"the {part} cannot be decoded: {describe(error)}") from None
