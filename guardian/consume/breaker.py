@@ -4,7 +4,7 @@ A failure spends an attempt only if other records succeeded both before and afte
 succeeds the two cannot be told apart, so Guardian holds, probes, and gives up on few records.
 
 A success can be a record that needed no downstream. So failures to connect, of several records, are an outage
-whatever succeeds meanwhile.
+whatever succeeds meanwhile, and the first such record waits a minute to see whether others follow.
 """
 
 import math
@@ -99,4 +99,5 @@ class Breaker:
         if trouble.suspect and self._healthy_at > trouble.failed and not outage:
             trouble.spent += 1
         trouble.suspect = False
-        return trouble.spent >= self._attempts
+        in_doubt = outage or (trouble.unconnected and trouble.failed - trouble.since < _RECENT)
+        return trouble.spent >= self._attempts and not in_doubt

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -51,16 +52,28 @@ def test_probes_slow_down_but_never_stop():
     assert max(gaps) == 2
 
 
-def test_records_that_need_no_downstream_do_not_make_an_outage_count():
-    class OperationalError(Exception):
-        pass
+class OperationalError(Exception):
+    pass
 
-    def verdicts(failing):
-        breaker, troubles = Breaker(attempts=1, give_up_after=180), [Trouble() for _ in range(failing)]
-        for now, trouble in enumerate(troubles):
-            breaker.failed(trouble, OperationalError(), now)
-            breaker.succeeded(started=now + 0.5)
-        return set(map(breaker.exhausted, troubles))
 
-    assert verdicts(failing=50) == {False}
-    assert verdicts(failing=1) == {True}
+def dead_letters(first_failures):
+    """When each record goes, if it cannot connect from its time on, while others need no downstream."""
+    breaker, gone = Breaker(attempts=2, give_up_after=180), {}
+    troubles = {first: Trouble() for first in first_failures}
+    for now in range(170):
+        for first, trouble in troubles.items():
+            if first <= now and first not in gone:
+                assert not breaker.failed(trouble, OperationalError(), now)
+                breaker.succeeded(started=now + 0.5)
+                if breaker.exhausted(trouble):
+                    gone[first] = now
+    return gone
+
+
+@pytest.mark.parametrize("gap", [1, 10])
+def test_records_that_need_no_downstream_do_not_make_an_outage_count(gap):
+    assert dead_letters(range(0, 170, gap)) == {}
+
+
+def test_a_lone_record_that_cannot_connect_goes_after_a_minute():
+    assert dead_letters([5]) == {5: 65}

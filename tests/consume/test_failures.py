@@ -149,7 +149,7 @@ async def test_a_database_that_is_down_makes_no_dead_letter_though_some_records_
     )
     app.on_shutdown(pool.close)
 
-    @app.handler(topic, pools=[pool])
+    @app.handler(topic, pools=[pool], attempts=2, max_backoff="200ms")
     async def handle(record):
         if record.value == b"store":
             async with pool.connection() as connection:
