@@ -9,7 +9,7 @@ from pathlib import Path
 
 import click
 
-from tests.campaign.plan import BROKER, FAULTS, PROTOCOLS, Plan
+from tests.campaign.plan import BROKER, FAULTS, HANDLERS, PROTOCOLS, Plan
 from tests.campaign.run import run
 from tests.services import kafka
 
@@ -19,6 +19,7 @@ from tests.services import kafka
 @click.option("--records", default=Plan.records, type=click.IntRange(10_000, 10_000_000))
 @click.option("--faults", default=Plan.faults, type=click.IntRange(1, 1000))
 @click.option("--protocol", default=Plan.protocol, type=click.Choice(list(PROTOCOLS)))
+@click.option("--handler", default=Plan.handler, type=click.Choice(HANDLERS))
 @click.option("--only", "kinds", multiple=True, default=Plan.kinds, type=click.Choice(list(FAULTS)))
 @click.option(
     "--early-commit", is_flag=True, help="Make the client commit too early, to see the checker object."
@@ -31,9 +32,7 @@ def main(early_commit, keep, **options):
     click.echo(f"{plan}\nLogs and journals are in {folder}")
     with kafka.start(3, BROKER) as cluster:
         verdict, faults = run(cluster, plan, folder, module=module, say=_say)
-    click.echo(
-        f"\n{plan.records:,} records, {plan.protocol}, seed {plan.seed}: {time.monotonic() - began:.0f} s"
-    )
+    click.echo(f"\n{plan}: {time.monotonic() - began:.0f} s")
     click.echo(f"{len(faults)} faults: {_listed(Counter(fault.kind for fault in faults))}")
     click.echo(
         f"{verdict.handled:,} handled, {verdict.dead:,} dead letters, {verdict.failed_calls:,} failed calls"

@@ -27,6 +27,7 @@ GRACEFUL = ("stop", "join", "outage")
 # What a handler does with a record, and how many in 10,000 are of each nature.
 NATURES = {"plain": 9930, "slow": 10, "flaky": 50, "deferred": 4, "rejected": 3, "poison": 3}
 BAD = {"rejected", "poison"}
+HANDLERS = ("waiting", "quick", "quick-threads")  # a quick one waits only for slow records, and so sprints
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Plan:
     records: int = 1_000_000
     faults: int = 100
     protocol: str = "eager"
+    handler: str = HANDLERS[0]
     kinds: tuple[str, ...] = tuple(FAULTS)
     backlog: float = 0.05  # the part of the records that is written before the consumers start
 

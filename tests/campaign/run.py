@@ -20,7 +20,7 @@ def run(cluster, plan, folder, *, module="guardian", say=lambda line: None):
     topic, group = cluster.create_topic(PARTITIONS), cluster.unique("campaign")
     feed = Feed(cluster, topic, plan)
     feed.write(int(plan.records * plan.backlog))
-    env = {"CAMPAIGN_TOPIC": topic, "CAMPAIGN_GROUP": group}
+    env = {"CAMPAIGN_TOPIC": topic, "CAMPAIGN_GROUP": group, "CAMPAIGN_HANDLER": plan.handler}
     with Members(folder, module, cluster.settings | PROTOCOLS[plan.protocol], env) as members:
         for _ in range(MEMBERS):
             members.start()

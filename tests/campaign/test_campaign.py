@@ -16,9 +16,11 @@ def test_guarantees_hold_through_every_kind_of_fault_on_three_brokers(tmp_path):
     assert verdict.handled + verdict.dead == plan.records
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_graceful_stops_and_joins_repeat_nothing(kafka, tmp_path, protocol):
-    plan = Plan(records=20_000, faults=4, protocol=protocol, kinds=GRACEFUL)
+@pytest.mark.parametrize(
+    ("protocol", "handler"), [*((protocol, "waiting") for protocol in PROTOCOLS), ("eager", "quick-threads")]
+)
+def test_graceful_stops_and_joins_repeat_nothing(kafka, tmp_path, protocol, handler):
+    plan = Plan(records=20_000, faults=4, protocol=protocol, handler=handler, kinds=GRACEFUL)
     verdict, _ = run(kafka, plan, tmp_path, say=print)
     assert not verdict.violations
     assert not verdict.repeats
