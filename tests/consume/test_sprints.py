@@ -64,7 +64,11 @@ class Trial:
         self.end(records)
 
     async def on_the_loop(self, given):
-        if self.begin(records := given if self.batch else [given]):
+        records = given if self.batch else [given]
+        self.wrong += [
+            f"{r} began after it had left" for r in records if ("t", r.partition) not in self.engine.claims
+        ]
+        if self.begin(records):
             await asyncio.sleep(0.001)
         self.end(records)
 
