@@ -216,6 +216,30 @@ async def test_a_call_that_hangs_in_a_sprint_holds_up_no_other_and_is_not_commit
     await engine.close()
 
 
+@pytest.mark.parametrize("midway", [False, True])
+async def test_a_partition_that_leaves_ends_the_sprint(sprinted, monkeypatch, midway):
+    app, release, calls = App("billing"), threading.Event(), []
+    monkeypatch.setattr(sprints, "TURN", 60)  # so that only the revocation stops it
+
+    @app.handler("t")
+    def handle(record):
+        calls.append(record.value)
+        if record.value == b"running":
+            release.wait(60)
+
+    engine, claim, give = await warmed_up(app, sprinted)
+    start = claim.position
+    give(b"done", b"running", b"never")
+    if midway:
+        await until_async(lambda: b"running" in calls)
+    engine.revoke([("t", 0)])
+    release.set()
+    assert await engine.drain([claim], time.monotonic() + 30) == 0
+    assert b"never" not in calls
+    assert claim.ledger.checkpoint() == (start + 2 * midway, [])
+    await engine.close()
+
+
 async def test_a_timeout_in_a_sprint_fails_that_record_alone(sprinted):
     app, calls = App("billing"), []
 
