@@ -164,26 +164,20 @@ class Member:
         return None if self.stopping or place in self._rewinds else self.engine.claims.get(place)
 
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
-        position, first, last = claim.position, messages[0], messages[-1]
-        if (first.offset(), last.offset() + 1, _epoch(last)) != (
-            position,
-            position + len(messages),
-            claim.epoch,
-        ):
-            read, messages = messages, []
-            for message in read:
-                offset, epoch = message.offset(), _epoch(message)
-                if offset != position and not self._follow(
-                    lane, claim, position, offset, epoch > claim.epoch
-                ):
-                    return
-                if offset >= position:
-                    messages.append(message)
-                    position = offset + 1
-                if epoch > claim.epoch:
-                    claim.epoch = epoch
-        if messages:
-            lane.accept(claim, messages)
+        position, first, last, new = claim.position, messages[0], messages[-1], []
+        contiguous = position <= first.offset() == last.offset() + 1 - len(messages)
+        unbroken = contiguous and _epoch(first) == _epoch(last)  # so the first speaks for all
+        for message in [first] if unbroken else messages:
+            offset, epoch = message.offset(), _epoch(message)
+            if offset != position and not self._follow(lane, claim, position, offset, epoch > claim.epoch):
+                return
+            if offset >= position:
+                new.append(message)
+                position = offset + 1
+            if epoch > claim.epoch:
+                claim.epoch = epoch
+        if new:
+            lane.accept(claim, messages if unbroken else new)
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
         if end != claim.position and self._follow(lane, claim, claim.position, end, False):
