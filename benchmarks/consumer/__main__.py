@@ -27,7 +27,7 @@ _BROKER = {"log.retention.check.interval.ms": 300_000, "log.cleaner.backoff.ms":
 @click.option(
     "-c", "--contestant", "chosen", multiple=True, type=click.Choice(list(FIELD)), help="Only these."
 )
-@click.option("--rounds", default=3, type=click.IntRange(1, 25), show_default=True)
+@click.option("--rounds", default=5, type=click.IntRange(1, 25), show_default=True)
 @click.option(
     "--python", default=default_python, help="What all contestants run on.  [default: 3.12 or later]"
 )

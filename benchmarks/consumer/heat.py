@@ -75,7 +75,8 @@ def run(cluster: Any, topic: str, workload: Workload, load: Load, who: Contestan
         "group": cluster.unique(),
         "variant": who.variant,
     }
-    setup |= {name: getattr(workload, name) for name in ("work", "concurrency", "max_in_flight", "live")}
+    for name in "work", "awaits", "concurrency", "max_in_flight", "live":
+        setup[name] = getattr(workload, name)
     command = [python, "-m", f"{__package__}.contestants.{who.module}"]
     with contextlib.ExitStack() as stack:
         runners = [Runner(stack, command, setup) for _ in range(workload.processes)]

@@ -69,6 +69,18 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
             times,
             (">=", 1),
         ),
+        (
+            "Calls that await, against the fastest framework's S1",
+            lambda: of("awaits") / of("S1") * lead("S1"),
+            times,
+            None,
+        ),
+        (
+            "Batches that await, against the `poll()` loop",
+            lambda: of("awaits", who="guardian-batch") / of("S1", who="poll"),
+            times,
+            None,
+        ),
         ("S2, against the fastest framework", lambda: lead("S2"), times, (">=", 1)),
         ("S2, against the ideal 6,400/s", lambda: of("S2") / 6400, part, (">=", 0.93)),
         ("S3, against the fastest framework", lambda: lead("S3"), times, (">=", 4)),
@@ -91,6 +103,12 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
             lambda: of("partitions", "cpu") / of("S1", "cpu"),
             times,
             ("<=", 1.25),
+        ),
+        (
+            "The same for the `poll()` loop",
+            lambda: of("partitions", "cpu", "poll") / of("S1", "cpu", "poll"),
+            times,
+            None,
         ),
         (
             "CPU a record, distinct keys against 10,000",

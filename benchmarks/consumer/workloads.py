@@ -43,6 +43,7 @@ class Workload:
     records: dict[str, int]  # for each contestant, as many as take it a few seconds
     load: Load = Load()
     work: float = 0
+    awaits: bool = False  # with no work, a call still waits once
     concurrency: int = 1
     max_in_flight: int | None = None
     processes: int = 1
@@ -54,7 +55,7 @@ class Workload:
         return replace(self.load, records=self.records[contestant])
 
 
-_MANY = 600_000
+_MANY = 2_000_000
 _s2 = Workload("10 ms, 64 at once", {"guardian": 16_000}, work=WORK, concurrency=64)
 _s4 = replace(_s2, title="S2 with `max_in_flight=1000`", max_in_flight=1000)
 _s4_skewed = replace(_s4, title="The same, half on one partition", load=Load(keys="one partition"))
@@ -62,11 +63,18 @@ _s4_skewed = replace(_s4, title="The same, half on one partition", load=Load(key
 WORKLOADS = {
     "S1": Workload(
         "No work",
-        dict.fromkeys(["guardian", "consume", "poll", "aiokafka"], _MANY)
-        | dict.fromkeys(["guardian-threads", "quix", "arroyo"], 200_000)
-        | {"faststream": 50_000, "pyrallel": 10_000},
+        dict.fromkeys(["guardian-threads", "consume", "aiokafka", "poll", "guardian"], _MANY)
+        | {"quix": 400_000, "arroyo": 200_000, "faststream": 50_000, "pyrallel": 10_000},
     ),
     "batch": Workload("No work, 1,000 records a call", {"guardian-batch": _MANY, "faststream-batch": _MANY}),
+    "partitions": Workload("S1 on 800 partitions", {"guardian": _MANY, "poll": _MANY}, Load(partitions=800)),
+    "keys": Workload("S1 with all keys distinct", {"guardian": _MANY}, Load(keys="distinct")),
+    "skew": Workload("S1 with Zipf keys", {"guardian": _MANY}, Load(keys="zipf")),
+    "awaits": Workload(
+        "No work, but each call lets the event loop run",
+        dict.fromkeys(["guardian", "guardian-batch", "faststream-batch"], 400_000) | {"faststream": 50_000},
+        awaits=True,
+    ),
     "S2": replace(
         _s2,
         records=dict.fromkeys(["guardian", "guardian-threads", "arroyo-threads"], 16_000)
@@ -82,9 +90,6 @@ WORKLOADS = {
     "S4": _s4,
     "S4-skewed": _s4_skewed,
     "S5": Workload("200 records/s, no backlog", {"guardian": 1000, "poll": 1000}, live=True),
-    "partitions": Workload("S1 on 800 partitions", {"guardian": _MANY}, Load(partitions=800)),
-    "keys": Workload("S1 with all keys distinct", {"guardian": _MANY}, Load(keys="distinct")),
-    "skew": Workload("S1 with Zipf keys", {"guardian": _MANY}, Load(keys="zipf")),
     "skew-work": replace(
         _s2, title="S2 with Zipf keys", records={"guardian": 10_000}, load=Load(keys="zipf"), whole=True
     ),

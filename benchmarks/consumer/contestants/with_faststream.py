@@ -14,12 +14,14 @@ async def undecoded(message: Any) -> Any:
 
 
 async def single(value: bytes) -> None:
-    if setup.work:
+    if setup.work or setup.awaits:
         await asyncio.sleep(setup.work)
     note(value[:4])
 
 
 async def batch(values: list[bytes]) -> None:
+    if setup.awaits:
+        await asyncio.sleep(0)
     for value in values:
         note(value[:4])
 

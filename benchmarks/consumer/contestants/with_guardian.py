@@ -24,6 +24,8 @@ def on_a_thread(record: Record) -> None:
 
 
 async def batch(records: list[Record]) -> None:
+    if setup.awaits:
+        await asyncio.sleep(0)
     for record in records:
         note(record.value[:4])
 
@@ -41,7 +43,8 @@ if setup.variant == "batch":
     options["batch"] = 1000
 
 app = App(setup.group, kafka=kafka)
-handler = {"threads": on_a_thread, "batch": batch}.get(setup.variant, some_work if setup.work else no_work)
+single = some_work if setup.work or setup.awaits else no_work
+handler = {"threads": on_a_thread, "batch": batch}.get(setup.variant, single)
 app.handler(setup.topic, **options)(handler)
 sys.argv[1:] = ["run", "__main__:app", "-b", setup.bootstrap, "--listen", "127.0.0.1:0"]
 main()
