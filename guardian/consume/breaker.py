@@ -16,7 +16,8 @@ _FIRST_PROBE = 0.1
 _SLOWEST_PROBE = 2.0
 _RECENT = 60.0
 # By name, since every driver has its own: OperationalError, PoolTimeout, ConnectError and the like.
-_CANNOT_CONNECT = re.compile("OSError|Connect|Operational|Interface|Timeout|Unavailable")
+_CANNOT_CONNECT = re.compile("Connect|Operational|Interface|Timeout|Unavailable|gaierror|SSL")
+_UNLESS_SUBCLASSED = ("OSError", "URLError")  # a missing file and an HTTP 404 are subclasses
 
 
 @dataclass(slots=True, eq=False)
@@ -78,7 +79,7 @@ class Breaker:
         trouble.suspect = not self.open and (first or self._healthy_at > trouble.failed)
         trouble.failed = now
         trouble.failures += 1
-        trouble.unconnected = any(_CANNOT_CONNECT.search(kind.__name__) for kind in type(error).__mro__)
+        trouble.unconnected = _cannot_connect(type(error))
         if trouble.unconnected:
             others = [other for other in self._unconnected if other is not trouble]
             self._unconnected = [*others, trouble][-_OPENS_AFTER:]
@@ -100,4 +101,14 @@ class Breaker:
             trouble.spent += 1
         trouble.suspect = False
         in_doubt = outage or (trouble.unconnected and trouble.failed - trouble.since < _RECENT)
-        return trouble.spent >= self._attempts and not in_doubt
+        if trouble.spent < self._attempts or in_doubt:
+            return False
+        # It was at fault itself, and so is no sign of an outage.
+        self._unconnected = [other for other in self._unconnected if other is not trouble]
+        return True
+
+
+def _cannot_connect(kind: type) -> bool:
+    return kind.__name__ in _UNLESS_SUBCLASSED or any(
+        _CANNOT_CONNECT.search(k.__name__) for k in kind.__mro__
+    )

@@ -1,3 +1,6 @@
+import socket
+from urllib.error import HTTPError, URLError
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -73,6 +76,26 @@ def dead_letters(first_failures):
 @pytest.mark.parametrize("gap", [1, 10])
 def test_records_that_need_no_downstream_do_not_make_an_outage_count(gap):
     assert dead_letters(range(0, 170, gap)) == {}
+
+
+def test_a_trickle_of_records_that_cannot_connect_does_not_add_up_to_an_outage():
+    assert dead_letters(range(0, 170, 20)) == {first: first + 60 for first in range(0, 110, 20)}
+
+
+@pytest.mark.parametrize(
+    ("error", "unconnected"),
+    [
+        (OSError("Multiple exceptions: Connect call failed"), True),
+        (ConnectionRefusedError(), True),
+        (socket.gaierror(), True),
+        (URLError("refused"), True),
+        (HTTPError("/", 404, "Not Found", None, None), False),
+        (FileNotFoundError(), False),
+    ],
+)
+def test_only_some_errors_of_the_system_are_failures_to_connect(error, unconnected):
+    Breaker(attempts=5, give_up_after=180).failed(trouble := Trouble(), error, 0)
+    assert trouble.unconnected == unconnected
 
 
 def test_a_lone_record_that_cannot_connect_goes_after_a_minute():
