@@ -36,13 +36,13 @@ class Arrivals:
         self._scheduler = scheduler
         self._order = order
 
-    def add(self, claim: Claim, messages: list[Any], offset_of: Callable[[Any], int], now: float) -> Run:
-        first = messages[0]
-        size = sum(map(len, messages)) // len(messages) + _size(first) - len(first)
-        self.runs.append(run := Run(claim, now, messages, offset_of, size))
+    def add(self, claim: Claim, messages: list[Any], offset_of: Callable[[Any], int], now: float) -> int:
+        """Returns about the size of the largest."""
+        values, rest = list(map(len, messages)), _size(messages[0]) - len(messages[0])
+        self.runs.append(run := Run(claim, now, messages, offset_of, sum(values) // len(values) + rest))
         claim.position = run.end
         self._count(run, 1)
-        return run
+        return max(values) + rest
 
     def free(self) -> list[Any]:
         """The oldest messages, up to one whose key is busy or that an earlier owner may have finished."""

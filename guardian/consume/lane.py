@@ -60,10 +60,10 @@ class Lane:
         self, claim: Claim, messages: list[Any], offset_of: Callable[[Any], Any] = Message.offset
     ) -> None:
         """Take messages in, by ascending offset from the claim's position."""
-        run = self._arrivals.add(claim, messages, offset_of, time.monotonic())
+        largest = self._arrivals.add(claim, messages, offset_of, time.monotonic())
         if not self._sprints.quick:
             self._schedule_arrivals()
-        self.policy.record_size = max(run.size, self.policy.record_size // 4, 1)
+        self.policy.record_size = max(largest, self.policy.record_size // 4, 1)
         self.fed = True
         self._wake()
 
@@ -92,12 +92,9 @@ class Lane:
         self._turn += 1
         self._turn_ends = math.inf
         self.limiting = None
-        if calls := self._sprints.plan(
-            now, may_start=self.crew.running < self.limit and not self.breaker.open
-        ):
-            self._sprints.begin(self.crew.employ(), calls, now)
-            if self.handler.is_async:
-                self._wake()  # right after the worker's step, to see whether a call has waited
+        may_start = self.crew.running < self.limit and not self.breaker.open
+        if calls := self._sprints.plan(now, may_start=may_start):
+            self._sprints.begin(self.crew.employ(), calls)
         again = math.inf
         while self.scheduler.ready and self.crew.running < self.limit:
             if (again := self._earliest_start(now)) > now:
@@ -105,8 +102,10 @@ class Lane:
             self._start(now)
             again = math.inf
         self.denied_since = min(self.denied_since, now) if self.limiting else math.inf
-        if self._arrivals.count or (self._sprints.quick and self.crew.running):
-            again = min(again, now + TURN)
+        if self._arrivals.count:
+            again = min(again, now + min(TURN, self.handler.linger))
+        elif self._sprints.quick and self.crew.running:
+            again = min(again, now + TURN)  # by when `clearing` may have ended
         return min(again, self.scheduler.next_due)
 
     def pressure(self, now: float, patience: float) -> Pressure:
@@ -171,7 +170,9 @@ class Lane:
         now = clock()
         while True:
             started, turn, jobs = now, self._turn, worker.jobs
-            if now >= tally.next_sample and jobs:
+            if not jobs:
+                self._wake()  # a sprint, which the dispatcher stops if a call waits
+            elif now >= tally.next_sample:
                 tally.sample(jobs[0].message, jobs[0].waiting_since, now)
             tally.started += len(jobs)
             error = await worker.call()
@@ -179,9 +180,9 @@ class Lane:
                 return
             now = clock()
             tally.worked += now - started
-            if not jobs:  # a sprint, which leaves jobs if it was cut short
+            if not jobs:
                 sprints.end(worker, succeeded=error is None)
-                jobs = worker.jobs
+                jobs = worker.jobs  # the last call's, if the sprint was cut short
             elif self._unhindered:
                 sprints.note(len(jobs), worker.took)
             if error is None:

@@ -166,7 +166,8 @@ class Member:
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
         position, first, last, new = claim.position, messages[0], messages[-1], []
         contiguous = position <= first.offset() == last.offset() + 1 - len(messages)
-        unbroken = contiguous and _epoch(first) == _epoch(last)  # so the first speaks for all
+        unbroken = contiguous and _epoch(first) == _epoch(last)
+        # A repeat that a gap exactly hides would at worst be handled twice.
         for message in [first] if unbroken else messages:
             offset, epoch = message.offset(), _epoch(message)
             if offset != position and not self._follow(lane, claim, position, offset, epoch > claim.epoch):

@@ -81,5 +81,6 @@ class PausePolicy:
         if self._stopped or suspect:
             return 0
         fitting = min(spare_bytes, byte_room // slices) // max(1, self.record_size)
-        portion = room // (min(slices, 4) if pressure.quick and not shares else slices)
+        flowing = pressure.quick and not shares and not self._blocked
+        portion = room // (min(slices, 4) if flowing else slices)
         return max(1, min(MAX_READ, spare, portion, fitting))

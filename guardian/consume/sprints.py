@@ -7,7 +7,7 @@ the sprint stops: that call's records become its worker's jobs, and the rest are
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from guardian.consume.arguments import arguments
@@ -76,8 +76,8 @@ class Sprints:
         arrivals.schedule(arrivals.count)
         return []
 
-    def begin(self, worker: Worker, calls: list[Any], now: float) -> None:
-        worker.calls = iter(calls)
+    def begin(self, worker: Worker, calls: list[Any]) -> None:
+        worker.calls, now = iter(calls), time.monotonic()
         self._current = _Sprint(worker, worker.calls, len(calls), now)
         first = self._arrivals.runs[0]
         self._tally.sample(first.messages[0], first.taken, now)
@@ -87,7 +87,7 @@ class Sprints:
         if (sprint := self._current) and sprint.worker is worker:
             done = self.stop(last_is_done=succeeded)
             self.note(done, worker.took)
-            self._length = int(done * TURN / 2 / (time.monotonic() - sprint.began))
+            self._length = int(done * TURN / 2 / max(time.monotonic() - sprint.began, 1e-6))
 
     def stop(self, *, last_is_done: bool = False) -> int:
         """Start no further call, and return how many records are done. Those of an unfinished call become jobs."""
@@ -106,13 +106,17 @@ class Sprints:
         return done
 
     def _calls(self) -> list[Any]:
-        free, size = self._arrivals.free(), self.size
+        handler, free, size = self._handler, self._arrivals.free(), self.size
         del free[min(len(free), max(size, self._length)) // size * size :]
-        calls: list[Any] = []
+        source: Iterable[Any]
+        if handler.batch:
+            source = (list(arguments(handler, free[at : at + size])) for at in range(0, len(free), size))
+        elif isinstance(source := arguments(handler, free), list):  # there is nothing to decode
+            return source
+        calls, ends = [], time.monotonic() + TURN / 2
         with contextlib.suppress(Exception):  # a record that cannot be decoded meets its fate as a job
-            if self._handler.batch:
-                for start in range(0, len(free), size):
-                    calls.append(list(arguments(self._handler, free[start : start + size])))
-            else:
-                calls += arguments(self._handler, free)
+            for argument in source:
+                calls.append(argument)
+                if time.monotonic() > ends:
+                    break
         return calls

@@ -38,7 +38,8 @@ class Worker:
         self._interruption: Exception | None = None
         self.jobs: list[Job] = []
         self.calls: Iterator[Any] | None = None  # a sprint's arguments, in place of jobs
-        self.began = self.deadline = math.inf
+        self.began = -math.inf
+        self.deadline = math.inf
         self.took = math.inf  # the handler's own time, if it succeeded and sent nothing
         self.turn: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
@@ -56,7 +57,7 @@ class Worker:
     async def call(self) -> BaseException | None:
         """Run the handler on `calls` or else on `jobs`, and return why it failed."""
         handler, clock = self._handler, time.monotonic
-        outputs.current.set(outbox := Outbox())
+        outputs.current.set(outbox := Outbox())  # one for a whole sprint, which ends at its first output
         self._interruptible = True
         self.took = math.inf
         try:

@@ -72,3 +72,11 @@ def test_large_records_are_read_few_at_a_time():
     _, policy, _ = setup(partitions=8, records=10_000, size=64 * 2**20)
     policy.record_size = 2**20
     assert policy.decide(0, BUSY) == 4
+
+
+def test_a_quick_handler_gets_large_reads_only_while_no_partition_is_blocked():
+    scheduler, policy, claims = setup(partitions=8, records=1600)
+    quick = Pressure(starving=True, quick=True)
+    assert (policy.decide(0, STARVING), policy.decide(0, quick)) == (100, 400)
+    add(scheduler, claims[0], 400, key="stuck")
+    assert [policy.decide(now, quick) for now in (1, 2, 3)][-1] == (1600 - 400) // 16

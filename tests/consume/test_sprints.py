@@ -256,14 +256,18 @@ async def test_a_timeout_in_a_sprint_fails_that_record_alone(sprinted):
     await engine.close()
 
 
-async def test_a_handler_that_turns_slow_without_waiting_still_lets_the_loop_run(sprinted):
+@pytest.mark.parametrize("part", ["handler", "decoder"])
+async def test_what_turns_slow_without_waiting_still_lets_the_loop_run(sprinted, part):
     app, calls = App("billing"), []
 
-    @app.handler("t", concurrency=1)
-    async def handle(record):
-        if record.value:
-            calls.append(record)
+    def work(value):
+        if value:
+            calls.append(value)
             time.sleep(0.01)
+
+    @app.handler("t", concurrency=1, decode=work if part == "decoder" else "bytes")
+    async def handle(record):
+        work(record.value)
 
     engine, _, give = await warmed_up(app, sprinted)
     give(*[b"slow"] * 10)
@@ -272,6 +276,51 @@ async def test_a_handler_that_turns_slow_without_waiting_still_lets_the_loop_run
         await asyncio.sleep(0)
         seen.add(len(calls))
     assert len(seen) >= 6
+    await engine.close()
+
+
+async def test_handlers_that_are_fed_together_both_sprint(sprinted):
+    async def handle(record):
+        pass
+
+    apps = [App("billing"), App("shipping")]
+    for app in apps:
+        app.handler("t")(handle)
+    pair = [await warmed_up(app, sprinted) for app in apps]
+    before = sprinted.records
+    for _, _, give in pair:
+        give(b"")
+    for engine, claim, _ in pair:
+        await engine.drain([claim], time.monotonic() + 30)
+        await engine.close()
+    assert sprinted.records == before + 2
+
+
+async def test_a_task_that_outlives_its_call_cannot_produce_after_the_sprint(sprinted):
+    app, tasks = App("billing"), []
+
+    async def late():
+        app.produce("out", b"late")
+
+    @app.handler("t")
+    async def handle(record):
+        if record.value == b"spawns":
+            tasks.append(asyncio.create_task(late()))
+
+    engine, claim, give = await warmed_up(app, sprinted)
+    give(b"spawns", b"")
+    await engine.drain([claim], time.monotonic() + 30)
+    await asyncio.wait(tasks)
+    await engine.close()
+    assert "only while a handler runs" in str(tasks[0].exception())
+
+
+async def test_reads_are_sized_for_the_largest_record_seen(sprinted):
+    app = App("billing")
+    app.handler("t")(lambda record: None)
+    engine, _, give = await warmed_up(app, sprinted)
+    give(*[b""] * 49, bytes(50 * 2**20))
+    assert engine.lanes[0].policy.record_size >= 50 * 2**20
     await engine.close()
 
 
