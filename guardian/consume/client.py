@@ -2,12 +2,12 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Iterable
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 
-from guardian.consume.engine import Place
 from guardian.consume.log import log
+from guardian.consume.scheduler import Place
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 
@@ -50,9 +50,10 @@ class Client:
             on_lost=lambda _, partitions: self._leaving(partitions, lost=True),
         )
 
-    def read(self, count: int, paused: Collection[Place]) -> list[Message]:
+    def read(self, count: int, paused: set[Place]) -> list[Message]:
         """Pause exactly `paused`, and read up to `count` messages, waiting briefly if there is none."""
-        self._pause(set(paused))
+        if paused != self._paused:
+            self._pause(paused)
         self._revoked.clear()
         self._gained.clear()
         # consume() with a timeout would wait for the whole count.

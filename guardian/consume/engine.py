@@ -13,9 +13,7 @@ from guardian.consume.lane import Lane
 from guardian.consume.ledger import Ledger
 from guardian.consume.outputs import Outlet
 from guardian.consume.pause import HASTE, PATIENCE, Reason
-from guardian.consume.scheduler import Claim
-
-Place = tuple[str, int]  # a topic and a partition
+from guardian.consume.scheduler import Claim, Place
 
 
 class Engine:

@@ -17,14 +17,14 @@ from confluent_kafka.admin import AdminClient
 
 from guardian.consume.client import Client, place_of
 from guardian.consume.commits import Commits
-from guardian.consume.engine import Engine, Place
+from guardian.consume.engine import Engine
 from guardian.consume.episodes import Episodes
 from guardian.consume.handler import Handler
 from guardian.consume.lane import Lane
 from guardian.consume.ledger import Checkpoint, Ledger
 from guardian.consume.log import Sparing, log
 from guardian.consume.outputs import Outlet
-from guardian.consume.scheduler import Claim
+from guardian.consume.scheduler import Claim, Place
 from guardian.consume.settings import consumer_settings, milliseconds
 from guardian.consume.threads import Threads
 from guardian.consume.topics import Topics
@@ -68,7 +68,7 @@ class Member:
         self._drain_ends = math.inf
         self.engine = Engine(handlers, outlet, strict=self.strict)
         self._episodes = Episodes(self.engine.lanes)
-        self._turns = Turns(lambda claim: self._client.bounds((claim.topic, claim.partition))[1])
+        self._turns = Turns(lambda claim: self._client.bounds(claim.place)[1])
         self._one_topic = [len(handler.topics) for handler in handlers] == [1] and bool(handlers[0].names)
         self._rewinds: dict[Place, int] = {}
         self._log_error = Sparing(logging.ERROR)
@@ -130,9 +130,7 @@ class Member:
         room, paused = self.engine.plan(now)
         self._episodes.note(paused, now)
         if room:
-            places = [
-                (claim.topic, claim.partition) for claim in {*paused, *self._turns.resting} if claim.open
-            ]
+            places = self._turns.resting | {claim.place for claim in paused}
             messages = await self._thread.call(self._client.read, room, places)
             self._sort(messages)
             size = len(messages) * (len(messages[0]) + 16) if messages else 0
@@ -189,7 +187,7 @@ class Member:
 
         A jump back is librdkafka repeating itself after a rebalance, unless the log has been cut short.
         """
-        place = claim.topic, claim.partition
+        place = claim.place
         start, end = self._client.bounds(place)
         if offset < expected and (new_epoch or 0 <= end < expected):
             log.warning("%s[%d] has gone back from offset %d; reading on from %d", *place, expected, offset)
@@ -239,6 +237,7 @@ class Member:
 
     async def _release(self, places: Iterable[Place], patience: float) -> dict[Claim, Checkpoint]:
         claims = self.engine.revoke(list(places))
+        self._turns.resting.clear()  # or a partition that has left would be paused
         left = await self.engine.drain(claims, min(time.monotonic() + patience, self._drain_ends))
         if left and patience:
             log.warning("%d records did not finish within %g s, and will be delivered again", left, patience)

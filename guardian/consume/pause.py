@@ -55,7 +55,7 @@ class PausePolicy:
 
         shares = {
             claim: claim.waiting * max(1 / max(1, room), claim.bytes / claim.records / max(1, byte_room))
-            for claim in scheduler.claims
+            for claim in (scheduler.claims if scheduler.records else ())
             if claim.waiting and claim not in self._blocked
         }
         largest = max(shares.values(), default=0.0)

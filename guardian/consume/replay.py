@@ -60,7 +60,7 @@ class Replay(Member):
         )
 
     def _accept(self, lane: Lane, claim: Claim, messages: list[Any]) -> None:
-        due = self._due.get((claim.topic, claim.partition), ())
+        due = self._due.get(claim.place, ())
         for copy in messages:
             if (offset := copy.offset()) >= claim.position and offset in due:
                 self._take(lane, claim, copy)
@@ -71,5 +71,5 @@ class Replay(Member):
             lane.accept(claim, [letter.original], lambda _: letter.copy.offset())
 
     def _reach(self, lane: Lane, claim: Claim, end: int) -> None:
-        if due := self._due.get((claim.topic, claim.partition)):
+        if due := self._due.get(claim.place):
             lane.reach(claim, min(max(end, due.start), due.stop))

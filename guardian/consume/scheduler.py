@@ -17,6 +17,8 @@ from typing import Any
 from guardian.consume.breaker import Trouble
 from guardian.consume.ledger import Ledger
 
+Place = tuple[str, int]  # a topic and a partition
+
 _NO_LIMIT = 2**31
 _TAKEN = attrgetter("taken")
 
@@ -27,6 +29,7 @@ class Claim:
     def __init__(self, topic: str, partition: int, ledger: Ledger, keys: "Keys") -> None:
         self.topic = topic
         self.partition = partition
+        self.place = topic, partition
         self.ledger = ledger
         self.keys = keys
         self.open = True
@@ -81,7 +84,7 @@ class Scheduler:
         self.bytes = 0
         self._delayed: list[tuple[float, int, Job]] = []
         self._ties = itertools.count()
-        self._busy_keys: dict[tuple[str, int], Keys] = {}
+        self._busy_keys: dict[Place, Keys] = {}
 
     def open(self, topic: str, partition: int, ledger: Ledger) -> Claim:
         # A thread of an earlier claim may still be running, and its key has to wait for it.
@@ -93,7 +96,7 @@ class Scheduler:
         """Drop the claims' jobs that are not out. They stay unfinished in the ledger."""
         for claim in filter(lambda claim: claim.open, claims):
             claim.open = False
-            self._busy_keys[claim.topic, claim.partition] = claim.keys
+            self._busy_keys[claim.place] = claim.keys
             for key, followers in claim.keys.items():
                 claim.keys[key] = None
                 self._drop(followers or ())

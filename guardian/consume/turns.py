@@ -7,7 +7,7 @@ the rest starve. So those that have been read rest, paused, while any other with
 import math
 from collections.abc import Callable, Iterable
 
-from guardian.consume.scheduler import Claim
+from guardian.consume.scheduler import Claim, Place
 
 # A turn lasts for both. It is longer than a fetch, so that a rest throws little of the prefetch away.
 _SECONDS = 1.0
@@ -17,7 +17,7 @@ _BYTES = 4 * 2**20
 class Turns:
     def __init__(self, end_of: Callable[[Claim], int]) -> None:
         """`end_of` tells a partition's end offset, as of the last fetch."""
-        self.resting: set[Claim] = set()
+        self.resting: set[Place] = set()
         self._end_of = end_of
         self._positions: dict[Claim, int] = {}
         self._began = -math.inf
@@ -32,12 +32,14 @@ class Turns:
             return
         elif self._bytes >= _BYTES:
             claims = set(unpaused)
-            served = {claim for claim in claims if claim in self.resting or self._moved(claim)}
-            self.resting = served if any(map(self._behind, claims - served)) else set()
+            served = {claim for claim in claims if claim.place in self.resting or self._moved(claim)}
+            self.resting = {c.place for c in served} if any(map(self._behind, claims - served)) else set()
             self._positions = {claim: claim.position for claim in claims}
             self._began, self._bytes = now, 0
         elif self.resting and not any(
-            self._moved(claim) and self._behind(claim) for claim in unpaused if claim not in self.resting
+            self._moved(claim) and self._behind(claim)
+            for claim in unpaused
+            if claim.place not in self.resting
         ):
             self.resting.clear()  # only a trickle is left, which would take long to fill the turn
 

@@ -124,7 +124,7 @@ def test_a_thousand_pauses_and_resumes_skip_and_repeat_nothing(kafka, group):
     client.subscribe([topic])
 
     def read(count, paused):
-        for message in client.read(count, [(topic, number) for number in paused]):
+        for message in client.read(count, {(topic, number) for number in paused}):
             if not message.error():
                 assert message.partition() not in paused
                 seen[message.partition()].append(message.offset())

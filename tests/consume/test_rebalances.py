@@ -119,7 +119,7 @@ def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(mon
     monkeypatch.setattr(client.clients, "consumer", lambda settings: Spanning())
     reader = client.Client({}, lambda *_: None, lambda *_: None)
     reader.subscribe(["t"])
-    assert [message.partition() for message in reader.read(10, [])] == [2]
+    assert [message.partition() for message in reader.read(10, set())] == [2]
     assert reader.consumer.sought == ((1, 40),)
 
 

@@ -15,7 +15,7 @@ def uneven():
     turns.note(TURN, claims, now=0)
     claims[0].position = 10
     turns.note(TURN, claims, now=1)
-    assert turns.resting == {claims[0]}
+    assert turns.resting == {claims[0].place}
     return turns, claims
 
 
@@ -23,7 +23,7 @@ def test_partitions_rest_until_each_has_had_its_turn(uneven):
     turns, claims = uneven
     claims[1].position = 10
     turns.note(TURN, claims, now=2)
-    assert turns.resting == set(claims[:2])
+    assert turns.resting == {claim.place for claim in claims[:2]}
     claims[2].position = 10
     turns.note(TURN, claims, now=3)
     assert turns.resting == set()
