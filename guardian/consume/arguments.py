@@ -1,8 +1,8 @@
 """Makes messages into the records that a handler is given: checked for age, and decoded."""
 
 import time
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 from guardian.consume.decoders import Decoder
@@ -12,12 +12,11 @@ from guardian.consume.outcomes import Expired, Inconclusive, NeverRetry, NotRead
 from guardian.consume.record import Record, records_of
 
 
-def arguments(handler: Handler, messages: Iterable[Any]) -> Iterable[Record]:
-    """Going through the result raises at the first record that cannot be given."""
-    records = records_of(messages)
+def preparer(handler: Handler) -> Callable[[list[Any]], Iterable[Record]]:
+    """A function of messages. Going through its result raises at the first record that cannot be given."""
     if handler.decode or handler.decode_key or handler.expire_after:
-        return map(partial(_prepare, handler), records)
-    return records
+        return lambda messages: map(_prepare, repeat(handler), records_of(messages))
+    return records_of
 
 
 def _prepare(handler: Handler, record: Record) -> Record:

@@ -32,7 +32,9 @@ class Outlet(Protocol):
 
 
 class Outbox(list[Output]):
-    sealed = False  # its call has returned
+    __slots__ = ("sealed",)
+
+    sealed: bool  # its call has returned
 
 
 current: ContextVar[Outbox] = ContextVar("outbox")

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from guardian.consume.arguments import arguments
+from guardian.consume.arguments import preparer
 from guardian.consume.arrivals import Arrivals
 from guardian.consume.handler import Handler
 from guardian.consume.scheduler import Scheduler
@@ -37,7 +37,8 @@ class Sprints:
         self.size = handler.batch or 1
         # A coroutine that lets anything else run is waiting. Of a thread, only time tells.
         self.patience = 0 if handler.is_async else TURN
-        self._handler = handler
+        self._batched = bool(handler.batch)
+        self._prepare = preparer(handler)
         self._arrivals = arrivals
         self._scheduler = scheduler
         self._tally = tally
@@ -106,12 +107,12 @@ class Sprints:
         return done
 
     def _calls(self) -> list[Any]:
-        handler, free, size = self._handler, self._arrivals.free(), self.size
+        free, size = self._arrivals.free(), self.size
         del free[min(len(free), max(size, self._length)) // size * size :]
         source: Iterable[Any]
-        if handler.batch:
-            source = (list(arguments(handler, free[at : at + size])) for at in range(0, len(free), size))
-        elif isinstance(source := arguments(handler, free), list):  # there is nothing to decode
+        if self._batched:
+            source = (list(self._prepare(free[at : at + size])) for at in range(0, len(free), size))
+        elif isinstance(source := self._prepare(free), list):  # there is nothing to decode
             return source
         calls, ends = [], time.monotonic() + TURN / 2
         with contextlib.suppress(Exception):  # a record that cannot be decoded meets its fate as a job

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from guardian.consume import django, outputs
-from guardian.consume.arguments import arguments
+from guardian.consume.arguments import preparer
 from guardian.consume.handler import Handler
 from guardian.consume.outcomes import NotReady
 from guardian.consume.outputs import Outbox, Outlet
@@ -31,6 +31,7 @@ class Worker:
 
     def __init__(self, handler: Handler, outlet: Outlet, threads: Threads | None) -> None:
         self._handler = handler
+        self._prepare = preparer(handler)
         self._outlet = outlet
         self._threads = threads
         self._timeout = handler.timeout or math.inf
@@ -58,6 +59,7 @@ class Worker:
         """Run the handler on `calls` or else on `jobs`, and return why it failed."""
         handler, clock = self._handler, time.monotonic
         outputs.current.set(outbox := Outbox())  # one for a whole sprint, which ends at its first output
+        outbox.sealed = False
         self._interruptible = True
         self.took = math.inf
         try:
@@ -69,7 +71,7 @@ class Worker:
                         if not job.claim.open:
                             raise Abandoned
                         messages.append(job.message)
-                    records = list(arguments(handler, messages))
+                    records = [*self._prepare(messages)]
                     calls = [records] if handler.batch else records
                 except NotReady as pending:
                     with contextlib.suppress(Exception):  # the decoder's next call tells what went wrong
