@@ -81,9 +81,11 @@ class Lane:
     def clearing(self, now: float) -> bool:
         """A quick handler finishes what it has before more is read. Behind a pile of jobs it could never sprint."""
         sprints = self._sprints
-        return sprints.quick and (
-            self._arrivals.count >= sprints.size
-            or any(now - worker.began < sprints.patience for worker in self.crew.with_jobs())
+        if not sprints.quick:
+            return False
+        on_threads = self.crew.with_jobs() if sprints.patience else ()  # the loop's own outpace the reads
+        return self._arrivals.count >= sprints.size or any(
+            now - w.began < sprints.patience for w in on_threads
         )
 
     def dispatch(self, now: float) -> float:
@@ -104,7 +106,7 @@ class Lane:
         self.denied_since = min(self.denied_since, now) if self.limiting else math.inf
         if self._arrivals.count:
             again = min(again, now + min(TURN, self.handler.linger))
-        elif self._sprints.quick and self.crew.running:
+        elif self._sprints.quick and self._sprints.patience and self.crew.running:
             again = min(again, now + TURN)  # by when `clearing` may have ended
         return min(again, self.scheduler.next_due)
 

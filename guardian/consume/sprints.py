@@ -45,7 +45,7 @@ class Sprints:
         self._allowed = _A_CALL / self.size + _A_RECORD
         self._linger = min(handler.linger, _LONGEST_LINGER)
         self._saved = 0.0
-        self._length = 100  # how many records fit half a turn
+        self._length = 100  # of the next sprint: what fits half a turn, or as far as the last one came
 
     @property
     def quick(self) -> bool:
@@ -62,8 +62,7 @@ class Sprints:
         if self._current:
             if now < self._current.began + self.patience:
                 return []
-            self._saved = 0.0
-            self.stop()
+            self._saved, self._length = 0.0, self.stop()
         if self.quick and arrivals.count:
             if not scheduler.ready:
                 if arrivals.count < size and now < arrivals.runs[0].taken + self._linger:
