@@ -19,6 +19,14 @@ Entry = tuple[str, str]  # a workload and a contestant
 
 # Full batches of the Java producer's size, however many partitions there are.
 _BATCHES = {"batch.size": 16384, "linger.ms": 10_000, "queue.buffering.max.messages": 1_000_000}
+# Targets hold these within a quarter of each other, which is less than one heat differs from the next.
+_THRICE = [
+    ("S1", "poll"),
+    ("batch", "guardian-batch"),
+    ("keys", "guardian"),
+    ("S1", "guardian"),
+    ("partitions", "guardian"),
+]
 _BROKER = {"log.retention.check.interval.ms": 300_000, "log.cleaner.backoff.ms": 15_000}  # Kafka's defaults
 
 
@@ -88,7 +96,9 @@ def _measure(entries: list[Entry], brokers: int, rounds: int, pythons: dict[str,
             if not WORKLOADS[row].live:
                 backlog(WORKLOADS[row].load_for(who))
         for number in range(rounds):
-            for row, who in list(results)[:: -1 if number % 2 else 1]:
+            for row, who in [*entries, *_THRICE, *_THRICE][:: -1 if number % 2 else 1]:
+                if (row, who) not in results:
+                    continue
                 workload, load = WORKLOADS[row], WORKLOADS[row].load_for(who)
                 topic = cluster.create_topic(load.partitions) if workload.live else backlog(load)
                 try:

@@ -63,7 +63,7 @@ _s4_skewed = replace(_s4, title="The same, half on one partition", load=Load(key
 WORKLOADS = {
     "S1": Workload(
         "No work",
-        dict.fromkeys(["guardian-threads", "consume", "aiokafka", "poll", "guardian"], _MANY)
+        dict.fromkeys(["guardian", "guardian-threads", "consume", "aiokafka", "poll"], _MANY)
         | {"quix": 400_000, "arroyo": 200_000, "faststream": 50_000, "pyrallel": 10_000},
     ),
     "batch": Workload("No work, 1,000 records a call", {"guardian-batch": _MANY, "faststream-batch": _MANY}),
