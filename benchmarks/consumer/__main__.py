@@ -19,7 +19,8 @@ Entry = tuple[str, str]  # a workload and a contestant
 
 # Full batches of the Java producer's size, however many partitions there are.
 _BATCHES = {"batch.size": 16384, "linger.ms": 10_000, "queue.buffering.max.messages": 1_000_000}
-# Targets hold these within a quarter of each other, which is less than one heat differs from the next.
+# Targets hold these within a quarter of each other, and a shared host's speed varies by more. So they run side by
+# side, three times a round.
 _THRICE = [
     ("S1", "poll"),
     ("batch", "guardian-batch"),
@@ -95,8 +96,9 @@ def _measure(entries: list[Entry], brokers: int, rounds: int, pythons: dict[str,
         for row, who in entries:
             if not WORKLOADS[row].live:
                 backlog(WORKLOADS[row].load_for(who))
+        order = [entry for entry in entries if entry not in _THRICE] + 3 * _THRICE
         for number in range(rounds):
-            for row, who in [*entries, *_THRICE, *_THRICE][:: -1 if number % 2 else 1]:
+            for row, who in order[:: -1 if number % 2 else 1]:
                 if (row, who) not in results:
                     continue
                 workload, load = WORKLOADS[row], WORKLOADS[row].load_for(who)

@@ -1,4 +1,4 @@
-"""The figures as Markdown, and the targets as ratios of their medians."""
+"""The figures as Markdown, and the targets as ratios."""
 
 import contextlib
 import statistics
@@ -51,6 +51,11 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
     def of(row: str, figure: str = "rate", who: str = "guardian") -> float:
         return median(results, row, figure, who)
 
+    def paired(figure: str, entry: tuple[str, str], base: tuple[str, str] = ("S1", "guardian")) -> float:
+        """Heat against neighbouring heat, so that a change in the host's speed cancels out."""
+        pairs = zip(results[entry], results[base], strict=True)
+        return statistics.median(one[figure] / other[figure] for one, other in pairs)
+
     def lead(row: str) -> float:
         peers = [who for who in WORKLOADS[row].records if FIELD[who].kind == "peer"]
         return of(row) / max(of(row, who=who) for who in peers)
@@ -59,13 +64,13 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
         keys = WORKLOADS["skew-work"].load_for("guardian").key_numbers()
         return len(keys) / (max(Counter(keys).values()) * WORK)
 
-    times, part = "{:.2f}x", "{:.1%}"
+    times, part, poll = "{:.2f}x", "{:.1%}", ("S1", "poll")
     return [
         ("S1, against the fastest framework", lambda: lead("S1"), times, (">=", 3.5)),
-        ("S1, against the `poll()` loop", lambda: of("S1") / of("S1", who="poll"), times, None),
+        ("S1, against the `poll()` loop", lambda: paired("rate", ("S1", "guardian"), poll), times, None),
         (
             "Batches, against the `poll()` loop",
-            lambda: of("batch", who="guardian-batch") / of("S1", who="poll"),
+            lambda: paired("rate", ("batch", "guardian-batch"), poll),
             times,
             (">=", 1),
         ),
@@ -100,7 +105,7 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
         ("Idle, share of a core", lambda: of("S5", "idle"), part, ("<=", 0.02)),
         (
             "CPU a record, 800 partitions against 8",
-            lambda: of("partitions", "cpu") / of("S1", "cpu"),
+            lambda: paired("cpu", ("partitions", "guardian")),
             times,
             ("<=", 1.25),
         ),
@@ -112,7 +117,7 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
         ),
         (
             "CPU a record, distinct keys against 10,000",
-            lambda: of("keys", "cpu") / of("S1", "cpu"),
+            lambda: paired("cpu", ("keys", "guardian")),
             times,
             ("<=", 1.25),
         ),
