@@ -49,6 +49,7 @@ class Commits:
         """The last commit of partitions that are leaving. It waits, and tries for a few seconds."""
         deadline = time.monotonic() + _LAST_CHANCE
         while checkpoints:
+            sent = time.monotonic()
             try:
                 results = consumer.commit(offsets=self._offsets(checkpoints), asynchronous=False)
                 error = next((result.error for result in results if result.error), None)
@@ -56,6 +57,8 @@ class Commits:
                 error = failure.args[0]
             if error is None:
                 return
+            if error.code() in _MET_A_REBALANCE:
+                deadline += time.monotonic() - sent  # it may have waited throughout, behind a request to join
             if error.code() in _NO_LONGER_OURS or time.monotonic() > deadline:
                 self._log(f"the last commit failed, so some finished records will repeat: {error.str()}")
                 return

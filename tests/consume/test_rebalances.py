@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import logging
 import threading
+import time
 from collections import Counter, defaultdict
 
 from confluent_kafka import Consumer, Message, TopicPartition
 
-from guardian.consume import client
+from guardian.consume import client, commits
 from tests.consume.watching import shows, status
 from tests.services.waiting import until_async
 
@@ -94,6 +95,29 @@ async def test_a_late_result_of_an_old_assignment_changes_nothing(kafka, group, 
             await group.commits(topic, 10)
             assert (await group.committed(topic))[moved := status(second)["oldest"]["partition"]] == 0
     assert {int(message.value()) for message in kafka.read(output)} == {1 - moved}
+
+
+async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, group):
+    topic, cooperative = kafka.create_topic(2), {"partition.assignment.strategy": "cooperative-sticky"}
+    app = group.app(cooperative)
+    app.handler(topic)(lambda record: None)
+
+    def dawdle():
+        time.sleep(commits._LAST_CHANCE + 1)
+        slow.poll(1)
+
+    with Consumer(
+        kafka.settings | cooperative | {"group.id": group.name, "enable.auto.commit": False}
+    ) as slow:
+        async with app.running():
+            await shows(app, partitions=2)
+            slow.subscribe([topic], on_assign=lambda *_: None)  # until it polls, it cannot join a second time
+            await shows(app, partitions=1)
+            await asyncio.to_thread(kafka.produce, topic, [{"partition": 0}, {"partition": 1}])
+            await until_async(lambda: status(app)["outcomes"]["handled"] == 1)
+            dawdling = asyncio.create_task(asyncio.to_thread(dawdle))
+        await dawdling
+    assert sum((await group.committed(topic)).values()) == 1
 
 
 def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch):
