@@ -83,7 +83,11 @@ class Faults:
 
     def _stay(self, joiner, length):
         joiner.taken = True
-        until(lambda: joiner.has_worked, _PATIENCE, message=f"{joiner.name} was given no work")
+        until(
+            lambda: joiner.has_worked,
+            _PATIENCE,
+            message=lambda: f"{joiner.name} was given no work; its exit status is {joiner.process.poll()}",
+        )
         time.sleep(length)
         self._members.stop(joiner)
 
