@@ -1,5 +1,6 @@
 """Turns ledgers into commits, and makes again those that fail. It runs on the client's thread."""
 
+import math
 import time
 from collections.abc import Mapping
 
@@ -47,9 +48,8 @@ class Commits:
 
     def finish(self, consumer: Consumer, checkpoints: Mapping[Claim, Checkpoint]) -> None:
         """The last commit of partitions that are leaving. It waits, and tries for a few seconds."""
-        deadline = time.monotonic() + _LAST_CHANCE
+        deadline = math.inf
         while checkpoints:
-            sent = time.monotonic()
             try:
                 results = consumer.commit(offsets=self._offsets(checkpoints), asynchronous=False)
                 error = next((result.error for result in results if result.error), None)
@@ -57,8 +57,8 @@ class Commits:
                 error = failure.args[0]
             if error is None:
                 return
-            if error.code() in _MET_A_REBALANCE:
-                deadline += time.monotonic() - sent  # it may have waited throughout, behind a request to join
+            # From the first answer, which may have waited out a whole rebalance behind the request to join.
+            deadline = min(deadline, time.monotonic() + _LAST_CHANCE)
             if error.code() in _NO_LONGER_OURS or time.monotonic() > deadline:
                 self._log(f"the last commit failed, so some finished records will repeat: {error.str()}")
                 return
