@@ -57,13 +57,18 @@ def call(record):
 
 
 def work(number, nature):
+    """Each error ends with this member's name, so that a dead letter names its writer."""
     if outage.exists():
-        raise ConnectionError("the downstream is away")
+        raise ConnectionError(f"the downstream is away in {path.stem}")
     if nature == "rejected":
-        raise NeverRetry("this record is invalid")
+        raise NeverRetry(f"this record is invalid in {path.stem}")
     if nature == "poison":
-        raise ValueError("this record always fails")
+        raise ValueError(f"this record always fails in {path.stem}")
     if nature in ("flaky", "deferred"):
         tries[number] += 1
         if tries[number] == 1:
-            raise RetryAfter(0.2) if nature == "deferred" else TimeoutError("this call failed by chance")
+            raise (
+                RetryAfter(0.2)
+                if nature == "deferred"
+                else TimeoutError(f"this call failed by chance in {path.stem}")
+            )

@@ -41,7 +41,7 @@ class Finish(NamedTuple):
 class Evidence:
     written: list[Written]  # each partition's in offset order
     journals: dict  # a member's name -> (time, number, event) entries
-    letters: list[tuple[int, float]]  # a record's number, and when its dead letter was written
+    letters: list[tuple[int, float, str]]  # a record's number, and its dead letter's time and writer
     faults: list[Fault]
 
 
@@ -58,10 +58,14 @@ def check(evidence):
     verdict = Verdict()
     first_starts, finishes, failures = _calls(evidence.journals)
     verdict.handled, verdict.failed_calls = len(finishes), sum(map(len, failures.values()))
-    dead = {number for number, _ in evidence.letters}
+    dead = {number for number, *_ in evidence.letters}
     verdict.dead = len(dead)
-    for number, written in evidence.letters:
-        finishes[number] += _cause_of_letter(written, failures[number], finishes[number])
+    for number, written, writer in evidence.letters:
+        # Kafka's timestamps are whole milliseconds, and from another clock.
+        causes = [
+            call for call in failures[number] if call.member == writer and call.ended <= written + 0.005
+        ]
+        finishes[number] += causes[-1:]
 
     previous = {}
     for record in evidence.written:
@@ -90,13 +94,6 @@ def _calls(journals):
                 outcomes = finishes if event == HANDLED else failures
                 outcomes[number].append(Finish(moment, running[number], member))
     return first_starts, finishes, failures
-
-
-def _cause_of_letter(written, failures, taken):
-    """A letter does not name its writer: take it for the last member that failed and has no letter yet."""
-    # Kafka's timestamps are whole milliseconds, and from another clock.
-    last = {failure.member: failure for failure in failures if failure.ended <= written + 0.005}
-    return sorted(last.values(), key=lambda failure: (failure not in taken, failure.ended))[-1:]
 
 
 def _judge_repeats(record, finishes, faults, verdict):

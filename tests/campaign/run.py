@@ -1,5 +1,6 @@
 """Runs one campaign, and gathers what the checker needs."""
 
+import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -75,6 +76,8 @@ def _letters(cluster, topic):
     if topic not in cluster.admin.list_topics(timeout=30).topics:
         return []
     epoch = time.time() - time.monotonic()
-    return [
-        (int(each.value().split()[0]), each.timestamp()[1] / 1000 - epoch) for each in cluster.read(topic)
-    ]
+    letters = []
+    for letter in cluster.read(topic):
+        writer = json.loads(letter.headers()[-1][1])["error"].split()[-1]
+        letters.append((int(letter.value().split()[0]), letter.timestamp()[1] / 1000 - epoch, writer))
+    return letters

@@ -25,9 +25,13 @@ def judged(journals, *, keys="aa", bad=(), letters=(), faults=()):
         (call(0, 1, 3) + call(1, 2, 4), {}, {"order"}),
         (call(0, 1, 3) + call(1, 2, 4), {"keys": "ab"}, set()),
         (call(0, 1, 2, FAILED) + call(1, 3, 4) + call(0, 5, 6), {}, {"order"}),
-        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5)], "bad": [0]}, set()),
-        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5)]}, {"wrongly dead"}),
-        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5), (0, 2.6)], "bad": [0]}, {"repeated"}),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5, "one")], "bad": [0]}, set()),
+        (call(0, 1, 2, FAILED) + call(1, 3, 4), {"letters": [(0, 2.5, "one")]}, {"wrongly dead"}),
+        (
+            call(0, 1, 2, FAILED) + call(1, 3, 4),
+            {"letters": [(0, 2.5, "one"), (0, 2.6, "one")], "bad": [0]},
+            {"repeated"},
+        ),
     ],
 )
 def test_each_broken_guarantee_is_named(calls, options, found):
@@ -55,9 +59,10 @@ def test_a_repeat_needs_an_abrupt_fault_at_the_right_time(fault, excused):
     assert verdict.repeats == ({fault.kind: 1} if excused else {})
 
 
-def test_a_member_that_was_frozen_may_write_its_dead_letter_after_its_successor():
-    journals = {"one": call(0, 10, 11, FAILED), "two": call(0, 16, 17, FAILED)}
-    options = {"keys": "a", "bad": [0], "letters": [(0, 17.5), (0, 18.5)]}
+@pytest.mark.parametrize("late", [18.2, 19.5])
+def test_a_frozen_member_may_write_its_dead_letter_during_or_after_its_successors_tries(late):
+    journals = {"one": call(0, 10, 11, FAILED), "two": call(0, 16, 17, FAILED) + call(0, 18.5, 19, FAILED)}
+    options = {"keys": "a", "bad": [0], "letters": [(0, late, "one"), (0, 19.1, "two")]}
     assert judged(journals, **options, faults=[Fault("freeze", "one", 12, 18)]).repeats == {"freeze": 1}
     assert set(judged(journals, **options).violations) == {"repeated"}
 
