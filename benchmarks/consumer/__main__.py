@@ -19,8 +19,8 @@ Entry = tuple[str, str]  # a workload and a contestant
 
 # Full batches of the Java producer's size, however many partitions there are.
 _BATCHES = {"batch.size": 16384, "linger.ms": 10_000, "queue.buffering.max.messages": 1_000_000}
-# Targets hold these within a quarter of each other, and a shared host's speed varies by more. So they run side by
-# side, three times a round.
+# Targets hold these within a quarter of each other, and a shared host's speed varies by more. So they run back to
+# back, three times a round.
 _THRICE = [
     ("S1", "poll"),
     ("batch", "guardian-batch"),

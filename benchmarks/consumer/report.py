@@ -52,7 +52,7 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
         return median(results, row, figure, who)
 
     def paired(figure: str, entry: tuple[str, str], base: tuple[str, str] = ("S1", "guardian")) -> float:
-        """Heat against neighbouring heat, so that a change in the host's speed cancels out."""
+        """Each heat against the one run beside it, so that most changes in the host's speed cancel out."""
         pairs = zip(results[entry], results[base], strict=True)
         return statistics.median(one[figure] / other[figure] for one, other in pairs)
 
@@ -108,12 +108,6 @@ def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tupl
             lambda: paired("cpu", ("partitions", "guardian")),
             times,
             ("<=", 1.25),
-        ),
-        (
-            "The same for the `poll()` loop",
-            lambda: of("partitions", "cpu", "poll") / of("S1", "cpu", "poll"),
-            times,
-            None,
         ),
         (
             "CPU a record, distinct keys against 10,000",
