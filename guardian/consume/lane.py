@@ -214,5 +214,6 @@ class Lane:
             self.limit = self._auto.limit
         for gauge in self.gauges:
             gauge.release(worker)
+            gauge.read(now)  # or the connection that it gave back would hide one that a new call takes
         self.crew.rest(worker)
         self._wake()

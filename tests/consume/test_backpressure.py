@@ -7,6 +7,7 @@ from collections import defaultdict
 import psycopg_pool
 import pytest
 
+from guardian.consume import headroom
 from guardian.consume.client import Client
 from guardian.consume.settings import consumer_settings
 from tests.consume.watching import shows, status
@@ -62,6 +63,37 @@ async def test_a_full_pool_pauses_partitions_without_a_rebalance(kafka, group, p
         await group.commits(topic, 100)
         assert status(app)["outcomes"]["handled"] == 100
     assert caplog.text.count("assigned") == 1
+
+
+async def test_a_pool_refills_to_its_mark_however_calls_ends_and_starts_interleave(
+    kafka, group, postgres, monkeypatch
+):
+    monkeypatch.setattr(headroom, "_LONGEST", 3600)  # a call that is counted twice stays so
+    topic = kafka.create_topic()
+    kafka.produce(topic, [b"x"] * 100)
+    app, permits, holders = group.app(), asyncio.Semaphore(0), []
+    pool = psycopg_pool.AsyncConnectionPool(postgres, min_size=4, open=False)
+    app.on_startup(lambda: pool.open(wait=True))
+    app.on_shutdown(pool.close)
+
+    @app.handler(topic, order="none", pools=[pool])
+    async def handle(record):
+        async with pool.connection():
+            holders.append(record.offset)
+            await permits.acquire()
+
+    async with app.running():
+        await until_async(lambda: len(holders) == 3)
+        for turns_apart in range(5):
+            permits.release()
+            for _ in range(turns_apart):
+                await asyncio.sleep(0)
+            permits.release()
+            await until_async(lambda expected=5 + 2 * turns_apart: len(holders) == expected)
+            assert pool.get_stats()["pool_available"] == 1
+        for _ in range(100):
+            permits.release()
+        await group.commits(topic, 100)
 
 
 async def test_a_stuck_key_pauses_its_partition_alone(kafka, group):
