@@ -57,18 +57,20 @@ def call(record):
 
 
 def work(number, nature):
-    """Each error ends with this member's name, so that a dead letter names its writer."""
     if outage.exists():
-        raise ConnectionError(f"the downstream is away in {path.stem}")
+        raise ConnectionError(signed("the downstream is away"))
     if nature == "rejected":
-        raise NeverRetry(f"this record is invalid in {path.stem}")
+        raise NeverRetry(signed("this record is invalid"))
     if nature == "poison":
-        raise ValueError(f"this record always fails in {path.stem}")
+        raise ValueError(signed("this record always fails"))
     if nature in ("flaky", "deferred"):
         tries[number] += 1
         if tries[number] == 1:
-            raise (
-                RetryAfter(0.2)
-                if nature == "deferred"
-                else TimeoutError(f"this call failed by chance in {path.stem}")
-            )
+            if nature == "deferred":
+                raise RetryAfter(0.2)
+            raise TimeoutError(signed("this call failed by chance"))
+
+
+def signed(text):
+    """An error's text ends with this member's name, so that a dead letter names its writer."""
+    return f"{text} in {path.stem}"

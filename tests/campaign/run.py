@@ -1,6 +1,5 @@
 """Runs one campaign, and gathers what the checker needs."""
 
-import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
+from guardian.wire import dead_letter
 from tests.campaign import checker, journal
 from tests.campaign.faults import Faults
 from tests.campaign.feed import Feed
@@ -78,6 +78,7 @@ def _letters(cluster, topic):
     epoch = time.time() - time.monotonic()
     letters = []
     for letter in cluster.read(topic):
-        writer = json.loads(letter.headers()[-1][1])["error"].split()[-1]
+        _, origin = dead_letter.unwrap(letter.headers())
+        writer = origin.error.split()[-1]
         letters.append((int(letter.value().split()[0]), letter.timestamp()[1] / 1000 - epoch, writer))
     return letters
