@@ -1,0 +1,63 @@
+"""Logins with a user name and a password: PLAIN (RFC 4616) and SCRAM (RFC 5802)."""
+
+import hashlib
+import hmac
+import re
+import secrets
+from base64 import b64decode, b64encode
+from collections.abc import Callable
+
+from guardian.errors import GuardianError
+from guardian.kafka.auth.properties import required
+from guardian.kafka.settings import Settings
+
+_BASE64 = rb"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+_CHALLENGE = re.compile(rb"r=(?P<nonce>[^,]+),s=(?P<salt>%b),i=(?P<iterations>[0-9]{1,9})(,.*)?" % _BASE64)
+# Kafka allows no fewer, since the proof would be cheap to crack. More would keep a thread busy for long.
+_ITERATIONS = range(4096, 1_000_001)
+
+
+class Plain:
+    name = "PLAIN"
+
+    def __init__(self, settings: Settings) -> None:
+        user, password = required(settings, "sasl.username"), required(settings, "sasl.password")
+        self._message = f"\0{user}\0{password}".encode()
+
+    def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
+        exchange(self._message)
+
+
+class Scram:
+    def __init__(self, name: str, settings: Settings) -> None:
+        self.name = name
+        self._hash = name.replace("SCRAM-SHA-", "sha")
+        self._user = required(settings, "sasl.username").replace("=", "=3D").replace(",", "=2C").encode()
+        # Kafka hashes the password's UTF-8 as it is, without the RFC's SASLprep.
+        self._password = required(settings, "sasl.password").encode()
+
+    def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
+        nonce = secrets.token_hex(24).encode()
+        first = b"n=%b,r=%b" % (self._user, nonce)
+        challenge = _CHALLENGE.fullmatch(exchange(b"n,," + first))
+        if not challenge or not challenge["nonce"].startswith(nonce):
+            raise GuardianError(f"the broker's {self.name} challenge is not valid")
+        if (iterations := int(challenge["iterations"])) not in _ITERATIONS:
+            raise GuardianError(
+                f"the broker asks for {iterations} {self.name} iterations; "
+                f"{_ITERATIONS[0]} to {_ITERATIONS[-1]} are allowed"
+            )
+
+        salted = hashlib.pbkdf2_hmac(self._hash, self._password, b64decode(challenge["salt"]), iterations)
+        final = b"c=%b,r=%b" % (b64encode(b"n,,"), challenge["nonce"])
+        transcript = b",".join([first, challenge[0], final])
+        client_key = hmac.digest(salted, b"Client Key", self._hash)
+        signature = hmac.digest(hashlib.new(self._hash, client_key).digest(), transcript, self._hash)
+        proof = bytes(a ^ b for a, b in zip(client_key, signature, strict=True))
+        answer = exchange(final + b",p=" + b64encode(proof))
+
+        expected = hmac.digest(hmac.digest(salted, b"Server Key", self._hash), transcript, self._hash)
+        if not hmac.compare_digest(answer.partition(b",")[0], b"v=" + b64encode(expected)):
+            raise GuardianError(
+                f"the broker's {self.name} signature is wrong: it did not prove that it knows the password"
+            )

@@ -1,0 +1,42 @@
+"""Picks the SASL mechanism that the settings ask for."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from guardian.errors import ConfigError
+from guardian.kafka.auth.kerberos import Kerberos
+from guardian.kafka.auth.oauth import OAuthBearer
+from guardian.kafka.auth.passwords import Plain, Scram
+from guardian.kafka.auth.properties import text
+from guardian.kafka.settings import Settings
+
+
+class Mechanism(Protocol):
+    """A way to log in. Making one does no network I/O, and several threads may use it at once."""
+
+    name: str
+
+    def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
+        """Log in to the broker on `host`, or raise a GuardianError that holds no secret.
+
+        `exchange` is one SaslAuthenticate round trip. It raises if the broker refuses.
+        """
+
+
+def mechanism(settings: Settings) -> Mechanism | None:
+    """None if `security.protocol` has no SASL."""
+    if not text(settings, "security.protocol").lower().startswith("sasl"):
+        return None
+    match name := text(settings, "sasl.mechanism", "GSSAPI"):
+        case "PLAIN":
+            return Plain(settings)
+        case "SCRAM-SHA-256" | "SCRAM-SHA-512":
+            return Scram(name, settings)
+        case "OAUTHBEARER":
+            return OAuthBearer(settings)
+        case "GSSAPI":
+            return Kerberos(settings)
+    raise ConfigError(
+        f"unknown sasl.mechanism {name!r}; "
+        "use PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER, AWS_MSK_IAM or GSSAPI"
+    )

@@ -1,0 +1,149 @@
+"""A TLS context from librdkafka's `ssl.*` properties."""
+
+import os
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from guardian.errors import ConfigError
+from guardian.kafka.auth.properties import file_content, flag, text, unsupported
+from guardian.kafka.settings import Settings
+
+# Python's ssl module cannot apply these.
+_UNSUPPORTED = ("ssl.engine.location", "ssl.curves.list", "ssl.sigalgs.list")
+# Where Linux, the BSDs and macOS keep their authorities. librdkafka takes the first that exists, in this
+# order, and both clients must trust the same ones.
+_SYSTEM_AUTHORITIES = (
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/certs/ca-bundle.crt",
+    "/etc/pki/tls/certs/ca-bundle.trust.crt",
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/pki/tls/cacert.pem",
+    "/etc/ssl/cert.pem",
+    "/etc/ssl/cacert.pem",
+    "/etc/certs/ca-certificates.crt",
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/ssl/certs",
+    "/usr/local/etc/ssl/cert.pem",
+    "/usr/local/share/certs/ca-root-nss.crt",
+    "/etc/openssl/certs/ca-certificates.crt",
+)
+
+
+def context(settings: Settings) -> ssl.SSLContext | None:
+    """The context for connections to brokers, or None if `security.protocol` has no TLS."""
+    if not text(settings, "security.protocol").lower().endswith("ssl"):
+        return None
+    for name in _UNSUPPORTED:
+        if text(settings, name):
+            raise unsupported(name, "remove it")
+    if set(text(settings, "ssl.providers").replace(",", " ").split()) - {"default", "legacy", "base"}:
+        raise unsupported("ssl.providers", "remove it, and name the providers in OpenSSL's own openssl.cnf")
+
+    tls = trusting(settings, "ssl")
+    if not flag(settings, "enable.ssl.certificate.verification", default=True):
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    if text(settings, "ssl.endpoint.identification.algorithm").lower() == "none":
+        tls.check_hostname = False
+    if revoked := text(settings, "ssl.crl.location"):
+        with _blaming("ssl.crl.location"):
+            tls.load_verify_locations(revoked)
+        tls.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
+    if ciphers := text(settings, "ssl.cipher.suites"):
+        with _blaming("ssl.cipher.suites"):
+            tls.set_ciphers(ciphers)
+    _load_client_certificate(tls, settings)
+    return tls
+
+
+def trusting(settings: Settings, prefix: str) -> ssl.SSLContext:
+    """A context that trusts `PREFIX.ca.location` and `PREFIX.ca.pem`, or else the system's authorities."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    location, pem = text(settings, f"{prefix}.ca.location", "probe"), text(settings, f"{prefix}.ca.pem")
+    if pem:
+        with _blaming(f"{prefix}.ca.pem"):
+            # Bundles have comments with accented names, and Python takes only ASCII.
+            tls.load_verify_locations(cadata=pem.encode("ascii", "ignore").decode())
+    if location == "probe":
+        if pem:
+            return tls
+        location = next(filter(os.path.exists, _SYSTEM_AUTHORITIES), "")
+    with _blaming(f"{prefix}.ca.location"):
+        if not location:
+            tls.set_default_verify_paths()
+        elif os.path.isdir(location):
+            tls.load_verify_locations(capath=location)
+        else:
+            tls.load_verify_locations(location)
+    return tls
+
+
+def _load_client_certificate(tls: ssl.SSLContext, settings: Settings) -> None:
+    if text(settings, "ssl.keystore.location"):
+        chain, key = _open_key_store(settings)
+    else:
+        chain, key = _pem(settings, "ssl.certificate"), _pem(settings, "ssl.key")
+    if not key:  # librdkafka, too, presents no certificate without its key
+        return
+    try:
+        with _as_path(chain) as chain_path, _as_path(key) as key_path:
+            # With None for a password, OpenSSL would ask on the terminal.
+            tls.load_cert_chain(chain_path, key_path, text(settings, "ssl.key.password"))
+    except (OSError, ValueError):
+        raise ConfigError(
+            "cannot use the client certificate: ssl.certificate.* and ssl.key.* must be PEM and belong "
+            "together, and ssl.key.password must open the key"
+        ) from None
+
+
+def _pem(settings: Settings, prefix: str) -> bytes:
+    if inline := text(settings, f"{prefix}.pem"):
+        return inline.encode()
+    return file_content(settings, f"{prefix}.location") if text(settings, f"{prefix}.location") else b""
+
+
+def _open_key_store(settings: Settings) -> tuple[bytes, bytes]:
+    """The certificate chain and the key of a PKCS12 store, as PEM."""
+    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, pkcs12
+
+    store, password = file_content(settings, "ssl.keystore.location"), text(settings, "ssl.keystore.password")
+    try:
+        key, certificate, issuers = pkcs12.load_key_and_certificates(store, password.encode() or None)
+    except ValueError:
+        raise ConfigError("ssl.keystore.password does not open ssl.keystore.location") from None
+    if key is None or certificate is None:
+        raise ConfigError("ssl.keystore.location holds no private key with a certificate")
+    chain = b"".join(each.public_bytes(Encoding.PEM) for each in [certificate, *issuers])
+    return chain, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+
+
+@contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    """A path from which `content` can be read once.
+
+    The ssl module loads keys only from paths. With a pipe, no key is written to disk, and a read-only
+    file system will do.
+    """
+    reading, writing = os.pipe()
+
+    def write() -> None:
+        with suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(content)
+
+    # A thread, because the content may be larger than the pipe's buffer.
+    threading.Thread(target=write, name="guardian-tls", daemon=True).start()
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"cannot use {name}: {error}") from None
