@@ -13,7 +13,8 @@ from collections.abc import Iterator, Sequence
 MAX_LENGTH = 4000
 _MAX_RANGES = 20_000
 _MAX_BYTES = _MAX_RANGES * 2 * 10
-_VERSION_1 = re.compile(r"guardian:1:([0-9]{1,19}):([A-Za-z0-9+/=]+)")
+# confluent-kafka stores a closing NUL with the text, which every other client reads back.
+_VERSION_1 = re.compile(r"guardian:1:([0-9]{1,19}):([A-Za-z0-9+/=]+)\x00?")
 
 
 def encode(committed: int, finished: Sequence[range], max_length: int = MAX_LENGTH) -> str:

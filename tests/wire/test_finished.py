@@ -38,8 +38,10 @@ def test_what_does_not_fit_is_forgotten_from_the_top():
     assert kept == runs[: len(kept)]
 
 
-def test_version_1_as_stored_opens():
-    assert finished.decode(10, "guardian:1:10:eJxjZGa7wg4AAdcA5g==") == [range(11, 14), range(20, 1000)]
+@pytest.mark.parametrize("ending", ["\0", ""], ids=["as Kafka holds it", "as confluent-kafka reads it"])
+def test_version_1_as_stored_opens(ending):
+    stored = "guardian:1:10:eJxjZGa7wg4AAdcA5g==" + ending
+    assert finished.decode(10, stored) == [range(11, 14), range(20, 1000)]
 
 
 def test_metadata_left_from_another_offset_is_ignored():
