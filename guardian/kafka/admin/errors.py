@@ -1,0 +1,42 @@
+"""Why a request failed, in words that say what to do."""
+
+from typing import Self
+
+from kio.schema.errors import ErrorCode
+
+from guardian.errors import GuardianError
+
+_REASONS = {
+    ErrorCode.group_authorization_failed: "denied; it takes Describe on the group",
+    ErrorCode.topic_authorization_failed: "denied; it takes Describe on the topic",
+    ErrorCode.cluster_authorization_failed: "denied; it takes Describe on the cluster",
+    ErrorCode.unknown_topic_or_partition: "it does not exist",
+    ErrorCode.leader_not_available: "no leader; its broker is down",
+    ErrorCode.not_leader_or_follower: "its leader is moving to another broker",
+    ErrorCode.offset_not_available: "its new leader is not ready yet",
+    ErrorCode.coordinator_not_available: "its coordinator is not available",
+    ErrorCode.coordinator_load_in_progress: "its coordinator is still loading",
+    ErrorCode.not_coordinator: "its coordinator is moving to another broker",
+    ErrorCode.request_timed_out: "the broker did not answer in time",
+    ErrorCode.unsupported_version: "the cluster does not support that",
+}
+
+
+class RequestError(GuardianError):
+    """Raised where nothing could be asked, and returned in place of one group's or partition's answer."""
+
+    def __init__(self, message: str, code: ErrorCode, *, retriable: bool = False) -> None:
+        super().__init__(message)
+        self.code = code
+        self.retriable = retriable
+
+    @classmethod
+    def of(cls, code: ErrorCode) -> Self:
+        return cls(_REASONS.get(code) or f"Kafka says {code.name.upper()}", code, retriable=code.retriable)
+
+
+class CodecError(RequestError):
+    """A request could not be encoded, or its answer decoded. One entry of a batch may be the cause."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, ErrorCode.corrupt_message)
