@@ -2,7 +2,6 @@ import asyncio
 import textwrap
 
 import pytest
-from confluent_kafka import Consumer, TopicPartition
 
 from guardian import App
 from guardian.wire import dead_letter
@@ -44,8 +43,8 @@ class Group:
         )
 
     def metadata(self, topic, partition=0):
-        with Consumer(self.cluster.settings | {"group.id": self.name}) as consumer:
-            return consumer.committed([TopicPartition(topic, partition)], timeout=60)[0].metadata
+        _, metadata = self.cluster.commits(self.name, topic).get(partition, (None, ""))
+        return metadata.removesuffix("\0")
 
     def letters_topic(self, topic):
         return dead_letter.topic_name(topic, self.name)

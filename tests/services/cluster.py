@@ -1,11 +1,23 @@
 """What tests do with a running Kafka cluster."""
 
+import contextlib
 import functools
+import io
 import logging
+import socket
 import uuid
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from kio.index import load_response_from_request
+from kio.schema.find_coordinator.v3.request import FindCoordinatorRequest
+from kio.schema.offset_commit.v8.request import (
+    OffsetCommitRequest,
+    OffsetCommitRequestPartition,
+    OffsetCommitRequestTopic,
+)
+from kio.schema.offset_fetch.v7.request import OffsetFetchRequest
+from kio.serial import entity_reader, entity_writer
 
 from tests.services import jvm
 from tests.services.waiting import until
@@ -16,6 +28,30 @@ _QUIET = {"log_level": 0, "allow.auto.create.topics": False}
 def unique(prefix="test"):
     """A topic or group name that no other test uses."""
     return f"{prefix}-{uuid.uuid4().hex[:10]}"
+
+
+def _exchange(host, port, request):
+    """One request over a plain socket, so that neither librdkafka nor Guardian's own client has a part in it."""
+    header = request.__header_schema__(
+        request_api_key=request.__api_key__,
+        request_api_version=request.__version__,
+        correlation_id=1,
+        client_id="tests",
+    )
+    sent = io.BytesIO()
+    for part in header, request:
+        entity_writer(type(part))(sent, part)
+    with (
+        socket.create_connection((host, port), timeout=15) as connection,
+        connection.makefile("rb") as stream,
+    ):
+        connection.sendall(sent.tell().to_bytes(4) + sent.getvalue())
+        size = int.from_bytes(stream.read(4))
+        if not size or len(received := stream.read(size)) < size:
+            raise ConnectionResetError
+    response = load_response_from_request(type(request))
+    _, start = entity_reader(response.__header_schema__)(received, 0)
+    return entity_reader(response)(received, start)[0]
 
 
 class Cluster:
@@ -98,31 +134,60 @@ class Cluster:
                     logging.warning("reading %s: %s", topic, record.error())
         return records
 
-    def commit(self, group, topic, offsets):
-        """Commit {partition: offset} for a group that has no members."""
-        commits = [TopicPartition(topic, *pair) for pair in offsets.items()]
-        self._ask_coordinator(group, lambda consumer: consumer.commit(offsets=commits, asynchronous=False))
+    def commit(self, group, topic, offsets, metadata=""):
+        """Commit {partition: offset} for a group that has no members.
+
+        `metadata` is stored exactly, as a JVM stores it. librdkafka would add a NUL.
+        """
+        partitions = tuple(
+            OffsetCommitRequestPartition(
+                partition_index=index, committed_offset=offset, committed_metadata=metadata
+            )
+            for index, offset in offsets.items()
+        )
+        topics = (OffsetCommitRequestTopic(name=topic, partitions=partitions),)
+        self._ask_coordinator(OffsetCommitRequest(group_id=group, member_id="", topics=topics))
 
     def committed(self, group, topic):
         """A group's {partition: offset} on a topic, without the partitions that have no commit."""
-        indexes = self.admin.list_topics(topic, timeout=30).topics[topic].partitions
-        partitions = [TopicPartition(topic, index) for index in indexes]
-        commits = self._ask_coordinator(group, lambda consumer: consumer.committed(partitions, timeout=60))
-        return {commit.partition: commit.offset for commit in commits if commit.offset >= 0}
+        return {index: offset for index, (offset, _) in self.commits(group, topic).items()}
 
-    def _ask_coordinator(self, group, ask):
+    def commits(self, group, topic):
+        """The same as {partition: (offset, metadata)}, with the metadata exactly as it is stored."""
+        answer = self._ask_coordinator(OffsetFetchRequest(group_id=group, topics=None))
+        partitions = [each for entry in answer.topics if entry.name == topic for each in entry.partitions]
+        return {
+            each.partition_index: (each.committed_offset, each.metadata)
+            for each in partitions
+            if each.committed_offset >= 0
+        }
+
+    def coordinator(self, group):
+        """The id of the broker that coordinates a group."""
+        return until(lambda: self._find_coordinator(group), 120).node_id
+
+    def _find_coordinator(self, group):
+        for address in self.bootstrap.split(","):
+            host, _, port = address.rpartition(":")
+            with contextlib.suppress(OSError):
+                if not (found := _exchange(host, int(port), FindCoordinatorRequest(key=group))).error_code:
+                    return found
+        return None
+
+    def _ask_coordinator(self, request):
         def answered():
-            with Consumer(
-                self.settings | _QUIET | {"group.id": group, "enable.auto.commit": False}
-            ) as consumer:
-                try:
-                    return [ask(consumer)]
-                except KafkaException as failure:
-                    if "COORDINATOR" not in failure.args[0].name():  # it is loading, or has moved
-                        raise
-            return None
+            if not (found := self._find_coordinator(request.group_id)):
+                return None
+            try:
+                answer = _exchange(found.host, found.port, request)
+            except OSError:
+                return None
+            parts = [answer, *(each for topic in answer.topics for each in topic.partitions)]
+            errors = {part.error_code.name for part in parts if getattr(part, "error_code", 0)}
+            assert all("coordinator" in name for name in errors), errors  # it is loading, or has moved
+            return None if errors else answer
 
-        return until(answered, 120)[0]
+        return until(answered, 120)
 
     def tool(self, java_class, *arguments):
         """Run one of Kafka's own tools and return its stdout. `--bootstrap-server` is added unless given."""
