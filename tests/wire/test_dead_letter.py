@@ -17,6 +17,13 @@ def test_version_1_as_stored_opens():
     assert dead_letter.unwrap([("a", None), ("guardian.dead-letter", stored)]) == ([("a", None)], origin)
 
 
+def test_a_version_1_mark_and_topic_name_as_stored_are_found():
+    stored = [("guardian.replayed", b'{"v": 1, "group": "billing", "below": 42}')]
+    assert dead_letter.marked(stored, "billing") == 42
+    assert dead_letter.topic_name("orders", "billing") == "orders.billing.dlq"
+    assert dead_letter.topic_name("orders", "bill ing") == "orders.bill-ing-b5524d89.dlq"
+
+
 def test_a_letter_of_a_letter_keeps_the_first_ones_header():
     first = dead_letter.wrap([], Origin("t", 0, 0, None, "g", "\ud800", 1))
     assert dead_letter.unwrap(dead_letter.wrap(first, Origin("t.g.dlq", 0, 0, 1, "h", "", 1)))[0] == first
