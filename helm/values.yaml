@@ -6,7 +6,7 @@ watcher:
   enabled: true
   replicas: 1 # With `protect`, run 2: the second takes over the budgets within seconds.
   port: 9308
-  # Keys of guardian.yaml: groups, topics, max_age, interval, window, age_budget, partition_metrics,
+  # Keys of guardian.yaml: groups, topics, exclude, max_age, interval, window, age_budget, partition_metrics,
   # signal_prefix, and name, which is <namespace>.<release> here.
   settings: {}
   service:

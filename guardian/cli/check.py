@@ -86,8 +86,7 @@ Examples:
 @sampling_options
 def command(
     kafka: Settings,
-    groups: tuple[str, ...],
-    topics: tuple[str, ...],
+    scope: Scope,
     watcher: str | None,
     window: float | None,
     age_budget: float,
@@ -104,7 +103,7 @@ def command(
         critical, warning = DEFAULT_CRITICAL, DEFAULT_WARNING
     if window is None and not (critical.needs_rates or warning.needs_rates):
         window = 0
-    report = one_report(kafka, watcher, Scope(groups, topics), window, age_budget)
+    report = one_report(kafka, watcher, scope, window, age_budget)
 
     found = findings(report, warning, critical)
     if not found:

@@ -6,7 +6,7 @@ from functools import partial
 import click
 
 from guardian.cli.apps import load
-from guardian.cli.options import kafka_options
+from guardian.cli.options import exclude_options, kafka_options
 from guardian.doctor import needs, remedies, survey
 from guardian.doctor.findings import Finding, examine
 from guardian.errors import ConfigError
@@ -44,16 +44,23 @@ def command() -> None:
 )
 @_groups
 @_topics
+@exclude_options
 @_principal
 @kafka_options
 def watcher(
-    kafka: Settings, path: str | None, groups: Sequence[str], topics: Sequence[str], principal: str | None
+    kafka: Settings,
+    path: str | None,
+    groups: Sequence[str],
+    topics: Sequence[str],
+    excluded_groups: Sequence[str],
+    excluded_topics: Sequence[str],
+    principal: str | None,
 ) -> None:
     """For `guardian watch`, `lag`, `top` and `check`."""
     config = Config.load(path) if path is not None else Config()
     config = Config.parse(
         dict(config) | {"groups": groups or config.groups, "topics": topics or config.topics}
-    )
+    ).excluding(excluded_groups, excluded_topics)
     _check(with_environment(config.kafka) | kafka, partial(needs.watcher, config), principal)
 
 
@@ -109,6 +116,8 @@ def _check(
     clients.reach(kafka)
     admin = clients.admin(connection(kafka))
     wanted = list(role(survey.visible(admin)))
+    if not wanted:
+        raise ConfigError("every group and topic is excluded, so there is nothing to check")
     if not all(need.name for need in wanted):
         raise ConfigError("the name of a group or topic is empty")
     seen = survey.take(admin, wanted)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from dataclasses import replace
 
 import click
 
@@ -23,6 +24,7 @@ _HISTORY_POINTS = 30
 Examples:
   guardian lag -b localhost:9092
   guardian lag -b localhost:9092 -g 'billing-*' --max-age 30s --partitions
+  guardian lag -b localhost:9092 --exclude 'console-consumer-*'
   guardian lag -F client.properties --window 0 --json
   guardian lag --watcher http://localhost:9308"""
 )
@@ -33,8 +35,7 @@ Examples:
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which always has the partitions.")
 def command(
     kafka: Settings,
-    groups: tuple[str, ...],
-    topics: tuple[str, ...],
+    scope: Scope,
     watcher: str | None,
     window: float | None,
     age_budget: float,
@@ -45,7 +46,7 @@ def command(
     """Report each group's lag, age, rates and verdict, worst first."""
     if watcher and max_age:
         raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
-    scope = Scope(groups, topics, {"*": max_age} if max_age else {})
+    scope = replace(scope, max_age={"*": max_age} if max_age else {})
     report = one_report(kafka, watcher, scope, window, age_budget, _HISTORY_POINTS)
     if as_json:
         click.echo(to_json(report))
@@ -54,7 +55,8 @@ def command(
         table = "\n".join(lines(report, width, partitions=partitions))
         click.echo(table, color=False if os.environ.get("NO_COLOR") else None)
     elif not report.errors:
-        which = "matches" if groups or topics else "has commits or members, or none may be described"
+        narrowed = scope.groups or scope.topics or scope.excluded_groups or scope.excluded_topics
+        which = "matches" if narrowed else "has commits or members, or none may be described"
         click.echo(f"No consumer group {which}.")
 
     # What was asked for by name must be there. Anything else that is missing leaves a useful report.
@@ -62,7 +64,7 @@ def command(
     fatal = [
         e
         for e in report.errors
-        if not e.minor and (e.group in absent or e.topic in topics or not report.groups)
+        if not e.minor and (e.group in absent or e.topic in scope.topics or not report.groups)
     ]
     if not as_json:
         for error in report.errors:

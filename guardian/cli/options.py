@@ -24,6 +24,27 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION = _Duration()
+_CLIENT_LOGS = "guardian.librdkafka", "guardian.admin"
+
+
+def exclude_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command `excluded_groups` and `excluded_topics`."""
+    for flag, kind in ("--exclude-topic", "topic"), ("--exclude", "group"):
+        command = click.option(
+            flag,
+            f"excluded_{kind}s",
+            multiple=True,
+            callback=_not_empty,
+            metavar=kind.upper(),
+            help=f"Leave out this {kind}, or pattern; repeatable.",
+        )(command)
+    return command
+
+
+def _not_empty(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    if "" in names:
+        raise click.BadParameter("it needs a name or a pattern, but is empty")
+    return names
 
 
 def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,7 +85,7 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
         kafka = with_environment(typed_settings(bootstrap_servers, kafka_properties, command_config))
         check_properties(kafka)
         if "debug" in kafka:
-            _show_librdkafka_log()
+            _show_client_logs()
         return command(*args, kafka=kafka, **options)
 
     return with_kafka
@@ -86,8 +107,8 @@ def _properties(pairs: tuple[str, ...]) -> Settings:
     return normalized(properties)
 
 
-def _show_librdkafka_log() -> None:
-    log = logging.getLogger("guardian.librdkafka")
-    log.addHandler(logging.StreamHandler())
-    log.setLevel(logging.DEBUG)
-    log.propagate = False
+def _show_client_logs() -> None:
+    for log in map(logging.getLogger, _CLIENT_LOGS):
+        log.addHandler(logging.StreamHandler())
+        log.setLevel(logging.DEBUG)
+        log.propagate = False

@@ -1,5 +1,6 @@
 """How `lag`, `check` and `top` choose their groups and their source, and how one report is fetched."""
 
+import functools
 import gc
 import sys
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import Any
 
 import click
 
-from guardian.cli.options import DURATION, kafka_options
+from guardian.cli.options import DURATION, exclude_options, kafka_options
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
@@ -20,10 +21,25 @@ Command = Callable[..., Any]
 
 
 def source_options(command: Command) -> Command:
-    """Give a command `groups`, `topics`, `watcher` and `kafka`."""
-    command = kafka_options(command)
+    """Give a command `scope`, `watcher` and `kafka`."""
+
+    @functools.wraps(command)
+    def with_scope(
+        groups: tuple[str, ...],
+        topics: tuple[str, ...],
+        excluded_groups: tuple[str, ...],
+        excluded_topics: tuple[str, ...],
+        **options: Any,
+    ) -> Any:
+        if "" in (*groups, *topics):
+            raise ConfigError("-g and -t need a name or a pattern, but one is empty")
+        scope = Scope(groups, topics, excluded_groups=excluded_groups, excluded_topics=excluded_topics)
+        return command(scope=scope, **options)
+
+    decorated = kafka_options(with_scope)
     for option in (
         click.option("--watcher", metavar="URL", help="Ask a running `guardian watch`, and not Kafka."),
+        exclude_options,
         click.option(
             "-t", "--topic", "topics", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
         ),
@@ -31,8 +47,8 @@ def source_options(command: Command) -> Command:
             "-g", "--group", "groups", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
         ),
     ):
-        command = option(command)
-    return command
+        decorated = option(decorated)
+    return decorated
 
 
 def sampling_options(command: Command) -> Command:
@@ -59,12 +75,11 @@ def one_report(
     age_budget: float,
     history: int = 0,
 ) -> Report:
-    if "" in (*scope.groups, *scope.topics):
-        raise ConfigError("-g and -t need a name or a pattern, but one is empty")
     if watcher is not None:
         from guardian.service.remote import Remote
 
-        return Remote(watcher).report(scope.groups, scope.topics, history=history)
+        remote = Remote(watcher, scope.excluded_groups, scope.excluded_topics)
+        return remote.report(scope.groups, scope.topics, history=history)
     clients.reach(kafka)
     if window == 0:
         gc.disable()  # One sample of a large cluster is a million objects, none of them garbage.

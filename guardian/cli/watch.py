@@ -7,7 +7,7 @@ import threading
 import click
 
 from guardian.cli.logs import log_options
-from guardian.cli.options import kafka_options
+from guardian.cli.options import exclude_options, kafka_options
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
 from guardian.service.config import Config
@@ -25,13 +25,23 @@ Examples:
 )
 @click.option("-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="A YAML file.")
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: 127.0.0.1:9308]")
+@exclude_options
 @kafka_options
 @log_options
-def command(kafka: Settings, path: str | None, listen: str | None) -> None:
+def command(
+    kafka: Settings,
+    path: str | None,
+    listen: str | None,
+    excluded_groups: tuple[str, ...],
+    excluded_topics: tuple[str, ...],
+) -> None:
     """Serve /metrics and a JSON API, and run the throttle."""
     config = Config.load(path) if path is not None else Config()
     given = {"kafka": with_environment(config.kafka) | kafka, "listen": listen or config.listen}
-    config = Config.parse(dict(config) | given)
+    config = Config.parse(dict(config) | given).excluding(excluded_groups, excluded_topics)
+    for rule in config.protect:
+        if config.exclude.overlaps(rule):
+            log.warning("`exclude` does not apply to what is protected: %r on %r", rule.group, rule.topic)
     clients.reach(config.kafka)
 
     stopping = threading.Event()

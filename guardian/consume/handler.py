@@ -6,12 +6,12 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 from typing import Any, Literal, TypedDict, get_args
 
 from guardian.consume.decoders import Decode, Decoder, decoder
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
+from guardian.patterns import is_pattern, matches
 from guardian.pools.adapters import meter
 from guardian.wire import dead_letter
 from guardian.wire.signals import Priority, is_signal_topic
@@ -76,13 +76,13 @@ class Handler:
     @property
     def names(self) -> list[str]:
         """Those of its topics that are no patterns."""
-        return [topic for topic in self.topics if isinstance(topic, str) and not re.search(r"[*?\[]", topic)]
+        return [topic for topic in self.topics if isinstance(topic, str) and not is_pattern(topic)]
 
     def matches(self, topic: str) -> bool:
         """Patterns pass over Kafka's and Guardian's own topics, which only a name can select."""
         if topic.startswith("_") or topic.endswith(dead_letter.SUFFIX) or is_signal_topic(topic):
             return topic in self.names
-        return any(fnmatchcase(topic, t) if isinstance(t, str) else t.fullmatch(topic) for t in self.topics)
+        return any(matches(topic, t) if isinstance(t, str) else t.fullmatch(topic) for t in self.topics)
 
 
 def route(handlers: Sequence[Handler], topic: str) -> Handler | None:

@@ -1,11 +1,12 @@
 """The entries under `protect`."""
 
-from fnmatch import fnmatchcase
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from guardian.durations import Duration, seconds
+from guardian.patterns import is_pattern as is_pattern
+from guardian.patterns import matches
 from guardian.wire.signals import is_signal_group, is_signal_topic
 
 Name = Annotated[str, Field(min_length=1, max_length=255)]
@@ -43,15 +44,7 @@ class Rule(BaseModel):
         return max(60.0, self.max_age / 2) if self.stall_grace is None else self.stall_grace
 
     def covers_group(self, group: str) -> bool:
-        return _matches(group, self.group) and not is_signal_group(group)
+        return matches(group, self.group) and not is_signal_group(group)
 
     def covers_topic(self, topic: str) -> bool:
-        return _matches(topic, self.topic) and not is_signal_topic(topic)
-
-
-def is_pattern(name: str) -> bool:
-    return any(mark in name for mark in "*?[")
-
-
-def _matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
+        return matches(topic, self.topic) and not is_signal_topic(topic)

@@ -1,14 +1,13 @@
 """The topics and groups that each role uses, and the rights that it needs on them."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Literal
 
 from guardian.consume.handler import Topic
 from guardian.consume.letters import replay_group
-from guardian.control.rules import is_pattern
+from guardian.patterns import is_pattern, matches
 from guardian.service.config import Config
 from guardian.wire import dead_letter
 from guardian.wire.signals import TOPIC_CONFIGS, Topics, is_signal_topic
@@ -45,14 +44,16 @@ class Need:
 
 
 def watcher(config: Config, visible: Visible) -> Iterator[Need]:
-    rules = config.protect
-    for group in _scope(config.groups, [rule.group for rule in rules]):
-        yield Need("group", group, "Describe", "offsets", matches=_matching(group, visible["group"]))
-    for topic in _scope(config.topics, [rule.topic for rule in rules]):
-        matches = _matching(topic, _ordinary(visible["topic"]))
-        yield Need("topic", topic, "Describe", "lag", matches=matches)
-        yield Need("topic", topic, "Read", "exact ages", optional=True, matches=matches)
-        yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=matches)
+    rules, scope = config.protect, config.scope
+    groups = list(filter(scope.has_group, visible["group"]))
+    topics = list(filter(scope.has_topic, _ordinary(visible["topic"])))
+    for group in _scope(config.groups, [rule.group for rule in rules], scope.excludes_group):
+        yield Need("group", group, "Describe", "offsets", matches=_matching(group, groups))
+    for topic in _scope(config.topics, [rule.topic for rule in rules], scope.excludes_topic):
+        names = _matching(topic, topics)
+        yield Need("topic", topic, "Describe", "lag", matches=names)
+        yield Need("topic", topic, "Read", "exact ages", optional=True, matches=names)
+        yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=names)
     if rules:
         signals = Topics.named(config.signal_prefix)
         yield from _signals(signals, ("Write", "Read", "Read"), creates=True)
@@ -103,14 +104,15 @@ def _signals(signals: Topics, rights: Sequence[Right | None], *, creates: bool =
             yield Need("topic", name, right, f"the throttle's {purpose}", config=config, creates=creates)
 
 
-def _scope(watched: Sequence[str], protected: Sequence[str]) -> list[str]:
-    return list(dict.fromkeys([*(watched or ["*"]), *protected]))
+def _scope(watched: Sequence[str], protected: Sequence[str], excluded: Callable[[str], bool]) -> list[str]:
+    names = dict.fromkeys([*(watched or ["*"]), *protected])
+    return [name for name in names if is_pattern(name) or not excluded(name)]
 
 
 def _matching(name: Topic, names: Sequence[str]) -> list[str] | None:
     if not isinstance(name, str):
         return list(filter(name.fullmatch, names))
-    return [each for each in names if fnmatchcase(each, name)] if is_pattern(name) else None
+    return [each for each in names if matches(each, name)] if is_pattern(name) else None
 
 
 def _ordinary(topics: Sequence[str]) -> list[str]:

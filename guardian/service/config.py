@@ -1,19 +1,19 @@
 """The watcher's configuration file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import ErrorDetails
 
 from guardian.control.rules import Rule
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
-from guardian.kafka.files import read_text
 from guardian.listen import address
+from guardian.patterns import matches
+from guardian.service.yaml_file import YamlFile
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
 
@@ -31,6 +31,18 @@ Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[list[Name], BeforeValidator(_several)]
 
 
+class Exclude(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    groups: Names = []
+    topics: Names = []
+
+    def overlaps(self, rule: Rule) -> bool:
+        """Whether the rule plainly protects something that is excluded. Two patterns may overlap unnoticed."""
+        pairs = [(rule.group, name) for name in self.groups] + [(rule.topic, name) for name in self.topics]
+        return any(matches(one, other) or matches(other, one) for one, other in pairs)
+
+
 class Config(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
@@ -38,6 +50,7 @@ class Config(BaseModel):
     listen: str = "127.0.0.1:9308"
     groups: Names = []
     topics: Names = []
+    exclude: Exclude = Exclude()
     max_age: dict[Name, Annotated[Seconds, Field(gt=0)]] = {}
     interval: Annotated[Seconds, Field(ge=0.1, le=600)] = 2.0
     window: Annotated[Seconds, Field(ge=1, le=3600)] = WINDOW
@@ -51,6 +64,13 @@ class Config(BaseModel):
     @classmethod
     def _for_every_group(cls, value: object) -> object:
         return {"*": value} if isinstance(value, str | int | float) else value
+
+    @field_validator("exclude", mode="before")
+    @classmethod
+    def _groups_unless_said(cls, value: object) -> object:
+        if isinstance(value, dict):
+            return {key: [] if names is None else names for key, names in value.items()}
+        return value if isinstance(value, Exclude) else {"groups": value}
 
     @field_validator("kafka")
     @classmethod
@@ -79,67 +99,48 @@ class Config(BaseModel):
         except ValidationError as error:
             # A misspelt key also shows as a missing one, which is the less useful of the two.
             faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            raise ConfigError(_explain(faults[0])) from None
+            raise _Invalid(faults[0]) from None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
-        text = read_text(path)
+        document = YamlFile(path)
+        if not isinstance(settings := document.value or {}, dict):
+            raise document.error("expected keys such as `kafka:` and `protect:` at the top")
         try:
-            settings = yaml.load(text, _Loader) or {}
-        except yaml.MarkedYAMLError as error:
-            # Only the place and the fault: the parser's own message quotes the line, which may hold a secret.
-            line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-            fault = (error.problem or "").partition(" '")[0].partition(", but")[0]
-            fault = fault.replace("found character", "a character here cannot start a key or value")
-            hint = (
-                "; quote a value that starts with *" if "alias" in f"{error.context} {error.problem}" else ""
-            )
-            hint = "; indent with spaces, not tabs" if "'\\t'" in (error.problem or "") else hint
-            raise ConfigError(f"{path}{line}: this is not valid YAML: {fault}{hint}") from None
-        except (yaml.YAMLError, RecursionError):
-            raise ConfigError(f"{path}: this is not YAML text") from None
-        try:
-            if not isinstance(settings, dict):
-                raise ConfigError("expected keys such as `kafka:` and `protect:` at the top")
             return cls.parse(settings)
-        except ConfigError as error:
-            raise ConfigError(f"{path}: {error}") from None
+        except _Invalid as error:
+            raise document.error(str(error), error.keys) from None
+
+    def excluding(self, groups: Sequence[str], topics: Sequence[str]) -> Self:
+        """A copy that leaves these out too."""
+        exclude = Exclude(groups=[*self.exclude.groups, *groups], topics=[*self.exclude.topics, *topics])
+        return self.model_copy(update={"exclude": exclude})
 
     @property
     def scope(self) -> Scope:
-        """What is protected is watched too, whatever `groups` and `topics` leave out."""
+        """What is protected is watched too, whatever `groups`, `topics` and `exclude` leave out."""
         return Scope(
             groups=self.groups and [*self.groups, *(rule.group for rule in self.protect)],
             topics=self.topics and [*self.topics, *(rule.topic for rule in self.protect)],
             max_age=self.max_age,
             protected=[(rule.group, rule.topic, rule.max_age) for rule in self.protect],
+            excluded_groups=self.exclude.groups,
+            excluded_topics=self.exclude.topics,
         )
 
 
-class _Loader(yaml.SafeLoader):
-    """Keeps values as typed: YAML would turn the group `no` into False and the password 0123 into 83."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(
-                        problem=f"{key.value} is given twice", problem_mark=key.start_mark
-                    )
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-for _kind in "bool", "int", "float", "timestamp":
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_kind}", lambda _, node: node.value)
+class _Invalid(ConfigError):
+    def __init__(self, fault: ErrorDetails) -> None:
+        super().__init__(_explain(fault))
+        self.keys = fault["loc"]
 
 
 def _explain(fault: ErrorDetails) -> str:
-    *within, key = fault["loc"]
+    *within, key = fault["loc"] or ("",)
     place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])[1:]
     if fault["type"] == "extra_forbidden":
-        keys = list(Rule.model_fields if within else Config.model_fields)
+        model = Config if not within else Exclude if within[0] == "exclude" else Rule
+        keys = list(model.model_fields)
         if near := get_close_matches(str(key).lower(), keys, n=1):
             return f"unknown key {place}; did you mean {near[0]}?"
         if "." in str(key):

@@ -17,7 +17,11 @@ _MOST_BYTES = 512 * 2**20
 
 
 class Remote:
-    def __init__(self, url: str) -> None:
+    def __init__(
+        self, url: str, excluded_groups: Sequence[str] = (), excluded_topics: Sequence[str] = ()
+    ) -> None:
+        """What is excluded is left out of every report."""
+        self._excluded = {"exclude": excluded_groups, "exclude_topic": excluded_topics}
         url = url.strip()
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
@@ -37,7 +41,7 @@ class Remote:
         history: int = 0,
     ) -> Report:
         query = {"group": groups, "topic": topics, "partitions": str(partitions).lower(), "history": history}
-        body = self._get(f"/api/v1/groups?{urlencode(query, doseq=True)}")
+        body = self._get(f"/api/v1/groups?{urlencode(query | self._excluded, doseq=True)}")
         try:
             return from_json(body)
         except ValueError:

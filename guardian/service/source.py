@@ -39,7 +39,7 @@ class Source(Protocol):
 def open_source(kafka: Settings, watcher: str | None, scope: Scope) -> Iterator[Source]:
     """Fails at once if the cluster cannot be used. `scope` narrows what is sampled from Kafka."""
     if watcher is not None:
-        yield Remote(watcher)
+        yield Remote(watcher, scope.excluded_groups, scope.excluded_topics)
         return
     clients.reach(kafka)
     with contextlib.closing(_Direct(kafka, scope)) as direct:

@@ -19,10 +19,11 @@ from guardian.service import metrics
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor, NoReading
 from guardian.service.throttling import Throttling
-from guardian.watch.excerpts import to_json
+from guardian.watch.excerpts import to_json, without
 
 _MOST_CONNECTIONS = 64
 _MOST_FILTERS = 100
+_PARAMETERS = "group", "topic", "exclude", "exclude_topic", "partitions", "history"
 
 
 def application(monitor: Monitor, throttling: Throttling, config: Config) -> Starlette:
@@ -51,8 +52,8 @@ def application(monitor: Monitor, throttling: Throttling, config: Config) -> Sta
 
     def groups(request: Request) -> Response:
         query = request.query_params
-        if unknown := set(query) - {"group", "topic", "partitions", "history"}:
-            return _refuse(f"unknown parameter {min(unknown)}; use group, topic, partitions or history")
+        if unknown := set(query) - set(_PARAMETERS):
+            return _refuse(f"unknown parameter {min(unknown)}; use {', '.join(_PARAMETERS)}")
         if len(query.multi_items()) > _MOST_FILTERS:
             return _refuse(f"at most {_MOST_FILTERS} parameters; use a pattern")
         partitions, history = query.get("partitions", "true"), query.get("history", "0")
@@ -63,7 +64,10 @@ def application(monitor: Monitor, throttling: Throttling, config: Config) -> Sta
         try:
             with one_at_a_time:
                 names = query.getlist("group"), query.getlist("topic")
-                body = to_json(monitor.report(*names, partitions=partitions == "true", history=int(history)))
+                report = monitor.report(*names, partitions=partitions == "true", history=int(history))
+                if any(excluded := (query.getlist("exclude"), query.getlist("exclude_topic"))):
+                    report = without(report, *excluded)
+                body = to_json(report)
         except NoReading as error:
             return _refuse(str(error), 503)
         return Response(body, media_type="application/json")

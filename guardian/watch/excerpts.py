@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from pydantic import TypeAdapter
 
+from guardian.patterns import is_pattern
 from guardian.watch import forecasts
 from guardian.watch.readings import GroupReading, Report
 from guardian.watch.sample import Problem
-from guardian.watch.scope import Scope, is_pattern, not_found
+from guardian.watch.scope import Scope, not_found
 from guardian.watch.tracker import worst_first
 
 
@@ -21,12 +22,7 @@ def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, par
     if not partitions:
         for group in chosen:
             group.topics = [replace(topic, partitions=[]) for topic in group.topics]
-    errors = [
-        error
-        for error in report.errors
-        if (error.group is None or scope.has_group(error.group))
-        and (error.topic is None or scope.has_topic(error.topic))
-    ]
+    errors = _errors_within(report, scope)
     if groups:  # Trouble with a topic is beside the point if none of these groups reads it.
         read = {topic.topic for group in chosen for topic in group.topics}
         errors = [error for error in errors if error.group or error.topic is None or error.topic in read]
@@ -40,6 +36,27 @@ def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, par
     return Report(report.time, sorted(chosen, key=worst_first), errors)
 
 
+def without(report: Report, groups: Sequence[str], topics: Sequence[str]) -> Report:
+    """A copy without the groups and topics that match, nor the groups that read only such topics."""
+    scope = Scope(excluded_groups=groups, excluded_topics=topics)
+    kept = [
+        _on_topics(group, scope)
+        for group in report.groups
+        if scope.has_group(group.group)
+        and (not group.topics or any(scope.has_topic(topic.topic) for topic in group.topics))
+    ]
+    return Report(report.time, sorted(kept, key=worst_first), _errors_within(report, scope))
+
+
+def _errors_within(report: Report, scope: Scope) -> list[Problem]:
+    return [
+        error
+        for error in report.errors
+        if (error.group is None or scope.has_group(error.group))
+        and (error.topic is None or scope.has_topic(error.topic))
+    ]
+
+
 def _on_topics(group: GroupReading, scope: Scope) -> GroupReading:
     topics = [topic for topic in group.topics if scope.has_topic(topic.topic)]
     if len(topics) == len(group.topics):
@@ -47,6 +64,7 @@ def _on_topics(group: GroupReading, scope: Scope) -> GroupReading:
     part = GroupReading(
         group.group, group.verdict, group.evidence, group.state, group.kind, group.members, topics
     )
+    part.history = group.history
     forecasts.add_up(part, topics)
     forecasts.gather(part)
     if all(topic.time_to_drain is not None for topic in topics):

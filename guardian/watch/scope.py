@@ -3,17 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from fnmatch import fnmatchcase
 
+from guardian.patterns import is_pattern, matches, matches_any
 from guardian.watch.sample import Problem
-
-
-def is_pattern(name: str) -> bool:
-    return any(mark in name for mark in "*?[")
-
-
-def matches(name: str, pattern: str) -> bool:
-    return name == pattern or fnmatchcase(name, pattern)
 
 
 def literal(patterns: Sequence[str]) -> bool:
@@ -23,22 +15,39 @@ def literal(patterns: Sequence[str]) -> bool:
 
 @dataclass(frozen=True)
 class Scope:
+    """An exclusion wins over `groups` and `topics`, and a protect rule wins over an exclusion."""
+
     groups: Sequence[str] = ()  # Names or patterns; none means all.
     topics: Sequence[str] = ()
     max_age: Mapping[str, float] = field(default_factory=dict)  # By group name or pattern.
     protected: Sequence[tuple[str, str, float]] = ()  # Group, topic and max_age of each protect rule.
+    excluded_groups: Sequence[str] = ()  # Names or patterns.
+    excluded_topics: Sequence[str] = ()
 
     def has_group(self, group: str) -> bool:
-        return not self.groups or any(matches(group, pattern) for pattern in self.groups)
+        return (not self.groups or matches_any(group, self.groups)) and not self.excludes_group(group)
 
     def has_topic(self, topic: str) -> bool:
-        return not self.topics or any(matches(topic, pattern) for pattern in self.topics)
+        return (not self.topics or matches_any(topic, self.topics)) and not self.excludes_topic(topic)
+
+    def excludes_group(self, group: str) -> bool:
+        protected = (pattern for pattern, _, _ in self.protected)
+        return matches_any(group, self.excluded_groups) and not matches_any(group, protected)
+
+    def excludes_topic(self, topic: str) -> bool:
+        protected = (pattern for _, pattern, _ in self.protected)
+        return matches_any(topic, self.excluded_topics) and not matches_any(topic, protected)
 
     @property
     def named(self) -> set[str]:
         """The groups that were asked for by name, and so are expected to exist."""
         names = [*self.groups, *(group for group, _, _ in self.protected)]
-        return {name for name in names if not is_pattern(name)}
+        return {name for name in names if not is_pattern(name) and not self.excludes_group(name)}
+
+    @property
+    def named_topics(self) -> list[str] | None:
+        """Every topic that is watched, if all were asked for by name. None if they must be listed."""
+        return list(filter(self.has_topic, dict.fromkeys(self.topics))) if literal(self.topics) else None
 
     def favours(self, group: str) -> bool:
         return group in self.groups or any(matches(group, pattern) for pattern, _, _ in self.protected)

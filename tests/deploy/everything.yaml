@@ -10,7 +10,7 @@ kafka:
   sasl: {mechanism: SCRAM-SHA-512, secretName: guardian, username: guardian}
 watcher:
   replicas: 2
-  settings: {max_age: 5m, signal_prefix: shop}
+  settings: {max_age: 5m, signal_prefix: shop, exclude: {groups: ["console-*"], topics: scratch}}
   service: {annotations: {note: watcher}}
 protect:
   - {group: billing, topic: orders, max_age: 30s}

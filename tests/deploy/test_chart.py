@@ -158,6 +158,7 @@ REFUSED = {
     "misspelt key": ({"protects": []}, "protects"),
     "misspelt nested key": ({"kafka": {"bootstrapServer": "kafka:9092"}}, "bootstrapServer"),
     "misspelt setting": ({"watcher": {"settings": {"maxAge": "1m"}}}, "maxAge"),
+    "misspelt exclusion": ({"watcher": {"settings": {"exclude": {"group": ["a"]}}}}, "group"),
     "misspelt key of a consumer": ({"consumers": {"billing": APP | {"replica": 2}}}, "replica"),
     "misspelt alert": (
         {"prometheusRule": {"alerts": {"GuardianStaled": {"enabled": False}}}},

@@ -203,3 +203,13 @@ def test_a_grant_is_never_wider_than_its_pattern(pattern, resources):
 def test_rights_that_a_cluster_does_not_report_are_not_called_ok():
     finding = examine(needs.Need("topic", "orders", "Read", ""), {("topic", "orders"): Resource(exists=True)})
     assert (finding.status, finding.grant) == ("warn", False)
+
+
+def test_a_watcher_needs_no_right_on_what_it_excludes(secured_kafka):
+    topic, other = secured_kafka.create_topic(), secured_kafka.create_topic()
+    user = secured_kafka.user([("Describe", "group", "billing"), ("Describe", "topic", topic)])
+    named = "watcher", "-g", "billing", "-g", "audit", "-t", topic, "-t", other
+    assert doctor(user, *named).exit_code == 1
+    result = doctor(user, *named, "--exclude", "aud*", "--exclude-topic", other)
+    assert (result.exit_code, {name for _, name in rows(result)}) == (0, {"billing", topic})
+    assert "nothing to check" in doctor(user, *named, "--exclude", "*", "--exclude-topic", "*").output

@@ -36,6 +36,8 @@ def load(tmp_path):
         ("kafka:\n\ta: b", "indent with spaces"),
         ("kafka: {security: {protocol: SSL}}", "kafka: security is nested"),
         ("kafka: {security.protocol: }", "kafka: security.protocol has no value"),
+        ("exclude: {group: [a]}", "unknown key exclude.group; did you mean groups?"),
+        ("exclude: [a, '']", "exclude.groups[1]: "),
         ("- a", "expected keys"),
         ("\x00", "not YAML text"),
     ],
@@ -55,6 +57,115 @@ def test_a_password_that_breaks_the_yaml_is_not_quoted(load, password):
     with pytest.raises(ConfigError) as refusal:
         load(f"kafka:\n  sasl.password: {password}\n")
     assert "hunter2" not in str(refusal.value)
+
+
+def bomb(first, repeat):
+    """Under 1 kB that stands for 9 to the power of 10 values."""
+    levels = (f"&a{n + 1} " + repeat.format(",".join([f"*a{n}"] * 9)) for n in range(10))
+    return f"[&a0 {first}, {', '.join(levels)}]"
+
+
+TRAPS = {
+    "aliases": (bomb("x", "[{}]"), "aliases"),
+    "aliases of nothing": (bomb("[]", "[{}]"), "aliases"),
+    "merge keys": (bomb("{k: v}", "{{<<: [{}]}}"), "aliases"),
+    "aliases of long text": (f"[&a {'x' * 5000}{', *a' * 5000}]", "aliases"),
+    "recursive alias": ("&a [*a]", "alias is inside"),
+    "recursive merge": ("&a {<<: *a}", "alias is inside"),
+    "deep lists": ("[" * 100_000, "nested"),
+    "deep mappings": ("{a: " * 100_000, "nested"),
+    "deep by aliases": ("[&a0 x" + "".join(f", &a{n + 1} [*a{n}]" for n in range(2000)) + "]", "nested"),
+    "escape over any integer": (r'"\UFFFFFFFF"', "escape"),
+    "escape over Unicode": (r'"\U00110000"', "escape"),
+    "half a character": (r'"\ud800"', "escape"),
+    "NUL": (r'"a\0b"', "escape"),
+    "Windows path": (r'"C:\Users\kafka"', "single quotes"),
+    "list as an integer": ("!!int [1]", "not valid YAML"),
+    "mapping as a timestamp": ("!!timestamp {a: b}", "not valid YAML"),
+    "bytes": ("!!binary /w==", "not valid YAML"),
+    "merge of text": ("{<<: a}", "not valid YAML"),
+    "list as a key": ("{[a]: b}", "not valid YAML"),
+    "control character": ("\x07", "not YAML text"),
+}
+
+
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.parametrize(
+    "place", ["interval: @", "kafka: {bootstrap.servers: @}", "protect: [{max_age: @}]", "unknown: @"]
+)
+def test_yaml_that_would_exhaust_or_crash_the_parser_is_refused_at_its_line(load, place, trap):
+    value, complaint = TRAPS[trap]
+    with pytest.raises(ConfigError, match=rf"guardian\.yaml, line 2: .*{complaint}"):
+        load(f"name: a\n{place.replace('@', value)}\nwindow: 1m\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("name: a\ninterval: " + "9" * 50_000, 2),
+        ("name: a\ninterval: !!int 0x" + "f" * 50_000, 2),
+        ("name: a\nwindow: 2024-13-45", 2),
+        ("name: a\nwindow: !!timestamp soon", 2),
+        (f"%YAML 1.{'9' * 50_000}\n---\nname: a", 1),
+        ("protect:\n- {group: a, topic: t, max_age: 5s}\n- group: b\n  topic: t\n  max_age: 1s", 5),
+        ("protect:\n- {group: a, topic: t, max_age: 5s}\n- group: b\n  topic: t", 3),
+        ("protect:\n- &a {group: a, topic: t, max_age: 5s}\n- <<: *a\n  max_age: soon", 4),
+        ("exclude:\n- a\n- [b]", 3),
+        ("name: a\n~: b", 1),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_value_gets_a_short_refusal_with_its_line(load, tmp_path, text, line):
+    with pytest.raises(ConfigError, match=f", line {line}: ") as refusal:
+        load(text)
+    assert len(str(refusal.value)) < len(str(tmp_path)) + 350
+
+
+def test_anchors_and_merge_keys_work(load):
+    config = load(
+        "groups: &names [a, b]\ntopics: *names\nprotect:\n"
+        "- &first {group: a, topic: t, max_age: 30s, mode: observe}\n"
+        "- &second {<<: *first, max_age: 1m}\n"
+        + "".join(f"- {{<<: *second, group: g{n}}}\n" for n in range(1000))
+    )
+    last = config.protect[-1]
+    assert (config.topics, last.group, last.max_age, last.mode) == (["a", "b"], "g999", 60, "observe")
+
+
+@pytest.mark.parametrize("password", ["=", "<<", "2024-13-45", "9" * 5000], ids=lambda text: text[:10])
+def test_a_password_that_yaml_has_a_type_for_is_text(load, password):
+    assert load(f"kafka:\n  sasl.password: {password}").kafka == {"sasl.password": password}
+
+
+@pytest.mark.parametrize(
+    ("text", "groups", "topics"),
+    [
+        ("exclude: [a*]", ["b"], ["a1", "b"]),
+        ("exclude: a1", ["b"], ["a1", "b"]),
+        ("exclude: {topics: a*}", ["a1", "b"], ["b"]),
+        ("exclude:\n  groups: [b]\n  topics:", ["a1"], ["a1", "b"]),
+        ("exclude:", ["a1", "b"], ["a1", "b"]),
+        ("exclude: {groups: '*', topics: '*'}", [], []),
+    ],
+)
+def test_what_is_excluded_is_neither_watched_nor_expected(load, text, groups, topics):
+    everything, named = load(text).scope, load(f"groups: [a1, b]\ntopics: [a1, b]\n{text}").scope
+    for scope in everything, named:
+        assert list(filter(scope.has_group, ["a1", "b"])) == groups
+        assert list(filter(scope.has_topic, ["a1", "b"])) == topics
+    assert (named.named, named.named_topics) == (set(groups), topics)
+    assert everything.named_topics is None
+
+
+def test_what_is_protected_cannot_be_excluded(load):
+    config = load(
+        "exclude: {groups: b*, topics: o*}\nprotect: [{group: billing, topic: orders, max_age: 30s}]"
+    )
+    scope = config.scope
+    assert list(filter(scope.has_group, ["billing", "batch"])) == ["billing"]
+    assert list(filter(scope.has_topic, ["orders", "offers"])) == ["orders"]
+    assert scope.named == {"billing"}
 
 
 def test_values_stay_as_they_were_typed(load):

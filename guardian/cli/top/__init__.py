@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from dataclasses import replace
 
 import click
 
@@ -29,16 +30,13 @@ Examples:
 @click.option("--max-age", type=DURATION, help="Forecast when the oldest record will be this old.")
 def command(
     kafka: Settings,
-    groups: tuple[str, ...],
-    topics: tuple[str, ...],
+    scope: Scope,
     watcher: str | None,
     max_age: float | None,
 ) -> None:
     """Show lag, age, rates, verdicts and budgets live, with charts."""
     if watcher is not None and max_age:
         raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
-    if "" in (*groups, *topics):
-        raise ConfigError("-g and -t need a name or a pattern, but one is empty")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ConfigError("top needs a terminal; in a pipe or a script, use `guardian lag`")
 
@@ -48,10 +46,10 @@ def command(
     from guardian.service.source import open_source
 
     logging.getLogger("guardian").addHandler(logging.NullHandler())  # Errors are shown on the screen.
-    scope = Scope(groups, topics, {"*": max_age} if max_age else {})
+    scope = replace(scope, max_age={"*": max_age} if max_age else {})
     with open_source(kafka, watcher, scope) as source:
         source.throttle()  # A wrong --watcher gets one line. A right one answers this even while Kafka is down.
-        with Feed(source, groups, topics) as feed:
+        with Feed(source, scope.groups, scope.topics) as feed:
             top = Top(feed, source.url if isinstance(source, Remote) else str(kafka["bootstrap.servers"]))
             top.run()
     click.get_current_context().exit(top.return_code or 0)

@@ -13,8 +13,8 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from guardian.cli.top.layout import Column, Row, cell, fit
+from guardian.patterns import matches
 from guardian.text import printable
-from guardian.watch.scope import matches
 
 
 class Table(ScrollView, Generic[Row], can_focus=True):
