@@ -86,7 +86,6 @@ class Monitor:
                 took = time.monotonic() - began
                 # Rest at least as long as the work took, so that a large cluster is not kept busy by us.
                 self._stopping.wait(max(self._interval - took, min(took, 10.0)))
-        del self._watcher  # Its admin client disconnects only when it is freed.
 
     def _sample(self, began: float) -> None:
         before = self._latest

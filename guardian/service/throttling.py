@@ -14,6 +14,7 @@ from guardian.control.controller import PERIOD, Controller
 from guardian.control.overview import overview
 from guardian.control.rules import Rule
 from guardian.errors import ConfigError, GuardianError
+from guardian.kafka import clients
 from guardian.kafka.channel import Reader, Writer
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import ensure_topic
@@ -21,6 +22,7 @@ from guardian.service.election import Election
 from guardian.service.protected import Protected
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
+from guardian.watch.sampler import watching
 from guardian.wire.signals import (
     PARTITION,
     TOPIC_CONFIGS,
@@ -103,10 +105,11 @@ class Throttling:
 
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
+        with clients.admin(watching(kafka)) as admin:
+            for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
+                ensure_topic(admin, topic, partitions=1, config=config)
         with ExitStack() as stack:
             protected = stack.enter_context(closing(Protected(kafka, self._rules)))
-            for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
-                ensure_topic(protected.sampler.admin, topic, partitions=1, config=config)
             starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}
             reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._complain)))
             writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._complain)))

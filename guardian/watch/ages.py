@@ -4,15 +4,14 @@ import math
 import time
 from collections.abc import Iterable
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
-
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.settings import Settings
 from guardian.watch import words
 from guardian.watch.backlog import CLOCK_TOLERANCE, Backlog
 from guardian.watch.heads import HeadReader, Place
+from guardian.watch.logs import leaders
 from guardian.watch.sample import Problem, Sample
-from guardian.watch.sampler import Sampler
 from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
 
@@ -25,9 +24,9 @@ _LADDER = [2.0**step for step in range(23)]  # From a second to seven weeks.
 
 
 class Ages:
-    def __init__(self, kafka: Settings, sampler: Sampler, scope: Scope, budget: float) -> None:
+    def __init__(self, kafka: Settings, admin: Admin, scope: Scope, budget: float) -> None:
         self._reader = HeadReader(kafka)
-        self._sampler = sampler
+        self._admin = admin
         self._scope = scope
         self._budget = budget
         self._retried_at = -math.inf
@@ -40,7 +39,7 @@ class Ages:
         backlogs = tracker.backlogs
         groups = tracker.by_urgency(sample)
         first = sum(map(self._scope.favours, groups)) + WORST
-        patience = max(self._budget, self._sampler.timeout)
+        patience = max(self._budget, self._admin.timeout)
         self._read(_unread(sample, backlogs, groups[:first]), backlogs, started + patience)
         if time.monotonic() < started + self._budget:
             rest = _worth_reading(_unread(sample, backlogs, groups[first:]), backlogs, sample.at)
@@ -48,7 +47,7 @@ class Ages:
 
         if refused := sorted(self._reader.refused.keys() & backlogs.keys()):
             for topic in refused:
-                if time.monotonic() < started + self._sampler.timeout:
+                if time.monotonic() < started + self._admin.timeout:
                     self._backdate(topic, backlogs[topic], sample)
             message = f"ages on {words.listing(refused)} are estimates: exact ones take Read on the topic"
             sample.problems.append(Problem(message, minor=True))
@@ -64,23 +63,19 @@ class Ages:
         """Ask once where the log ended at a ladder of past times, which takes no right to read."""
         logs = {n: log for n, log in backlog.topic.logs.items() if not backlog.arrivals[n].backdated}
         points: dict[int, list[tuple[float, int]]] = {number: [] for number in logs}
-        asked = {}
-        for age in _LADDER if logs else ():
-            spec = OffsetSpec.for_timestamp(int((sample.wall - age) * 1000))
-            request = {TopicPartition(topic, number): spec for number in logs}
-            asked[age] = self._sampler.admin.list_offsets(request, request_timeout=self._sampler.timeout)
-        for age, answers in asked.items():
-            for entry, answer in answers.items():
-                if answer.exception():
-                    continue
-                found = answer.result()
-                if found.offset < 0:  # Nothing is that recent.
-                    points[entry.partition].append((sample.at - age, logs[entry.partition].stable))
+        asked = leaders(self._admin, {topic: backlog.topic})
+        for age in _LADDER:
+            try:
+                answers = asked.offsets([(topic, n) for n in points], int((sample.wall - age) * 1000))
+            except RequestError:
+                return
+            for (_, number), found in answers.items():
+                if isinstance(found, RequestError):
+                    del points[number]  # It is asked again at the next sample.
+                elif found.offset < 0:  # Nothing is that recent.
+                    points[number].append((sample.at - age, logs[number].stable))
                 elif (ago := sample.wall - found.timestamp / 1000) > -CLOCK_TOLERANCE:
-                    points[entry.partition] += [
-                        (sample.at - age, found.offset),
-                        (sample.at - ago, found.offset),
-                    ]
+                    points[number] += [(sample.at - age, found.offset), (sample.at - ago, found.offset)]
         for number, found_points in points.items():
             backlog.arrivals[number].backdate(found_points)
 

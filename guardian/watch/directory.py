@@ -1,64 +1,33 @@
 """Which groups a cluster has, and of what kind."""
 
-import math
 import time
-import warnings
 
-from confluent_kafka import ConsumerGroupState, KafkaException
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.groups import list_groups
+from guardian.watch.sample import Problem
 
-from guardian.errors import GuardianError
-from guardian.watch.refusals import reason
-from guardian.watch.sample import GroupSample, Problem
-from guardian.watch.sampler import Sampler
-
-_OTHER_KINDS_EVERY = 60.0
-
-# Its replacement leaves out the very groups that it is called for here.
-warnings.filterwarnings("ignore", r"list_groups\(\) is deprecated", module=__name__)
+# While its coordinator moves, a group may be in no broker's listing, and with no error.
+_KEPT_FOR = 30.0
 
 
 class Directory:
-    def __init__(self, sampler: Sampler) -> None:
-        self._sampler = sampler
-        self._consumers: dict[str, GroupSample | None] = {}
-        self._others: dict[str, GroupSample] = {}
-        self._others_at = -math.inf
+    def __init__(self, admin: Admin) -> None:
+        self.kinds: dict[str, str] = {}  # By group, with those that were listed until a moment ago.
+        self._admin = admin
+        self._listed_at: dict[str, float] = {}
 
-    def consumer_groups(self, problems: list[Problem]) -> dict[str, GroupSample | None]:
-        """Each group once, with its description where the listing already gives all of it."""
-        try:
-            listing = self._sampler.admin.list_consumer_groups(request_timeout=self._sampler.timeout).result()
-        except KafkaException as error:
-            raise GuardianError(f"cannot list the groups: {reason(error)}") from None
-        # While a broker does not answer, the groups that were there before are still asked after.
-        groups: dict[str, GroupSample | None] = dict.fromkeys(self._consumers) if listing.errors else {}
-        for entry in listing.valid:
-            # A group is listed twice while it moves between brokers, and then either state may be old.
-            empty = entry.state is ConsumerGroupState.EMPTY and entry.group_id not in groups
-            kind = entry.type.name.lower().replace("unknown", "classic")
-            groups[entry.group_id] = GroupSample(members=[], state="empty", kind=kind) if empty else None
-        groups.pop("", None)  # Very old clients could commit under no name; this client cannot ask for it.
-        for why in {reason(error) for error in listing.errors}:
+    def refresh(self, problems: list[Problem]) -> set[str]:
+        """List the groups, and return the empty ones. Raises GuardianError if no broker lists any."""
+        groups, errors = list_groups(self._admin)
+        groups.pop("", None)  # Very old clients could commit under no name, which Kafka now refuses.
+        now = time.monotonic()
+        recent = {name: at for name, at in self._listed_at.items() if errors or now - at < _KEPT_FOR}
+        self._listed_at = recent | dict.fromkeys(groups, now)
+        self.kinds = {
+            name: groups[name].kind if name in groups else self.kinds[name] for name in self._listed_at
+        }
+        for why in set(map(str, errors)):
             problems.append(
                 Problem(f"some groups may be missing, since a broker did not list its own: {why}")
             )
-        self._consumers = groups
-        return groups
-
-    def other_groups(self) -> dict[str, GroupSample]:
-        """The groups that the listing above leaves out: Connect, Streams and share groups.
-
-        Only the client's old listing shows them, and that describes every group, so it is asked seldom.
-        """
-        if time.monotonic() - self._others_at > _OTHER_KINDS_EVERY:
-            self._others_at = time.monotonic()
-            try:
-                listed = self._sampler.admin.list_groups(timeout=self._sampler.timeout)
-            except KafkaException:
-                return self._others  # The other listing reports the broker that does not answer.
-            self._others = {
-                str(group.id): GroupSample(kind=group.protocol_type or "streams or share")
-                for group in listed
-                if group.id and group.id not in self._consumers and group.protocol_type != "consumer"
-            }
-        return {name: group for name, group in self._others.items() if name not in self._consumers}
+        return {name for name, group in groups.items() if group.empty}

@@ -16,12 +16,12 @@ from confluent_kafka import (
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.watch.backlog import Head
-from guardian.watch.logs import FEW_TOPICS
 from guardian.watch.sampler import watching
 
 Place = tuple[str, int, int]  # Topic, partition and offset.
 
 _ROUND = 500
+_FEW_TOPICS = 8  # Up to this many are looked up one by one, which spares listing a large cluster.
 _MOST_TOPICS = 10_000
 _RECORD_OVERHEAD = 10  # Bytes that a record takes in its batch beyond key, value and headers.
 _READER = {
@@ -102,7 +102,7 @@ class HeadReader:
         new = topics - self._known
         self._known = topics if len(self._known) > _MOST_TOPICS else self._known | new
         with contextlib.suppress(KafkaException):  # The read that follows meets the same trouble, or none.
-            for topic in new if len(new) <= FEW_TOPICS else [None]:
+            for topic in new if len(new) <= _FEW_TOPICS else [None]:
                 consumer.list_topics(topic, timeout=max(0.001, deadline - time.monotonic()))
 
 

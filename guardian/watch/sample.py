@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from guardian.kafka.admin.members import Member as Member
+
 
 class Log(NamedTuple):
     """The offsets of one partition: start <= stable <= end."""
@@ -19,7 +21,7 @@ class Replicas(NamedTuple):
 
 
 class Commit(NamedTuple):
-    offset: int
+    offset: int  # For a share group, the log's end less its lag.
     finished: int = 0  # Records beyond `offset` that a Guardian consumer has already finished.
 
 
@@ -31,14 +33,6 @@ class Problem:
     group: str | None = None
     topic: str | None = None
     minor: bool = False  # The lag itself was read; only something beside it is missing.
-
-
-@dataclass(frozen=True, slots=True)
-class Member:
-    id: str
-    client: str
-    host: str
-    assignment: dict[str, list[int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +58,7 @@ class GroupSample:
     commits: dict[str, dict[int, Commit]] = field(default_factory=dict)  # Without uncommitted partitions.
     members: list[Member] | None = None  # None if the cluster did not tell.
     state: str | None = None  # stable, rebalancing, empty, or dead for a group that Kafka does not know.
-    kind: str | None = None  # classic, or consumer for the protocol of KIP-848.
+    kind: str | None = None  # classic, consumer (KIP-848), streams, share, or another protocol's name.
 
 
 @dataclass(slots=True)

@@ -1,15 +1,14 @@
 """Asks Kafka and returns a report. To follow one, read `Watcher.read`, then `Tracker._read`."""
 
-from dataclasses import replace
+from contextlib import suppress
 from typing import Self
 
 from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.watch.ages import Ages
-from guardian.watch.directory import Directory
 from guardian.watch.readings import Report
 from guardian.watch.retentions import Retentions
-from guardian.watch.sample import GroupSample, Problem, Sample
+from guardian.watch.sample import Problem, Sample
 from guardian.watch.sampler import Sampler
 from guardian.watch.scope import Scope, literal, not_found
 from guardian.watch.tracker import Tracker
@@ -17,6 +16,8 @@ from guardian.wire.signals import is_signal_group
 
 WINDOW = 60.0
 AGE_BUDGET = 1.0
+# Groups of other kinds, such as Connect's workers, only elect a leader or share out tasks.
+_READERS = ("classic", "consumer", "streams", "share")
 
 
 class Watcher:
@@ -38,9 +39,8 @@ class Watcher:
         self._scope = scope
         self._survey = survey
         self._sampler = Sampler(kafka, timeout=timeout)
-        self._directory = Directory(self._sampler)
-        self._retentions = Retentions(self._sampler)
-        self._ages = Ages(kafka, self._sampler, scope, age_budget) if age_budget else None
+        self._retentions = Retentions(self._sampler.admin)
+        self._ages = Ages(kafka, self._sampler.admin, scope, age_budget) if age_budget else None
         self._tracker = Tracker(scope, window)
         self.cluster = Sample(0, 0)  # The last sample's topics and brokers, without its groups.
 
@@ -71,46 +71,37 @@ class Watcher:
         self._sampler.close()
 
     def _sample(self) -> Sample:
-        scope = self._scope
+        scope, directory = self._scope, self._sampler.directory
+        self._sampler.begin()
         problems: list[Problem] = []
-        listed: dict[str, GroupSample | None] = {}
-        others: dict[str, GroupSample] = {}
+        names, empty = scope.named, set[str]()
         if not literal(scope.groups):  # Named groups on named topics need no listing, and the fewest rights.
-            listed = self._directory.consumer_groups(problems)
-            others = self._directory.other_groups()
-        names = {name for name in listed | others if scope.has_group(name) and not is_signal_group(name)}
-        topics = list(dict.fromkeys(scope.topics)) if literal(scope.topics) else None
-        known = {name: group for name, group in (listed | others).items() if group}
+            empty = directory.refresh(problems)
+            names |= {name for name in directory.kinds if scope.has_group(name) and not is_signal_group(name)}
+        topics = scope.named_topics
         sample = self._sampler.sample(
-            dict.fromkeys(names | scope.named, topics),
+            dict.fromkeys(names, topics),
             keep=scope.has_topic,
-            empty=known,
+            empty=empty,
             survey=self._survey and topics is None,
         )
-        for name in known.keys() & sample.groups.keys():
-            sample.groups[name] = replace(known[name], commits=sample.groups[name].commits)
         sample.problems += problems
-        self._sift(sample, others)
+        self._sift(sample)
         return sample
 
-    def _sift(self, sample: Sample, others: dict[str, GroupSample]) -> None:
+    def _sift(self, sample: Sample) -> None:
         """Drop the groups that have nothing to show, and say so where someone expects them."""
-        scope, named = self._scope, self._scope.named
+        named, directory = self._scope.named, self._sampler.directory
         missing = []
         for name, group in list(sample.groups.items()):
             if group.commits:
-                if group.state == "dead":  # It is of a kind that this client cannot describe.
-                    group.state = None
                 continue
-            if name in others:
-                if not scope.topics:
-                    message = f"{name} is a {group.kind} group with no commits: that kind is not read"
-                    sample.problems.append(Problem(message, group=name, minor=True))
-            elif name in named and group.state == "dead":
+            if name in named and group.state == "dead":
                 missing.append(name)
-            elif name in named or (group.members and not scope.topics):
+            elif name in named or (group.members and group.kind in _READERS and not self._scope.topics):
                 continue
             del sample.groups[name]
-        if missing:
-            known = self._directory.consumer_groups([])
-            sample.problems += [not_found(name, known) for name in sorted(missing)]
+        if missing and literal(self._scope.groups):
+            with suppress(GuardianError):  # It is only for names to suggest.
+                directory.refresh([])
+        sample.problems += [not_found(name, directory.kinds) for name in sorted(missing)]

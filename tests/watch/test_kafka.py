@@ -1,13 +1,11 @@
 """The cases in which Kafka decides the result."""
 
-import socket
-import struct
 import threading
 import time
 
 import pytest
-from confluent_kafka import Consumer, Producer, ShareConsumer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewPartitions
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from guardian.watch.heads import HeadReader
 from guardian.watch.sampler import Sampler
@@ -33,22 +31,6 @@ def transaction(kafka, topic, records):
         producer.produce(topic, b"x")
     assert not producer.flush(60)
     return producer
-
-
-def join_as_connect_does(kafka, group):
-    """JoinGroup v2 with the protocol type `connect`, which librdkafka cannot send."""
-
-    def text(value):
-        return struct.pack(">h", len(value)) + value.encode()
-
-    request = (
-        struct.pack(">hhi", 11, 2, 1) + text("worker") + text(group) + struct.pack(">ii", 300_000, 300_000)
-    )
-    request += text("") + text("connect") + struct.pack(">i", 1) + text("default") + struct.pack(">i", 0)
-    host, port = kafka.bootstrap.split(":")
-    with socket.create_connection((host, int(port)), 60) as broker:
-        broker.sendall(struct.pack(">i", len(request)) + request)
-        assert struct.unpack(">iiih", broker.makefile("rb").read(14))[3] == 0
 
 
 def test_lag_agrees_with_kafkas_own_tool(kafka, watch, join):
@@ -256,34 +238,6 @@ def test_when_the_budget_is_spent_the_worst_groups_still_have_exact_ages(kafka, 
     assert [group.age is not None for group in groups] == [True] * 4
 
 
-def test_groups_of_every_kind_appear_once_each(kafka, watch, join):
-    prefix, topic = kafka.unique("kinds"), kafka.create_topic()
-    join(f"{prefix}-classic", topic)
-    join(f"{prefix}-848", topic, **{"group.protocol": "consumer"})
-    join_as_connect_does(kafka, f"{prefix}-connect")
-    share = ShareConsumer(kafka.settings | {"group.id": f"{prefix}-share"})
-    share.subscribe([topic])
-
-    def all_four():
-        share.poll(0.1)
-        report = watch(f"{prefix}-*").read()
-        settled = all(group.state == "stable" for group in report.groups)
-        return settled and len(report.groups) + len(report.errors) >= 4 and report
-
-    try:
-        report = until(all_four, interval=0.5)
-    finally:
-        share.close()
-    assert sorted((g.group, g.kind, len(g.members)) for g in report.groups) == [
-        (f"{prefix}-848", "consumer", 1),
-        (f"{prefix}-classic", "classic", 1),
-    ]
-    assert [error.message for error in report.errors] == [
-        f"{prefix}-connect is a connect group with no commits: that kind is not read",
-        f"{prefix}-share is a streams or share group with no commits: that kind is not read",
-    ]
-
-
 def test_partitions_that_are_added_under_watch_are_read(kafka, watch, behind):
     group, topic = behind(3)
     watcher = watch(group)
@@ -294,22 +248,31 @@ def test_partitions_that_are_added_under_watch_are_read(kafka, watch, behind):
     until(lambda: [p.lag for p in only(watcher).topics[0].partitions] == [3, 0])
 
 
-def test_a_group_that_is_listed_twice_is_described_and_shown_once(kafka, watch, behind, join, monkeypatch):
-    group, topic = behind(3)
-    listed_empty = [
-        each for each in kafka.admin.list_consumer_groups().result().valid if each.group_id == group
-    ]
-    join(group, topic)
-    list_once = AdminClient.list_consumer_groups
+def test_a_group_that_drops_out_of_the_listing_is_still_read(kafka, watch, behind, monkeypatch):
+    """As happens while its coordinator moves."""
+    group, _ = behind(3)
+    watcher = watch(f"{group}*")
+    watcher.read()
+    monkeypatch.setattr("guardian.watch.directory.list_groups", lambda admin: ({}, []))
+    assert only(watcher).lag == 3
+    kafka.admin.delete_consumer_groups([group])[group].result()
+    report = watcher.read()
+    assert (report.groups, report.errors) == ([], [])
 
-    def list_twice(admin, **options):  # As by the old and the new coordinator, while the group moves.
-        answer = list_once(admin, **options)
-        answer.result().valid += listed_empty
-        return answer
 
-    monkeypatch.setattr(AdminClient, "list_consumer_groups", list_twice)
-    reading = only(watch(f"{group}*"))
-    assert (reading.lag, len(reading.members)) == (3, 1)
+def test_the_forecast_of_retention_by_size_goes_by_the_compressed_size(kafka, watch):
+    group = kafka.unique("group")
+    topic = kafka.create_topic(config={"retention.bytes": 10_000_000})
+    record, compressed = b"x" * 10_000, {"compression.type": "zstd", "linger.ms": 100}
+    kafka.produce(topic, [record] * 2000, compressed)  # Twice the limit, had it not been compressed.
+    kafka.commit(group, topic, {0: 0})
+    watcher = watch(group)
+    watcher.read()
+    began = time.monotonic()
+    kafka.produce(topic, [record] * 100, compressed)
+    reading = only(watcher)
+    # At about 20 bytes a record, there is room for thousands of such batches.
+    assert reading.time_to_loss > 500 * (time.monotonic() - began)
 
 
 def test_watching_joins_no_group_and_commits_nothing(kafka, watch, behind):

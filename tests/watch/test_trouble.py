@@ -71,9 +71,9 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
                 topic
             }
 
-            sampler = Sampler(cluster.settings, timeout=0.5)
+            sampler = Sampler(cluster.settings, timeout=2)
             cluster.stop_broker(kill=True)
-            with pytest.raises(GuardianError):  # Left to time out in librdkafka, this would later abort.
+            with pytest.raises(GuardianError):
                 sampler.sample({"billing": None})
             until(lambda: http.get("/readyz").status_code == 503)
             page = http.get("/metrics").text
@@ -87,8 +87,8 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
             cluster.produce(topic, [b"x"])
             line = f'kafka_consumergroup_lag_sum{{consumergroup="billing",topic="{topic}"}} 301\n'
             until(lambda: line in http.get("/metrics").text, 120)
-            sampler.timeout = 30
             assert sampler.sample({"billing": None}).groups["billing"].commits[topic][0].offset == 700
+            sampler.close()
 
 
 @pytest.mark.timeout(400)
