@@ -2,13 +2,15 @@
 
 import sys
 
-from tests.services import containers, jvm, kubernetes, programs, registry
+from tests.services import containers, jvm, kubernetes, old_kafka, programs, registry
 
 if not containers.wanted():
     registry.jar()
     programs.find("initdb")
     programs.find("redis-server")
 jvm.kafka_classpath()
+for version in old_kafka.VERSIONS:
+    old_kafka.classpath(version)
 programs.find("prometheus")
 programs.find("helm")
 if kubernetes.obtainable():

@@ -9,6 +9,7 @@ LIGHT = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 _ARTIFACTS = [
     ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
     ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
+    ("org.apache.kafka", "kafka-streams", KAFKA_VERSION),
     ("org.slf4j", "slf4j-simple", "1.7.36"),
 ]
 
@@ -18,7 +19,7 @@ def java(options=LIGHT):
 
 
 def kafka_classpath():
-    return f"{programs.cached(f'kafka-{KAFKA_VERSION}', _fetch_kafka)}/libs/*"
+    return f"{programs.cached(f'kafka-{KAFKA_VERSION}-with-streams', _fetch_kafka)}/libs/*"
 
 
 def kafka_command(java_class, *arguments, options=LIGHT):

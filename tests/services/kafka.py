@@ -22,6 +22,11 @@ _PROPERTIES = {
     "group.min.session.timeout.ms": 1000,
     "group.consumer.min.heartbeat.interval.ms": 500,
     "group.consumer.heartbeat.interval.ms": 500,
+    "group.share.min.heartbeat.interval.ms": 500,
+    "group.share.heartbeat.interval.ms": 500,
+    "group.streams.min.heartbeat.interval.ms": 500,
+    "group.streams.heartbeat.interval.ms": 500,
+    "share.coordinator.state.topic.num.partitions": 2,
     "log.retention.check.interval.ms": 1000,
     "log.initial.task.delay.ms": 1000,
     "log.cleaner.backoff.ms": 1000,
@@ -75,8 +80,25 @@ class OwnCluster(Cluster):
         self.nodes[index].start()
         self.wait_for_broker(index)
 
-    def wait_for_broker(self, index):
-        node = self.nodes[index]
+    def freeze_broker(self, index=0):
+        """Suspend a broker. Its connections stay open, and nothing answers on them."""
+        self.nodes[index].freeze()
+
+    def thaw_broker(self, index=0):
+        """Resume a frozen broker, and wait until its replicas are in sync."""
+        self.nodes[index].thaw()
+        # At first it believes that it never left, so the others are asked before it.
+        for witness in sorted(range(len(self.nodes)), key=lambda each: each == index):
+            self.wait_for_broker(index, witness=witness)
+
+    def elect_preferred_leaders(self):
+        """Give each partition back to its first replica."""
+        arguments = ["--election-type", "preferred", "--all-topic-partitions"]
+        self.tool("org.apache.kafka.tools.LeaderElectionCommand", *arguments)
+
+    def wait_for_broker(self, index, *, witness=None):
+        """Wait until a broker's replicas are in sync, in its own view or in that of the broker `witness`."""
+        node = self.nodes[index if witness is None else witness]
         node.wait_until_listening()
         direct = Cluster(f"127.0.0.1:{node.port}")
 
@@ -111,6 +133,8 @@ def _config(index, ports, listeners):
         "offsets.topic.replication.factor": copies,
         "transaction.state.log.replication.factor": copies,
         "transaction.state.log.min.isr": max(1, copies - 1),
+        "share.coordinator.state.topic.replication.factor": copies,
+        "share.coordinator.state.topic.min.isr": max(1, copies - 1),
     }
 
 
@@ -141,6 +165,12 @@ class _LocalNode:
         self.process.wait(120)
         self._running.close()
 
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
 
 class _ContainerNode:
     def __init__(self, stack, config, port):
@@ -159,3 +189,9 @@ class _ContainerNode:
 
     def stop(self, kill):
         self._container.stop(timeout=0 if kill else 120)
+
+    def freeze(self):
+        self._container.pause()
+
+    def thaw(self):
+        self._container.unpause()
