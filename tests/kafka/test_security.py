@@ -7,13 +7,18 @@ import re
 import socket
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import pytest
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients, msk
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.groups import list_groups
 from guardian.kafka.settings import from_file, normalized
+from guardian.watch.scope import Scope
+from guardian.watch.watcher import Watcher
 from tests.services import processes, programs, tokens
 from tests.services.certificates import STORE_PASSWORD
 from tests.services.secured import PASSWORD
@@ -43,20 +48,24 @@ def oidc(secret=tokens.CLIENT_SECRET):
 @pytest.fixture
 def load(secured_kafka, tmp_path):
     """Saves text as client.properties, and reads it back as the settings for a listener."""
-    with tokens.start(lifetime=600) as issuer:
+    with tokens.start(600) as issuer, tokens.start(600, secured_kafka.files / "broker.pem") as https_issuer:
 
         def load(listener, text):
             files = secured_kafka.files
             inline = {path.name.replace(".", "_"): path for path in files.iterdir() if path.suffix != ".p12"}
             inline = {name: path.read_text().strip().replace("\n", " \\\n ") for name, path in inline.items()}
-            (tmp_path / "client.properties").write_text(text.format(files=files, issuer=issuer.url, **inline))
+            text = text.format(files=files, issuer=issuer.url, https_issuer=https_issuer.url, **inline)
+            (tmp_path / "client.properties").write_text(text)
             address = secured_kafka.address(listener) if listener else secured_kafka.bootstrap
-            return from_file(tmp_path / "client.properties") | {"bootstrap.servers": address}
+            settings = from_file(tmp_path / "client.properties")
+            host = settings.get("bootstrap.servers", "127.0.0.1")
+            return settings | {"bootstrap.servers": address.replace("127.0.0.1", host)}
 
         yield load
 
 
 def assert_usable(cluster, settings):
+    """Both librdkafka and Guardian's admin client get in, and a watcher, which needs both, reads a group."""
     clients.reach(settings, timeout=60)
     topic = cluster.create_topic()
     producer = clients.producer(settings)
@@ -65,11 +74,41 @@ def assert_usable(cluster, settings):
     assert producer.flush(60) == 0
     assert [record.value() for record in cluster.read(topic)] == [b"hello"]
 
+    group = cluster.unique("group")
+    cluster.commit(group, topic, {0: 0})
+    with Admin(settings, timeout=30) as admin:
+        assert group in str(list_groups(admin))
+    with Watcher(settings, Scope([group], []), timeout=30) as watcher:
+        report = watcher.read()
+    assert [(each.group, each.lag, each.age_estimated) for each in report.groups] == [(group, 1, False)]
+    assert report.errors == []
+
+
+def log_in(settings):
+    """With the admin client alone."""
+    with Admin(settings, timeout=5) as admin:
+        admin.metadata([])
+
 
 SSL = "security.protocol=SSL\n"
 P12 = "ssl.keystore.type=PKCS12\nssl.keystore.location={files}/client.p12\nssl.keystore.password="
+LOCKED_KEY = "ssl.certificate.location={files}/client.crt\nssl.key.location={files}/client.locked\n"
+BY_NAME = "bootstrap.servers=localhost\n"  # which the broker's certificate does not hold
+UNSECURED = OAUTH + "enable.sasl.oauthbearer.unsecure.jwt=true\nsasl.oauthbearer.config=principal=admin "
+HTTPS = oidc().replace("{issuer}", "{https_issuer}")
+ASSERTION = (
+    OAUTH + "sasl.oauthbearer.token.endpoint.url={issuer}\n"
+    "sasl.oauthbearer.grant.type=urn:ietf:params:oauth:grant-type:jwt-bearer\n"
+    "sasl.oauthbearer.assertion.algorithm=ES256\n"
+    "sasl.oauthbearer.assertion.private.key.file={files}/client.locked\n"
+    "sasl.oauthbearer.assertion.private.key.passphrase="
+)
 WAYS = {
     "tls": ("TLS", SSL + "ssl.ca.location={files}/ca.pem"),
+    "tls-unverified": ("TLS", SSL + "enable.ssl.certificate.verification=false"),
+    "tls-any-host": ("TLS", SSL + TRUST + BY_NAME + "ssl.endpoint.identification.algorithm="),
+    "tls-crl-ciphers": ("TLS", SSL + TRUST + "ssl.crl.location={files}/client.crl\nssl.cipher.suites=HIGH"),
+    "mtls-key-password": ("MTLS", SSL + TRUST + LOCKED_KEY + f"ssl.key.password={STORE_PASSWORD}"),
     "mtls": (
         "MTLS",
         SSL + TRUST + "ssl.certificate.location={files}/client.crt\nssl.key.location={files}/client.key",
@@ -88,18 +127,54 @@ WAYS = {
     "scram-256": ("SASL", login("SCRAM-SHA-256")),
     "scram-512-tls": ("SASLTLS", login("SCRAM-SHA-512", protocol="SASL_SSL") + TRUST),
     "oauth": ("SASL", oidc()),
+    "oauth-https": (
+        "SASL",
+        HTTPS + "https.ca.location={files}/ca.pem\nsasl.oauthbearer.scope=kafka\n"
+        "sasl.oauthbearer.extensions=cluster=one,pool=two",
+    ),
+    "oauth-assertion": ("SASL", ASSERTION + STORE_PASSWORD),
+    "oauth-azure": (
+        "SASL",
+        OAUTH + "sasl.oauthbearer.token.endpoint.url={issuer}\nsasl.oauthbearer.config=query=resource=kafka\n"
+        "sasl.oauthbearer.metadata.authentication.type=azure_imds",
+    ),
+    "oauth-unsecured": ("SASL", UNSECURED + "scope=a,b lifeSeconds=600 extension_trace=1"),
 }
 
 
 @pytest.mark.parametrize("way", WAYS)
 def test_connects_and_logs_no_secret(way, secured_kafka, load, caplog):
+    caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.DEBUG, "guardian")
     assert_usable(secured_kafka, load(*WAYS[way]) | {"debug": "all"})
-    assert "Connected" in caplog.text
+    assert {"guardian.librdkafka", "guardian.admin"} <= {record.name for record in caplog.records}
     key_line = (secured_kafka.files / "client.key").read_text().splitlines()[2]
     unsigned_token = base64.b64encode(b'{"alg": "none"}').decode()
     for secret in [PASSWORD, STORE_PASSWORD, tokens.CLIENT_SECRET, key_line, unsigned_token]:
         assert secret not in caplog.text
+
+
+def test_authorities_may_be_a_directory(secured_kafka, load, tmp_path):
+    # OpenSSL finds a certificate by the hash of its subject: `openssl x509 -subject_hash` for CN=authority.
+    (tmp_path / "aabdaf6b.0").write_bytes((secured_kafka.files / "ca.pem").read_bytes())
+    assert_usable(secured_kafka, load("TLS", f"{SSL}ssl.ca.location={tmp_path}"))
+
+
+def test_scram_takes_any_name_and_password(secured_kafka):
+    # SASLprep would change the ligature and the no-break space. Kafka does not apply it.
+    name, password = secured_kafka.unique("a=b,c"), "pässwörd-\ufb01\u00a0密码"
+    secured_kafka.add_user(name, password=password)
+    log_in(secured_kafka.login(name) | {"sasl.password": password})
+
+
+@pytest.mark.parametrize("rest", [(), ("admin",), ("admin", {"cluster": "one"})])
+def test_oauth_cb_may_return_each_form(rest, secured_kafka, load):
+    def oauth_cb(config):
+        assert config == "for the callback"
+        return *tokens.Issuer(600).issue(), *rest
+
+    settings = load("SASL", OAUTH + "sasl.oauthbearer.config=for the callback")
+    assert_usable(secured_kafka, settings | {"oauth_cb": oauth_cb})
 
 
 def test_one_file_serves_kafkas_own_tools_and_guardian(secured_kafka, load, tmp_path, monkeypatch):
@@ -171,6 +246,38 @@ def test_each_failure_has_its_own_message(failure, load):
     assert PASSWORD not in str(refusal.value)
 
 
+ADMIN_FAILURES = {
+    "password-plain": ("SASL", login("PLAIN", WRONG), "(?i)password"),
+    "password-scram": ("SASL", login("SCRAM-SHA-512", WRONG), "credentials|password"),
+    "client-secret": FAILURES["client-secret"],
+    "store-password": FAILURES["store-password"],
+    "key-password": ("MTLS", SSL + LOCKED_KEY + f"ssl.key.password={WRONG}", "ssl.key.password must open"),
+    "no-key-password": ("MTLS", SSL + LOCKED_KEY, "ssl.key.password must open"),
+    "assertion-passphrase": ("SASL", ASSERTION + WRONG, "passphrase does not open"),
+    "refused-token": (
+        "SASL",
+        UNSECURED + "principalClaimName=other",
+        "refused the OAuth token.*invalid_token",
+    ),
+    "unknown-authority": ("TLS", SSL, "certificate"),
+    "unknown-authority-probed": ("TLS", SSL + "ssl.ca.location=probe", "certificate"),
+    "unknown-authority-of-issuer": ("SASL", HTTPS, "OAuth token.*certificate verify failed"),
+    "another-host": ("TLS", SSL + TRUST + BY_NAME, "certificate"),
+    "revoked": ("TLS", SSL + TRUST + "ssl.crl.location={files}/broker.crl", "certificate"),
+}
+
+
+@pytest.mark.parametrize("failure", ADMIN_FAILURES)
+def test_the_admin_client_names_each_failure_and_no_secret(failure, load, caplog):
+    caplog.set_level(logging.DEBUG)
+    listener, text, message = ADMIN_FAILURES[failure]
+    with pytest.raises(GuardianError, match=message) as refusal:
+        log_in(load(listener, text) | {"debug": "all"})
+    told = caplog.text + "".join(traceback.format_exception(refusal.value))
+    for secret in [WRONG, PASSWORD, tokens.CLIENT_SECRET]:
+        assert secret not in told
+
+
 def test_a_port_that_never_answers_is_given_up_on():
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
@@ -211,8 +318,11 @@ def test_msk_tokens_are_signed_for_the_brokers_region(made_up_aws):
 
 def test_an_msk_token_reaches_the_broker(made_up_aws, load):
     """Apache Kafka cannot check it, and says so."""
+    settings = load("SASLTLS", TRUST) | MSK | {"aws.region": "eu-west-1"}
     with pytest.raises(GuardianError, match="refused the OAuth token"):
-        clients.reach(load("SASLTLS", TRUST) | MSK | {"aws.region": "eu-west-1"}, timeout=60)
+        clients.reach(settings, timeout=60)
+    with pytest.raises(GuardianError, match="refused the OAuth token"):
+        log_in(settings)
 
 
 def test_msk_without_its_extra_says_what_to_install(monkeypatch):

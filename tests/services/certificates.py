@@ -12,7 +12,8 @@ STORE_PASSWORD = "store-s3cret"
 
 
 def write(folder):
-    """Write ca.pem, and for `broker` and `client`: NAME.crt, NAME.key, NAME.pem (both) and NAME.p12."""
+    """Write ca.pem, and for `broker` and `client`: NAME.crt, NAME.key, NAME.pem (both), NAME.p12,
+    NAME.locked (the key, encrypted) and NAME.crl (which revokes that certificate)."""
     authority_key = ec.generate_private_key(ec.SECP256R1())
     authority = _sign("authority", authority_key, authority_key, x509.BasicConstraints(True, None))
     (folder / "ca.pem").write_bytes(authority.public_bytes(Encoding.PEM))
@@ -24,8 +25,18 @@ def write(folder):
         private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
         locked = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
         store = pkcs12.serialize_key_and_certificates(name.encode(), key, certificate, None, locked)
-        for suffix, content in {"crt": public, "key": private, "pem": private + public, "p12": store}.items():
+        files = {"crt": public, "key": private, "pem": private + public, "p12": store}
+        files["locked"] = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, locked)
+        files["crl"] = _revoke(certificate, authority_key).public_bytes(Encoding.PEM)
+        for suffix, content in files.items():
             (folder / f"{name}.{suffix}").write_bytes(content)
+
+
+def _revoke(certificate, authority_key):
+    since, until = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    entry = x509.RevokedCertificateBuilder(certificate.serial_number, since).build()
+    revocations = x509.CertificateRevocationListBuilder(certificate.issuer, since, until)
+    return revocations.add_revoked_certificate(entry).sign(authority_key, hashes.SHA256())
 
 
 def _sign(name, key, authority_key, extension):

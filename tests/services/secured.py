@@ -88,9 +88,9 @@ class SecuredCluster(Cluster):
             "sasl.password": PASSWORD,
         }
 
-    def add_user(self, name, mechanism=ScramMechanism.SCRAM_SHA_256):
+    def add_user(self, name, mechanism=ScramMechanism.SCRAM_SHA_256, password=PASSWORD):
         credential = UserScramCredentialUpsertion(
-            name, ScramCredentialInfo(mechanism, 4096), PASSWORD.encode()
+            name, ScramCredentialInfo(mechanism, 4096), password.encode()
         )
         self.admin.alter_user_scram_credentials([credential])[name].result()
         until(lambda: not self.admin.describe_user_scram_credentials([name])[name].exception())

@@ -4,8 +4,10 @@ import base64
 import contextlib
 import http.server
 import json
+import ssl
 import threading
 import time
+import urllib.parse
 
 CLIENT_ID = "admin"
 CLIENT_SECRET = "cl1ent-s3cret"
@@ -15,6 +17,7 @@ class Issuer:
     def __init__(self, lifetime):
         self.lifetime = lifetime
         self.expiries = []
+        self.requests = []  # the form or query of each, as a dict
         self.url = None
 
     def issue(self, _config=None):
@@ -27,17 +30,32 @@ class Issuer:
 
 
 @contextlib.contextmanager
-def start(lifetime):
+def start(lifetime, certificate=None):
+    """Yield an `Issuer`. Given a PEM file with a key and its certificate, it speaks HTTPS.
+
+    It takes the client's secret, any assertion, or a GET as Azure's metadata service does.
+    """
     issuer = Issuer(lifetime)
     expected = "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
 
     class Endpoint(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            known = self.headers["Authorization"] == expected
+            form = self.note(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.answer(self.headers["Authorization"] == expected or "assertion" in form)
+
+        def do_GET(self):
+            self.note(self.path.partition("?")[2])
+            self.answer(self.headers["Metadata"] == "true")
+
+        def note(self, form):
+            issuer.requests.append(dict(urllib.parse.parse_qsl(form)))
+            return issuer.requests[-1]
+
+        def answer(self, known):
             body = json.dumps({"access_token": issuer.issue()[0]} if known else {"error": "invalid_client"})
             self.send_response(200 if known else 401)
             self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
 
@@ -45,7 +63,11 @@ def start(lifetime):
             pass
 
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Endpoint) as server:
-        issuer.url = f"http://127.0.0.1:{server.server_port}/token"
+        if certificate:
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(certificate)
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        issuer.url = f"{'https' if certificate else 'http'}://127.0.0.1:{server.server_port}/token"
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:
             yield issuer
