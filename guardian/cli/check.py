@@ -125,9 +125,12 @@ def _thresholds(limits: dict[str, Any], level: str, verdicts: tuple[str, ...]) -
 
 
 def _figures(report: Report) -> str:
-    """The worst of each reading, as performance data."""
+    """The worst of each reading, as performance data. It is left out if a group that may be worse lacks it."""
     figures = []
+    complete = all(error.minor for error in report.errors)
     for name, unit in ("lag", ""), ("age", "s"), ("growth", ""):
-        if values := [value for group in report.groups if (value := getattr(group, name)) is not None]:
+        values = [value for group in report.groups if (value := getattr(group, name)) is not None]
+        # As in a group's own lag, the records that were counted are there whatever else is unknown.
+        if values and ((complete and len(values) == len(report.groups)) or (name == "lag" and any(values))):
             figures.append(f"{name}={round(max(values), 1)}{unit}")
     return f" | {' '.join(figures)}" if figures else ""

@@ -1,6 +1,5 @@
 """What one sample says of a group on a topic: lag and age, by partition."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 from guardian.watch.arrivals import Arrivals
@@ -31,7 +30,8 @@ class Backlog:
         self.arrivals: dict[int, Arrivals] = {}
         self.heads: dict[tuple[int, int], Head] = {}  # By partition and offset; only those still in use.
         self.retention: Retention | None = None
-        self.record_size: float | None = None
+        self.record_size: float | None = None  # Of the records that were read, uncompressed.
+        self.record_sizes: dict[int, float] = {}  # Bytes on disk for each offset, by partition.
         self.produce_rates: dict[int, float | None] = {}
         self._id: str | None = None
         self._earlier_starts: dict[int, int] = {}
@@ -76,10 +76,11 @@ class Backlog:
             known = self.record_size or head.size
             self.record_size = known + (head.size - known) / 16
 
-    def measure(self, commits: dict[int, Commit], assigned: Iterable[int]) -> list[PartitionReading]:
+    def measure(self, commits: dict[int, Commit]) -> list[PartitionReading]:
+        """A reading for every partition of the topic, whether or not the group has committed there."""
         logs = self.topic.logs
         readings = []
-        for number in sorted({*commits, *assigned}):
+        for number in range(max(self.topic.partitions, max(commits, default=-1) + 1)):
             log, commit = logs.get(number), commits.get(number)
             if log is None:
                 readings.append(PartitionReading(number, commit.offset if commit else None))

@@ -68,6 +68,8 @@ def _breaches(group: GroupReading, thresholds: Thresholds, status: Status) -> It
         limit, value = getattr(thresholds, name), getattr(group, name)
         if limit is None:
             continue
+        if value is None and name == "age":  # One old record is enough, whatever the others' ages.
+            value = max((part.age for part in parts if part.age and part.age > limit), default=None)
         if value is not None and value > limit:
             yield Finding(status, f"{group.group}: {name} {shown(value)} is over {shown(limit)}")
         elif value is None or any(getattr(part, name) is None for part in parts):

@@ -11,23 +11,24 @@ _SAW_TOOTH = 6.0  # Seconds of traffic that a consumer which keeps up may have l
 
 
 def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
-    """Lag that is partly unknown is the sum of the known parts, unless that would claim 0."""
+    """A total with unknown parts is that of the known ones, unless it would then suggest that all is well."""
     known = [part for part in parts if part.lag is not None]
+    whole = len(known) == len(parts)
     lag = sum([part.lag or 0 for part in known])
-    if not known or (not lag and len(known) < len(parts)):
+    if not known or not (lag or whole):
         return
     total.lag = lag
-    ages = [part.age for part in known if part.age is not None]
-    if ages and (len(ages) == len(parts) or any(ages)):
-        total.age = max(ages)
-        total.age_estimated = len(ages) < len(parts) or any(part.age_estimated for part in known)
-    if known[0].produce_rate is not None:
-        total.produce_rate = _sum([part.produce_rate for part in known])
-        total.drain_rate = _sum([part.drain_rate for part in known])
-    if total.produce_rate is not None and total.drain_rate is not None:
-        total.growth = total.produce_rate - total.drain_rate
-        if total.drain_rate:
-            total.capacity_needed = (total.produce_rate + lag / CATCH_UP_WITHIN) / total.drain_rate
+    dated = [part for part in known if part.age is not None]
+    age = max([part.age or 0.0 for part in dated], default=0.0)
+    if len(dated) == len(parts) or (age and 2 * sum([part.lag or 0 for part in dated]) >= lag):
+        total.age = age
+        total.age_estimated = len(dated) < len(parts) or any(part.age_estimated for part in known)
+    produce, drain = _sum([part.produce_rate for part in known]), _sum([part.drain_rate for part in known])
+    total.produce_rate, total.drain_rate = (produce, drain) if whole else (produce or None, drain or None)
+    if produce is not None and drain is not None and (whole or produce > drain):
+        total.growth = produce - drain
+        if drain:
+            total.capacity_needed = (produce + lag / CATCH_UP_WITHIN) / drain
 
 
 def skew(lags: Sequence[int | None]) -> float | None:
@@ -111,10 +112,12 @@ def _until_full(backlog: Backlog, part: PartitionReading) -> float | None:
     if retention is None or retention.bytes is None or not part.growth or part.growth < 0:
         return None
     log = backlog.topic.logs[part.partition]
-    # The client cannot ask for a log's size. A log holds at most its limit and one segment, which bounds the
-    # size of a record from above, and so corrects for compression once the log has filled.
+    # A log holds at most its limit and one segment. Where its true size is not known, that bounds the size of
+    # a record from above, and so corrects for compression once the log has filled.
     room = (log.end - log.start) * retention.bytes / (retention.bytes + retention.segment_bytes)
-    if backlog.record_size:
+    if size := backlog.record_sizes.get(part.partition):
+        room = retention.bytes / size
+    elif backlog.record_size:
         room = max(room, retention.bytes / backlog.record_size)
     elif not log.start:
         return None

@@ -83,7 +83,7 @@ class Tracker:
                 assigned[topic] += numbers
         for topic, commits in sorted(sample.commits.items()):
             if backlog := self.backlogs.get(topic):
-                partitions = backlog.measure(commits, assigned[topic])
+                partitions = backlog.measure(commits)
             else:
                 numbers = sorted({*commits, *assigned[topic]})
                 partitions = [

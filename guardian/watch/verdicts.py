@@ -76,7 +76,9 @@ class Judge:
         if stalled := _where(group, lambda p: p.stalled_for is not None):
             return Verdict.STALLED, _stall(group, stalled) + _outlook(group)
         if trend.unattended:
-            return Verdict.NO_MEMBERS, f"No consumer is in the group, and {_waiting(group)}.{_outlook(group)}"
+            blind = f" {_blind(group)}".rstrip() if group.topics else ""
+            empty = f"No consumer is in the group, and {_waiting(group)}."
+            return Verdict.NO_MEMBERS, empty + blind + _outlook(group)
 
         if self.direction == 1:
             return Verdict.FALLING_BEHIND, _flow(group) + _need(group) + _outlook(group)
