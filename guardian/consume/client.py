@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterable
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 
+from guardian.consume.committed import Commit, read_commits
 from guardian.consume.log import log
 from guardian.consume.scheduler import Place
+from guardian.errors import GuardianError
 from guardian.kafka import clients
-from guardian.kafka.settings import Settings
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.settings import Settings, connection
 
 _IDLE_POLL = 0.1
 _LOOKUP = 5.0
@@ -27,16 +30,22 @@ class Client:
     def __init__(
         self,
         settings: Settings,
-        on_assign: Callable[[list[TopicPartition]], None],
-        on_revoke: Callable[[list[Place], bool], None],
+        on_assign: Callable[[dict[Place, Commit]], None],
+        on_revoke: Callable[[list[Place], bool], dict[Place, int]],
     ) -> None:
-        """`on_assign` gets the partitions with their commits, and `on_revoke` whether they are already lost."""
+        """`on_assign` gets the partitions with their commits, and `on_revoke` whether they are already lost.
+
+        `on_revoke` returns the offsets below which every record is finished, where it knows them.
+        """
         self.consumer = clients.consumer(settings)
+        self._settings = settings
+        self._admin: Admin | None = None
         self._on_assign = on_assign
         self._on_revoke = on_revoke
         self._paused: set[Place] = set()
-        self._revoked: set[Place] = set()  # during this read
-        self._gained: set[Place] = set()
+        # During this read:
+        self._revoked: dict[Place, int | None] = {}  # with what `on_revoke` returned
+        self._gained: dict[Place, Commit | None] = {}  # None if it could not be read
         self._waker: threading.Thread | None = None
         self._closing = False
 
@@ -63,10 +72,9 @@ class Client:
         if not self._revoked:
             return messages
         # A message does not say which assignment it came from. Where that is in doubt, read it again.
-        stale = self._revoked & {(message.topic(), message.partition()) for message in messages}
-        if back := stale & self._gained:
-            for commit in self.consumer.committed(_partitions(back)):
-                self.seek(place_of(commit), commit.offset if commit.offset >= 0 else OFFSET_BEGINNING)
+        stale = self._revoked.keys() & {(message.topic(), message.partition()) for message in messages}
+        for place in self._gained.keys() & stale:
+            self._read_again(place, [m.offset() for m in messages if (m.topic(), m.partition()) == place])
         return [message for message in messages if (message.topic(), message.partition()) not in stale]
 
     def seek(self, place: Place, offset: int) -> None:
@@ -77,11 +85,24 @@ class Client:
         """The log's start and end at the last fetch, negative if unknown. This one does not block."""
         return self.consumer.get_watermark_offsets(TopicPartition(*place), cached=True)
 
-    def close(self) -> None:
+    def stop_lookups(self) -> None:
+        """Take no more assignments, and give up reading the commits of one. Any thread may call this."""
         self._closing = True
+        if admin := self._admin:
+            admin.close()
+
+    def close(self) -> None:
+        self.stop_lookups()
         if self._waker:
             self._waker.join()
         self.consumer.close()
+
+    def _read_again(self, place: Place, dropped: list[int | None]) -> None:
+        """Go back to the commit, or if that is unknown, to the first record that may not be finished."""
+        if commit := self._gained[place]:
+            self.seek(place, commit.offset if commit.offset >= 0 else OFFSET_BEGINNING)
+        elif offsets := [at for at in (self._revoked[place], *dropped) if at is not None and at >= 0]:
+            self.seek(place, min(offsets))
 
     def _pause(self, wanted: set[Place]) -> None:
         # Only changes are passed on: a redundant resume() discards the prefetch and refetches from an old offset.
@@ -99,22 +120,28 @@ class Client:
         with contextlib.suppress(KafkaException):
             self.consumer.offsets_for_times(_partitions(places, OFFSET_END), timeout=1)
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        if self._closing:  # close() serves a pending assignment, but would leave a request unanswered
-            return
+    def _assigned(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        places = list(map(place_of, partitions))
+        commits = self._look_up(places) if places and not self._closing else {}
+        self._gained |= {place: commits.get(place) for place in places}
+        if not self._closing:
+            self._on_assign({place: commits.get(place, Commit()) for place in places})
+
+    def _look_up(self, places: list[Place]) -> dict[Place, Commit]:
+        """Empty if it fails. librdkafka finds the offsets by itself, so only their metadata is missed."""
         try:
-            partitions = consumer.committed(partitions, timeout=_LOOKUP) if partitions else []
-        except KafkaException as error:
-            log.warning(
-                "cannot read the group's commits, so some records may repeat: %s", error.args[0].str()
-            )
-        self._gained.update(map(place_of, partitions))
-        self._on_assign(partitions)
+            # A new client each time: rebalances are rare, and an idle connection may be dropped unnoticed.
+            with Admin(connection(self._settings), _LOOKUP) as self._admin:
+                return read_commits(self._admin, self._settings["group.id"], places)
+        except GuardianError as error:
+            if not self._closing:
+                log.warning("cannot read the group's commits, so some records may repeat: %s", error)
+            return {}
 
     def _leaving(self, partitions: list[TopicPartition], *, lost: bool) -> None:
         places = list(map(place_of, partitions))
-        self._revoked.update(places)
-        self._on_revoke(places, lost)
+        finished_below = self._on_revoke(places, lost)
+        self._revoked |= {place: finished_below.get(place, self._revoked.get(place)) for place in places}
         # A pause outlives its assignment.
         if paused := self._paused.intersection(places):
             self.consumer.resume(_partitions(paused))

@@ -6,8 +6,11 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
+from guardian.consume.committed import read_commits
 from guardian.errors import GuardianError
 from guardian.kafka import clients
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.settings import Settings, connection
 from guardian.wire import dead_letter
 
@@ -69,16 +72,22 @@ class Letters:
             # The source may have been deleted since.
             stems = [name.removesuffix(f".{self._group}{dead_letter.SUFFIX}") for name in topics]
             names = {dead_letter.topic_name(source, self._group): source for source in sources or stems}
-            partitions = [
-                TopicPartition(name, number)
+            places = [
+                (name, number)
                 for name in sorted(names.keys() & topics.keys())
                 for number in sorted(topics[name].partitions)
             ]
-            commits = self._consumer.committed(partitions, timeout=_TIMEOUT) if partitions else []
-            return [self._shelf(commit, names[commit.topic]) for commit in commits]
+            with Admin(self._kafka, _TIMEOUT) as admin:
+                commits = read_commits(admin, replay_group(self._group), places)
+            return [
+                self._shelf(TopicPartition(topic, number, commit.offset), names[topic])
+                for (topic, number), commit in commits.items()
+            ]
         except KafkaException as failure:
             why = failure.args[0].str()
-            raise GuardianError(f"cannot find the dead letters of {self._group}: {why}") from None
+        except RequestError as failure:
+            why = f"cannot read the commits of {replay_group(self._group)}: {failure}"
+        raise GuardianError(f"cannot find the dead letters of {self._group}: {why}")
 
     def read(self, shelf: Shelf, start: int) -> Iterator[Letter]:
         return filter(None, (open_letter(copy, self._group) for copy in self._records(shelf, start)))

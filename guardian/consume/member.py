@@ -12,11 +12,12 @@ from collections.abc import Coroutine, Iterable, Sequence
 from itertools import compress, count, groupby
 from typing import Any, TypeVar
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
 from confluent_kafka.admin import AdminClient
 
-from guardian.consume.client import Client, place_of
+from guardian.consume.client import Client
 from guardian.consume.commits import Commits
+from guardian.consume.committed import Commit
 from guardian.consume.engine import Engine
 from guardian.consume.episodes import Episodes
 from guardian.consume.handler import Handler
@@ -81,6 +82,7 @@ class Member:
         finally:
             stopped.cancel()
             self.stopping = True
+            self._client.stop_lookups()
             self._drain_ends = time.monotonic() + self._patience
             try:
                 async with asyncio.timeout(self._grace * 0.9):
@@ -219,21 +221,21 @@ class Member:
         if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # the survey says so
             self._log_error(text)
 
-    def _assigned(self, partitions: list[TopicPartition]) -> None:
+    def _assigned(self, partitions: dict[Place, Commit]) -> None:
         async def assign() -> None:
-            for partition in [] if self.stopping else partitions:
-                remembered = finished.decode(partition.offset, partition.metadata)
-                self.engine.assign(place_of(partition), Ledger(max(-1, partition.offset), remembered))
+            for place, commit in () if self.stopping else partitions.items():
+                self.engine.assign(place, Ledger(commit.offset, finished.decode(*commit)))
             log.info("assigned %d partitions, and holding %d", len(partitions), len(self.engine.claims))
 
         self._on_loop(assign())
 
-    def _revoked(self, places: list[Place], lost: bool) -> None:
+    def _revoked(self, places: list[Place], lost: bool) -> dict[Place, int]:
         if lost:
             log.warning("lost %d partitions; records finished since the last commit will repeat", len(places))
         checkpoints = self._on_loop(self._release(places, 0 if lost else self._patience))
         if checkpoints and not lost:
             self._commits.finish(self._client.consumer, checkpoints)
+        return {claim.place: checkpoint.offset for claim, checkpoint in (checkpoints or {}).items()}
 
     async def _release(self, places: Iterable[Place], patience: float) -> dict[Claim, Checkpoint]:
         claims = self.engine.revoke(list(places))

@@ -152,7 +152,7 @@ def test_a_thousand_pauses_and_resumes_skip_and_repeat_nothing(kafka, group):
     kafka.produce(topic, [{"value": b"x", "partition": n % 4} for n in range(20_000)])
     settings = consumer_settings(kafka.settings | {"fetch.wait.max.ms": 5}, group.name, 1000)
     assigned, seen, noise = [], defaultdict(list), random.Random(0)
-    client = Client(settings, assigned.extend, lambda *_: None)
+    client = Client(settings, assigned.extend, lambda *_: {})
     client.subscribe([topic])
 
     def read(count, paused):

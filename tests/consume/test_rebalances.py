@@ -7,10 +7,12 @@ import threading
 import time
 from collections import Counter, defaultdict
 
+import pytest
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from guardian.consume import client, commits
 from tests.consume.watching import shows, status
+from tests.services.ports import free_port
 from tests.services.waiting import until_async
 
 
@@ -120,8 +122,16 @@ async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, g
     assert sum((await group.committed(topic)).values()) == 1
 
 
-def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch):
-    """No broker can be made to do this at will."""
+@pytest.mark.parametrize(
+    ("readable", "finished_below", "offset"),
+    [(True, 45, 40), (False, 45, 45), (False, 60, 50), (False, None, 50)],
+)
+def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(
+    monkeypatch, kafka, group, readable, finished_below, offset
+):
+    """No broker can be made to do this at will. If the commit cannot be read, nothing unfinished is passed."""
+    topic = kafka.create_topic(3)
+    kafka.commit(group.name, topic, {1: 40})
 
     class Spanning:
         sought = ()
@@ -129,22 +139,26 @@ def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(mon
         def subscribe(self, topics, **callbacks):
             self.callbacks = callbacks
 
-        def committed(self, partitions, timeout=None):
-            return [TopicPartition("t", 1, 40)]
-
         def seek(self, partition):
             self.sought += ((partition.partition, partition.offset),)
 
         def consume(self, count, timeout):
-            self.callbacks["on_lost"](self, [TopicPartition("t", 0), TopicPartition("t", 1)])
-            self.callbacks["on_assign"](self, [TopicPartition("t", 1)])
-            return [Message("t", partition, 50) for partition in range(3)]
+            self.callbacks["on_lost"](self, [TopicPartition(topic, 0), TopicPartition(topic, 1)])
+            self.callbacks["on_assign"](self, [TopicPartition(topic, 1)])
+            return [Message(topic, partition, 50) for partition in range(3)]
 
     monkeypatch.setattr(client.clients, "consumer", lambda settings: Spanning())
-    reader = client.Client({}, lambda *_: None, lambda *_: None)
-    reader.subscribe(["t"])
+    if not readable:
+        monkeypatch.setattr(client, "_LOOKUP", 0.2)
+    address = kafka.bootstrap if readable else f"127.0.0.1:{free_port()}"
+    reader = client.Client(
+        {"bootstrap.servers": address, "group.id": group.name},
+        lambda _: None,
+        lambda *_: {} if finished_below is None else {(topic, 1): finished_below},
+    )
+    reader.subscribe([topic])
     assert [message.partition() for message in reader.read(10, set())] == [2]
-    assert reader.consumer.sought == ((1, 40),)
+    assert reader.consumer.sought == ((1, offset),)
 
 
 async def test_a_static_member_restarts_without_a_rebalance(kafka, group, protocol, caplog):

@@ -30,7 +30,7 @@ def unique(prefix="test"):
     return f"{prefix}-{uuid.uuid4().hex[:10]}"
 
 
-def _exchange(host, port, request):
+def exchange(host, port, request):
     """One request over a plain socket, so that neither librdkafka nor Guardian's own client has a part in it."""
     header = request.__header_schema__(
         request_api_key=request.__api_key__,
@@ -170,7 +170,7 @@ class Cluster:
         for address in self.bootstrap.split(","):
             host, _, port = address.rpartition(":")
             with contextlib.suppress(OSError):
-                if not (found := _exchange(host, int(port), FindCoordinatorRequest(key=group))).error_code:
+                if not (found := exchange(host, int(port), FindCoordinatorRequest(key=group))).error_code:
                     return found
         return None
 
@@ -179,7 +179,7 @@ class Cluster:
             if not (found := self._find_coordinator(request.group_id)):
                 return None
             try:
-                answer = _exchange(found.host, found.port, request)
+                answer = exchange(found.host, found.port, request)
             except OSError:
                 return None
             parts = [answer, *(each for topic in answer.topics for each in topic.partitions)]
