@@ -114,13 +114,12 @@ def _check(
     kafka: Settings, role: Callable[[needs.Visible], Iterable[needs.Need]], principal: str | None
 ) -> None:
     clients.reach(kafka)
-    admin = clients.admin(connection(kafka))
-    wanted = list(role(survey.visible(admin)))
+    wanted = list(role(survey.visible(connection(kafka))))
     if not wanted:
         raise ConfigError("every group and topic is excluded, so there is nothing to check")
     if not all(need.name for need in wanted):
         raise ConfigError("the name of a group or topic is empty")
-    seen = survey.take(admin, wanted)
+    seen = survey.take(connection(kafka), wanted)
     findings = [examine(need, seen) for need in wanted]
 
     who = principal or remedies.principal(kafka)

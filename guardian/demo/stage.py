@@ -3,15 +3,17 @@
 import contextlib
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import KafkaError
 from confluent_kafka.admin import AdminClient
+from kio.schema.errors import ErrorCode
 
 from guardian.errors import GuardianError
 from guardian.kafka import clients
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.groups import delete_groups
 from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import ensure_topic
 from guardian.wire.signals import Topics
@@ -22,12 +24,8 @@ WATCHER = "demo"
 # Should the demo be killed, its records do not stay long.
 _BRIEF = {"retention.ms": "3600000", "segment.ms": "600000"}
 _PATIENCE = 12.0  # Longer than a member's session, in case one could not say that it left.
-_GONE = KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.GROUP_ID_NOT_FOUND
-_FOR_GOOD = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TOPIC_DELETION_DISABLED,
-)
+_FOR_GOOD = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.TOPIC_DELETION_DISABLED}
+_DENIED = "denied; it takes Delete on the group"
 
 
 @dataclass(frozen=True)
@@ -84,26 +82,37 @@ def borrowed(kafka: Settings) -> Iterator[Stage]:
 
 def _clear(admin: AdminClient, stage: Stage) -> list[str]:
     """Returns what is left, with the causes."""
-    left = _delete("group", [stage.group, stage.signals.election(WATCHER)], admin.delete_consumer_groups)
-    return left + _delete("topic", [stage.topic, *stage.signals], admin.delete_topics)
+    groups = _delete_groups(stage.kafka, [stage.group, stage.signals.election(WATCHER)])
+    topics = _delete_topics(admin, [stage.topic, *stage.signals])
+    return [f"group {name} ({why})" for name, why in groups] + [
+        f"topic {name} ({why})" for name, why in topics
+    ]
 
 
-def _delete(kind: str, names: list[str], ask: Callable[..., Mapping[str, Future[None]]]) -> list[str]:
+def _delete_groups(kafka: Settings, names: list[str]) -> list[tuple[str, str]]:
     deadline = time.monotonic() + _PATIENCE
-    failures: dict[str, KafkaError] = {}
-    while names:
-        # The wait ends here and not in librdkafka, which can abort once a request to a coordinator has timed out.
-        for name, answer in ask(names, request_timeout=3600).items():
-            try:
-                answer.result(max(0, deadline - time.monotonic()))
-                failures.pop(name, None)
-            except TimeoutError:
-                failures.setdefault(name, KafkaError(KafkaError._TIMED_OUT))
-            except KafkaException as failure:
-                failures[name] = failure.args[0]
-        failures = {name: error for name, error in failures.items() if error.code() not in _GONE}
-        names = [name for name, error in failures.items() if error.code() not in _FOR_GOOD]
-        if not names or time.monotonic() > deadline:
-            break
+    try:
+        with Admin(kafka) as admin:
+            while True:
+                answers = delete_groups(admin, names).items()
+                left = {name: e for name, e in answers if e and e.code is not ErrorCode.group_id_not_found}
+                passing = any(e.retriable or e.code is ErrorCode.non_empty_group for e in left.values())
+                if not passing or time.monotonic() > deadline:
+                    return [
+                        (name, _DENIED if e.code is ErrorCode.group_authorization_failed else str(e))
+                        for name, e in left.items()
+                    ]
+                time.sleep(0.25)
+    except GuardianError as error:
+        return [(name, str(error)) for name in names]
+
+
+def _delete_topics(admin: AdminClient, names: list[str]) -> list[tuple[str, str]]:
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        answers = admin.delete_topics(names, request_timeout=_PATIENCE)
+        codes = {name: e.args[0].code() for name, answer in answers.items() if (e := answer.exception())}
+        left = {name: code for name, code in codes.items() if code != KafkaError.UNKNOWN_TOPIC_OR_PART}
+        if set(left.values()) <= _FOR_GOOD or time.monotonic() > deadline:
+            return [(name, KafkaError(code).str()) for name, code in left.items()]
         time.sleep(0.25)
-    return [f"{kind} {name} ({KafkaError(error.code()).str()})" for name, error in failures.items()]

@@ -73,6 +73,10 @@ def _absent(need: Need, topic: Resource, lacking: Status) -> Finding:
         return Finding(
             need, "warn", f"it is created on first use; {need.right} is not checked until then", create=True
         )
+    if topic.obstacle:
+        return Finding(
+            need, "FAIL", f"it does not exist, and cannot be created: {topic.obstacle}", create=True
+        )
     return Finding(need, "FAIL", "it does not exist, and may not be created", grant=True, create=True)
 
 

@@ -6,19 +6,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
+from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
+from kio.schema.errors import ErrorCode
 
 from guardian.doctor.needs import Kind, Need, Visible
 from guardian.errors import GuardianError
+from guardian.kafka import clients
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.admin.groups import list_groups
+from guardian.kafka.admin.members import Description, describe_groups
+from guardian.kafka.settings import Settings
 
 _TIMEOUT = 15.0
-_DENIED = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-)
-_MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.GROUP_ID_NOT_FOUND)
+_DENIED = KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED
 
 
 @dataclass
@@ -29,39 +31,59 @@ class Resource:
     rights: Collection[str] | None = None
     fault: str | None = None  # Why it cannot be used, whatever the rights.
     creatable: bool = False
+    obstacle: str | None = None  # Why it cannot be created, if that is not for want of a right.
     config: dict[str, str] = field(default_factory=dict)
 
 
 Survey = dict[tuple[Kind, str], Resource]
 
 
-def visible(admin: AdminClient) -> Visible:
+def visible(kafka: Settings) -> Visible:
     try:
-        groups = admin.list_consumer_groups(request_timeout=_TIMEOUT)
-        topics = admin.list_topics(timeout=_TIMEOUT).topics
-        return {"topic": sorted(topics), "group": sorted({group.group_id for group in groups.result().valid})}
+        topics = clients.admin(kafka).list_topics(timeout=_TIMEOUT).topics
     except KafkaException as failure:
-        raise GuardianError(f"cannot list the topics and groups: {failure.args[0].str()}") from None
+        raise GuardianError(f"cannot list the topics: {failure.args[0].str()}") from None
+    with Admin(kafka, _TIMEOUT) as admin:
+        return {"topic": sorted(topics), "group": sorted(list_groups(admin).groups)}
 
 
-def take(admin: AdminClient, needs: Sequence[Need]) -> Survey:
+def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
     topics, groups = (
         sorted({name for need in needs if need.kind == kind for name in (*need.names, need.stand_in) if name})
         for kind in ("topic", "group")
     )
+    return _groups(kafka, groups) | _topics(clients.admin(kafka), topics, needs)
+
+
+def _groups(kafka: Settings, names: list[str]) -> Survey:
+    with Admin(kafka, _TIMEOUT) as admin:
+        answers = describe_groups(admin, names, rights=True)
+    return {("group", name): _group(answer) for name, answer in answers.items()}
+
+
+def _group(answer: Description | RequestError) -> Resource:
+    if isinstance(answer, RequestError):
+        denied = answer.code is ErrorCode.group_authorization_failed
+        return Resource(rights=()) if denied else Resource(fault=str(answer))
+    bits = answer.operations
+    rights = None if bits is None else {_right(each) for each in AclOperation if bits >> each.value & 1}
+    return Resource(answer.state != "dead", rights)
+
+
+def _topics(admin: AdminClient, names: list[str], needs: Sequence[Need]) -> Survey:
     asking = {"include_authorized_operations": True, "request_timeout": _TIMEOUT}
-    answers: dict[Kind, dict[str, Future[Any]]] = {
-        "topic": admin.describe_topics(TopicCollection(topics), **asking) if topics else {},
-        "group": admin.describe_consumer_groups(groups, **asking) if groups else {},
-    }
-    survey = {(kind, name): _resource(answer) for kind in answers for name, answer in answers[kind].items()}
+    answers = admin.describe_topics(TopicCollection(names), **asking) if names else {}
+    survey: Survey = {("topic", name): _topic(answer) for name, answer in answers.items()}
 
     configs = {need.name: dict(need.config) for need in needs if need.config}
     own = {name: survey["topic", name] for name in configs}
     # With its settings, since a cluster's policy may refuse those.
     if absent := [NewTopic(name, 1, config=configs[name]) for name in own if own[name].exists is False]:
         for name, answer in admin.create_topics(absent, validate_only=True, request_timeout=_TIMEOUT).items():
-            own[name].creatable = not answer.exception()
+            failure = answer.exception()
+            own[name].creatable = not failure
+            if failure and failure.args[0].code() not in _DENIED:
+                own[name].obstacle = failure.args[0].str()
     if present := [ConfigResource(ResourceType.TOPIC, name) for name, topic in own.items() if topic.exists]:
         for topic, answer in admin.describe_configs(present, request_timeout=_TIMEOUT).items():
             if not answer.exception():  # No role needs this right on these topics.
@@ -69,16 +91,20 @@ def take(admin: AdminClient, needs: Sequence[Need]) -> Survey:
     return survey
 
 
-def _resource(answer: "Future[Any]") -> Resource:
+def _topic(answer: "Future[Any]") -> Resource:
     try:
         description = answer.result()
     except KafkaException as failure:
         error = failure.args[0]
         if error.code() in _DENIED:
             return Resource(rights=())
-        return Resource(exists=False) if error.code() in _MISSING else Resource(fault=error.str())
+        missing = error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
+        return Resource(exists=False) if missing else Resource(fault=error.str())
     operations = description.authorized_operations
-    rights = None if operations is None else {each.name.title().replace("_", "") for each in operations}
-    partitions = getattr(description, "partitions", ())
-    leaderless = [part.id for part in partitions if part.leader is None or part.leader.id < 0]
+    rights = None if operations is None else set(map(_right, operations))
+    leaderless = [part.id for part in description.partitions if part.leader is None or part.leader.id < 0]
     return Resource(True, rights, f"partition {leaderless[0]} has no leader" if leaderless else None)
+
+
+def _right(operation: AclOperation) -> str:
+    return operation.name.title().replace("_", "")

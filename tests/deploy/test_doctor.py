@@ -1,8 +1,12 @@
 import re
 import shlex
+import uuid
+from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from kio.schema.share_group_heartbeat.v1.request import ShareGroupHeartbeatRequest
+from kio.schema.streams_group_heartbeat.v0.request import StreamsGroupHeartbeatRequest, Subtopology, Topology
 
 from guardian.cli.main import cli
 from guardian.doctor import needs, remedies
@@ -10,6 +14,7 @@ from guardian.doctor.findings import Finding, examine
 from guardian.doctor.survey import Resource
 from guardian.wire import dead_letter
 from guardian.wire.signals import Topics
+from tests.services.cluster import exchange
 from tests.services.ports import free_port
 from tests.services.secured import PASSWORD
 from tests.services.waiting import until
@@ -213,3 +218,44 @@ def test_a_watcher_needs_no_right_on_what_it_excludes(secured_kafka):
     result = doctor(user, *named, "--exclude", "aud*", "--exclude-topic", other)
     assert (result.exit_code, {name for _, name in rows(result)}) == (0, {"billing", topic})
     assert "nothing to check" in doctor(user, *named, "--exclude", "*", "--exclude-topic", "*").output
+
+
+def test_share_and_streams_groups_are_seen_and_their_rights_checked(secured_kafka):
+    prefix, topic = secured_kafka.unique("kinds"), secured_kafka.create_topic()
+    share, streams, member = f"{prefix}-share", f"{prefix}-streams", str(uuid.uuid4())
+    joining = {"member_id": member, "member_epoch": 0}
+    nothing = dict.fromkeys(["state_changelog_topics", "repartition_source_topics", "copartition_groups"], ())
+    host, port = secured_kafka.bootstrap.split(":")
+    for request in (
+        ShareGroupHeartbeatRequest(group_id=share, subscribed_topic_names=(topic,), **joining),
+        StreamsGroupHeartbeatRequest(
+            group_id=streams,
+            endpoint_information_epoch=0,
+            rebalance_timeout=timedelta(minutes=5),
+            topology=Topology(
+                epoch=0, subtopologies=(Subtopology(subtopology_id="0", source_topics=(topic,), **nothing),)
+            ),
+            process_id=member,
+            **dict.fromkeys(["active_tasks", "standby_tasks", "warmup_tasks"], ()),
+            **dict.fromkeys(["client_tags", "task_offsets", "task_end_offsets"]),
+            **joining,
+        ),
+    ):
+        assert not exchange(host, int(port), request).error_code
+
+    user = secured_kafka.user([("Describe", "group", f"{prefix}-*"), ("Describe", "topic", topic)])
+    result = doctor(user, "watcher", "-g", f"{prefix}-*", "-g", share, "-g", streams, "-t", topic)
+    assert (result.exit_code, "for offsets: 2 visible" in result.output) == (0, True)
+    assert rows(result)["Describe", share] == rows(result)["Describe", streams] == "ok"
+    for group in share, streams:
+        assert rows(doctor(user, "consumer", "-g", group, "-t", topic))["Read", group] == "FAIL"
+    denied = doctor(secured_kafka.user([]), "watcher", "-g", share, "-g", streams, "-t", topic)
+    assert rows(denied)["Describe", share] == rows(denied)["Describe", streams] == "FAIL"
+
+
+def test_a_topic_that_cannot_be_created_for_another_cause_gets_no_grant(kafka):
+    topic = kafka.create_topic()
+    kafka.create_topic(name=dead_letter.topic_name(topic, "billing").replace(".", "_"))
+    result = doctor(kafka.settings, "consumer", "-g", "billing", "-t", topic)
+    assert re.search("FAIL .* cannot be created: .*collides", result.output)
+    assert "kafka-acls.sh" not in result.output
