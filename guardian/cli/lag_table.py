@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 import click
-from rich.cells import cell_len, chop_cells
+from rich.cells import cell_len, chop_cells, set_cell_size
 
 from guardian.text import printable
 from guardian.watch import words
@@ -24,24 +24,29 @@ _HEADINGS = "LAG", "AGE", "IN/S", "OUT/S", "GROWTH"
 _NUMBERS = "{:>7}{:>8}{:>7}{:>7}{:>8}"
 _NUMBERS_WIDTH = 37
 _VERDICT_WIDTH = 14
+_KIND_WIDTH = 10  # The column is left out while every group is classic.
 _FEW = 10  # Up to this many groups, the untroubled ones get their details too.
 
 
 def lines(report: Report, width: int, *, partitions: bool) -> Iterator[str]:
-    room = max(12, width - _NUMBERS_WIDTH - _VERDICT_WIDTH - 2)
+    kinds = _KIND_WIDTH if any(group.kind not in (None, "classic") for group in report.groups) else 0
+    room = max(12, width - _NUMBERS_WIDTH - _VERDICT_WIDTH - kinds - 2)
     longest = max(cell_len(printable(group.group)) for group in report.groups)
     column = min(room, max(longest, 27 if partitions else 16))
-    left = column + 2 + _VERDICT_WIDTH
-    yield click.style(
-        f"{'GROUP':{column}}  {'VERDICT':{_VERDICT_WIDTH}}{_NUMBERS.format(*_HEADINGS)}", bold=True
-    )
+    left = column + 2 + kinds + _VERDICT_WIDTH
+    headings = f"{'GROUP':{column}}  {_kind('KIND', kinds)}{'VERDICT':{_VERDICT_WIDTH}}"
+    yield click.style(headings + _NUMBERS.format(*_HEADINGS), bold=True)
     for group in report.groups:
         *above, name = _fit(printable(group.group), column, width)
         yield from (click.style(line, bold=True) for line in above)
         verdict = click.style(f"{group.verdict.label:{_VERDICT_WIDTH}}", fg=COLOURS[group.verdict])
-        yield f"{click.style(name, bold=True)}  {verdict}{_numbers(group)}"
+        yield f"{click.style(name, bold=True)}  {_kind(group.kind, kinds)}{verdict}{_numbers(group)}"
         if partitions or len(report.groups) <= _FEW or _troubled(group):
             yield from _details(group, left, width, partitions)
+
+
+def _kind(kind: str | None, width: int) -> str:
+    return set_cell_size(printable(kind or words.UNKNOWN), width - 2) + "  " if width else ""
 
 
 def _troubled(group: GroupReading) -> bool:

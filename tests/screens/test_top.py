@@ -5,9 +5,11 @@ import threading
 import time
 from dataclasses import replace
 
+import click
 import pytest
 from rich.cells import cell_len
 
+from guardian.cli import lag_table
 from guardian.cli.top import app as top_app
 from guardian.cli.top import table
 from guardian.cli.top.app import Top
@@ -109,6 +111,46 @@ async def test_the_worst_group_is_on_top_with_its_evidence_in_80_columns():
         assert top.order == ["search", "billing", "audit"]
         assert top.line("billing").startswith("billing falling behind 1,200 2.4s")
         assert top.line("billing").endswith("+480 ▁▂▂▃▃▄▄▅▅▆")
+
+
+def share_group(name="jobs"):
+    jobs = group(name, Verdict.FALLING_BEHIND, 12_000, age=600, kind="share")
+    jobs.members = [Member(f"id-{n}", f"worker-{n}", "/10.0.0.1", {"orders": [0, 1]}) for n in range(3)]
+    return jobs
+
+
+async def test_a_share_groups_partitions_have_no_one_owner_and_its_members_no_lag_of_their_own():
+    async with viewing(Script(share_group()), (160, 24)) as top:
+        await top.sees("share group · orders · 3 members")
+        assert top.line("jobs").endswith("share 3 orders")
+        await top.press("enter")
+        await top.sees("orders/1")
+        assert top.line("orders/1").startswith("orders/1 12.0k 10m")
+        assert top.line("orders/1").endswith("shared by 3")
+        await top.press("tab")
+        await top.sees("worker-2")
+        assert top.line("worker-2").startswith("worker-2 10.0.0.1 - - - - - orders/0,1")
+
+
+async def test_an_unknown_lag_and_age_are_never_drawn_as_zero():
+    blind = group("blind", Verdict.UNKNOWN, None)
+    blind.history = [Point(n, None, None, None, None) for n in range(10)]
+    async with viewing(Script(blind), (100, 40)) as top:
+        await top.sees("Lag -", "Age -")
+        assert top.line("blind") == "blind unknown - - - - -"
+
+
+def test_lags_table_has_a_kind_column_once_a_group_is_not_classic():
+    def table(*groups):
+        return [click.unstyle(line) for line in lag_table.lines(Report(0, list(groups)), 80, partitions=True)]
+
+    classic, blind = group("billing", kind="classic"), group("blind", Verdict.UNKNOWN, None)
+    assert "KIND" not in table(classic, blind)[0]
+    lines = table(classic, blind, share_group(), group("x" * 40, kind="\x1b[2J" * 9))
+    rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
+    assert rows["GROUP"].startswith("KIND VERDICT")
+    assert (rows["jobs"], rows["blind"]) == ("share falling behind 12.0k 10m - - -", "- unknown - - - - -")
+    assert all(len(line) <= 80 and line.isprintable() for line in lines)
 
 
 async def test_a_large_terminal_adds_the_outlook_and_charts():

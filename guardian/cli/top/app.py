@@ -244,7 +244,7 @@ def _group_terms(row: GroupRow) -> list[str]:
 
 
 def _partition_terms(row: PartitionRow) -> list[str]:
-    return [row.name, columns.condition(row.reading), row.owner.client if row.owner else ""]
+    return [row.name, columns.condition(row.reading), *(member.client for member in row.members)]
 
 
 def _member_terms(row: MemberRow) -> list[str]:

@@ -28,11 +28,17 @@ class GroupRow(NamedTuple):
 class PartitionRow(NamedTuple):
     topic: str
     reading: PartitionReading
-    owner: Member | None
+    members: list[Member]  # Those that it is assigned to. Only a share group has several.
 
     @property
     def name(self) -> str:
         return f"{self.topic}/{self.reading.partition}"
+
+    @property
+    def client(self) -> str | None:
+        if len(self.members) > 1:
+            return f"shared by {len(self.members):,}"
+        return self.members[0].client if self.members else None
 
 
 class MemberRow(NamedTuple):
@@ -142,6 +148,14 @@ GROUPS: list[Column[GroupRow]] = [
     Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if limited(row.budgets) else "dim", spare=2),
     Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, spare=4),
     Column(
+        "KIND",
+        10,
+        lambda row: row.reading.kind or words.UNKNOWN,
+        colour=lambda row: "dim",
+        left=True,
+        spare=5,
+    ),
+    Column(
         "MEMBERS",
         9,
         lambda row: words.count(None if row.reading.members is None else len(row.reading.members)),
@@ -173,8 +187,8 @@ PARTITIONS: list[Column[PartitionRow]] = [
     Column(
         "CLIENT",
         22,
-        lambda row: row.owner.client if row.owner else words.UNKNOWN,
-        lambda row: row.owner and row.owner.client,
+        lambda row: words.UNKNOWN if row.client is None else row.client,
+        lambda row: row.client,
         left=True,
         spare=5,
     ),

@@ -115,6 +115,8 @@ def tabs(group: GroupReading, current: str) -> Text:
 
 
 def _facts(group: GroupReading) -> Iterator[str]:
+    if group.kind:
+        yield f"{printable(group.kind)} group"
     yield words.listing([topic.topic for topic in group.topics], 2) or "no topics"
     if group.members:
         yield _several(len(group.members), "member")

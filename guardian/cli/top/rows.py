@@ -6,6 +6,7 @@ from guardian.cli.top.columns import GroupRow, MemberRow, PartitionRow
 from guardian.cli.top.feed import Snapshot
 from guardian.watch import forecasts
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
+from guardian.watch.sample import Member
 
 
 def groups(snapshot: Snapshot) -> list[GroupRow]:
@@ -18,26 +19,25 @@ def groups(snapshot: Snapshot) -> list[GroupRow]:
 
 def partitions(group: GroupReading) -> list[PartitionRow]:
     """Those in trouble come first. The rest keep their places, which lag would shuffle with every commit."""
-    owners = {
-        (topic, number): member
-        for member in group.members or ()
-        for topic, numbers in member.assignment.items()
-        for number in numbers
-    }
+    assigned: defaultdict[tuple[str, int], list[Member]] = defaultdict(list)
+    for member in group.members or ():
+        for topic, numbers in member.assignment.items():
+            for number in numbers:
+                assigned[topic, number].append(member)
     rows = [
-        PartitionRow(topic.topic, reading, owners.get((topic.topic, reading.partition)))
-        for topic in group.topics
-        for reading in topic.partitions
+        PartitionRow(each.topic, reading, assigned[each.topic, reading.partition])
+        for each in group.topics
+        for reading in each.partitions
     ]
     return sorted(rows, key=lambda row: (row.reading.lost <= 1, row.reading.stalled_for is None))
 
 
 def members(group: GroupReading) -> list[MemberRow]:
-    """Each with the readings of its partitions added up."""
+    """Each with the readings of its partitions added up. A share group's members own none, so theirs are unknown."""
     held: defaultdict[str, list[PartitionReading]] = defaultdict(list)
-    for row in partitions(group):
-        if row.owner:
-            held[row.owner.id].append(row.reading)
+    for row in partitions(group) if group.kind != "share" else ():
+        for owner in row.members:
+            held[owner.id].append(row.reading)
     rows = [MemberRow(member, Totals()) for member in group.members or ()]
     for member, totals in rows:
         forecasts.add_up(totals, held[member.id])
