@@ -4,14 +4,14 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: help demo test test-containers lint campaign
+.PHONY: help demo test test-containers lint campaign campaign-consumer campaign-watcher
 
 help:
 	@echo 'make demo             see the whole loop, with nothing else installed'
 	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
 	@echo 'make test-containers  the same, insisting on Docker'
 	@echo 'make lint             ruff, mypy and import-linter'
-	@echo 'make campaign         the long fault campaign'
+	@echo 'make campaign         both long fault campaigns; campaign-consumer and campaign-watcher run one, with ARGS'
 	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
 	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
 
@@ -31,8 +31,17 @@ lint: .venv/.installed
 	$(BIN)/mypy $(addprefix -p ,guardian $(wildcard consumers))
 	$(BIN)/lint-imports
 
-campaign: .venv/.installed
+# One after the other even under -j, since both judge by the clock. They share no options.
+campaign:
+	$(if $(ARGS),$(error ARGS goes with campaign-consumer or campaign-watcher))
+	$(MAKE) campaign-consumer
+	$(MAKE) campaign-watcher
+
+campaign-consumer: .venv/.installed
 	$(BIN)/python -m tests.campaign $(ARGS)
+
+campaign-watcher: .venv/.installed
+	$(BIN)/python -m tests.mixed $(ARGS)
 
 run-%: .venv/.installed
 	@$(BIN)/python -m tests.apps $* $(ARGS)

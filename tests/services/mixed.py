@@ -50,6 +50,7 @@ _TOOLS = [
 class Offsets(NamedTuple):
     committed: int  # of a share group, the start offset
     end: int
+    finished: int = 0  # what a share group has acknowledged beyond it, plus any written during the reading
 
 
 class Handled(NamedTuple):

@@ -186,28 +186,34 @@ public class MixedClients {
         streams.start();
     }
 
-    /** Rows of group, topic, partition, committed offset and end offset; null if any could not be read. */
+    record Commit(String group, TopicPartition partition, long offset, Optional<Long> shareLag) {}
+
+    /** Rows of group, topic, partition and the fields of mixed.py's Offsets; null if any could not be read. */
     static List<List<Object>> offsets(Admin admin) throws InterruptedException {
         try {
             var specs = new HashMap<String, ListConsumerGroupOffsetsSpec>();
             working.forEach(group -> specs.put(group, new ListConsumerGroupOffsetsSpec()));
             specs.remove(SHARE_GROUP);
-            var shared = admin.listShareGroupOffsets(Map.of(SHARE_GROUP, new ListShareGroupOffsetsSpec()));
-            var commits = new HashMap<String, Map<TopicPartition, Long>>();
+            var commits = new ArrayList<Commit>();
             admin.listConsumerGroupOffsets(specs).all().get().forEach((group, offsets) ->
                 offsets.forEach((partition, commit) -> {
-                    if (commit != null) commits.computeIfAbsent(group, g -> new HashMap<>()).put(partition, commit.offset());
+                    if (commit != null) commits.add(new Commit(group, partition, commit.offset(), Optional.empty()));
                 }));
+            var shared = admin.listShareGroupOffsets(Map.of(SHARE_GROUP, new ListShareGroupOffsetsSpec()));
             shared.partitionsToOffsetInfo(SHARE_GROUP).get().forEach((partition, state) -> {
-                if (state != null) commits.computeIfAbsent(SHARE_GROUP, g -> new HashMap<>()).put(partition, state.startOffset());
+                if (state != null) commits.add(new Commit(SHARE_GROUP, partition, state.startOffset(), state.lag()));
             });
 
             var latest = new HashMap<TopicPartition, OffsetSpec>();
-            commits.values().forEach(offsets -> offsets.keySet().forEach(each -> latest.put(each, OffsetSpec.latest())));
+            commits.forEach(commit -> latest.put(commit.partition, OffsetSpec.latest()));
             var ends = admin.listOffsets(latest).all().get();
             var rows = new ArrayList<List<Object>>();
-            commits.forEach((group, offsets) -> offsets.forEach((each, offset) ->
-                rows.add(List.of(group, each.topic(), each.partition(), offset, ends.get(each).offset()))));
+            for (var commit : commits) {
+                var partition = commit.partition;
+                long end = ends.get(partition).offset();
+                long finished = commit.shareLag.map(lag -> end - lag - commit.offset).orElse(0L);
+                rows.add(List.of(commit.group, partition.topic(), partition.partition(), commit.offset, end, finished));
+            }
             return rows;
         } catch (ExecutionException | KafkaException error) {
             System.err.println("The offsets could not be read: " + error);

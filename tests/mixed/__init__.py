@@ -1,0 +1,1 @@
+"""The watcher among JVM clients of every kind, while brokers are restarted, killed and frozen."""

@@ -1,0 +1,123 @@
+"""The long run: minutes without faults, then each fault on each broker in turn, then the comparison at rest."""
+
+import contextlib
+import functools
+import itertools
+import time
+from dataclasses import dataclass
+
+from guardian import Producer
+from tests.mixed import checker, watcher
+from tests.services import mixed
+
+GROUP, TOPIC = "billing", "orders"
+CAPACITY = 200
+OFFERED = 3 * CAPACITY
+
+# A broker that is silent for 9 s is replaced as a leader, or a little later if it was the active controller.
+_ABSENCE = 15
+_BETWEEN_FAULTS = checker.RECOVERY_LIMIT + 5
+
+
+@dataclass
+class Outcome:
+    violations: list[str]
+    evidence: checker.Evidence
+    journal: list[mixed.Handled]
+    offered: int
+
+
+def run(cluster, folder, *, calm, length, say):
+    """`calm` and `length` are the seconds without faults and with them. Logs and the journal go in `folder`."""
+    cluster.kafka.create_topic(mixed.PARTITIONS, name=TOPIC)
+    cluster.add_consumer(GROUP, TOPIC, CAPACITY, folder / "journal.txt")
+    cluster.kafka.produce(TOPIC, [b"first"])
+    cluster.clients.wait_until(lambda: GROUP in cluster.working())
+    rule = {"group": GROUP, "topic": TOPIC, "max_age": checker.MAX_AGE}
+    with watcher.start(cluster, folder, protect=[rule]) as watch:
+        evidence = watch.evidence
+
+        def wait(seconds):
+            deadline = time.time() + seconds
+            while time.time() < deadline and evidence.exit_status is None:
+                time.sleep(0.2)
+
+        with _overload(cluster.kafka) as load:
+            say(f"no faults for {calm:.0f} s")
+            wait(calm)
+            violations = checker.check_verdicts(list(evidence.answers))
+            deadline = time.time() + length
+            for name, inflict in _faults(cluster.kafka):
+                if time.time() >= deadline or evidence.exit_status is not None:
+                    break
+                say(name)
+                began = time.time()
+                inflict()
+                evidence.faults.append(checker.Fault(name, began, time.time()))
+                say("recovered")
+                wait(_BETWEEN_FAULTS)
+            possible = CAPACITY * (time.time() - load.began)
+        violations += checker.check_recoveries(evidence)
+
+        # Records that still wait must be judged too.
+        wait(checker.MAX_AGE)
+        offsets = evidence.references[-1].offsets
+        if waiting := sum(each.end - each.committed for key, each in offsets.items() if key[0] == GROUP):
+            violations.append(
+                f"{waiting:,} protected records still waited max_age after the last was written"
+            )
+        if evidence.exit_status is None:
+            say("coming to rest")
+            violations += watch.check_at_rest()
+    journal = mixed.read_journal(folder / "journal.txt")
+    violations += checker.check_freshness(journal, evidence.faults, offered=load.offered, possible=possible)
+    return Outcome(checker.check_alive(evidence) + violations, evidence, journal, load.offered)
+
+
+def _faults(kafka):
+    """Endless (name, function that returns on recovery). Each nine give every broker every fault."""
+
+    def restart(index):
+        kafka.stop_broker(index)
+        kafka.start_broker(index)
+
+    def kill(index):
+        kafka.stop_broker(index, kill=True)
+        time.sleep(_ABSENCE)
+        kafka.start_broker(index)
+
+    def freeze(index):
+        kafka.freeze_broker(index)
+        time.sleep(_ABSENCE)
+        kafka.thaw_broker(index)
+
+    for step in itertools.count():
+        fault, index = (restart, kill, freeze)[step % 3], (step + step // 3) % 3
+        yield f"{fault.__name__} broker {index}", functools.partial(fault, index)
+        yield "elect leaders", kafka.elect_preferred_leaders
+
+
+class _Load:
+    """Offers records at a steady rate, and drops those that the throttle refuses."""
+
+    def __init__(self, producer):
+        self._producer = producer
+        self.began = time.time()
+        self.offered = 0
+
+    def offer(self):
+        while self.offered < OFFERED * (time.time() - self.began):
+            self.offered += 1
+            with contextlib.suppress(BufferError):
+                self._producer.produce(TOPIC, b"x" * 100, key=str(self.offered), max_wait=0)
+        self._producer.poll(0)
+
+
+@contextlib.contextmanager
+def _overload(kafka):
+    with Producer(kafka.settings | {"enable.idempotence": True, "linger.ms": 50, "log_level": 0}) as producer:
+        load = _Load(producer)
+        with watcher.repeating(load.offer, 0.05):
+            yield load
+        if producer.flush(120):
+            raise TimeoutError("the protected records were not acknowledged")

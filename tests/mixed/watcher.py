@@ -1,0 +1,98 @@
+"""Runs `guardian watch` on the mixed cluster, and records its answers beside those of Java's admin client."""
+
+import contextlib
+import json
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+
+from tests.mixed import checker
+from tests.services import processes
+from tests.services.command import PROGRAM, Guardian
+from tests.services.mixed import COPIES
+from tests.services.ports import free_port
+
+
+@contextlib.contextmanager
+def start(cluster, folder, **config):
+    """Yield a `Watcher` that is ready. `config` has keys of its file. Its log is watcher.log in `folder`."""
+    listen, file = f"127.0.0.1:{free_port()}", folder / "guardian.yaml"
+    file.write_text(json.dumps({"kafka": cluster.kafka.settings, "listen": listen} | config))
+    with (
+        (folder / "watcher.log").open("w") as log,
+        processes.spawn([PROGRAM, "watch", "-c", file], stdout=log, stderr=log) as process,
+        httpx.Client(base_url=f"http://{listen}", timeout=5) as http,
+    ):
+        process.log = folder / "watcher.log"
+        watcher = Watcher(cluster, process, http)
+        process.wait_until(lambda: watcher.ask().report)
+        with repeating(watcher.record_answer, 0.5), repeating(watcher.record_reference, 1):
+            yield watcher
+
+
+@contextlib.contextmanager
+def repeating(action, pause):
+    """Call `action` again and again on a thread, for the length of the block. Its failure is raised at the end."""
+    over = threading.Event()
+
+    def repeat():
+        while not over.wait(pause):
+            action()
+
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(repeat)
+        try:
+            yield
+        finally:
+            over.set()
+        running.result()
+
+
+class Watcher:
+    def __init__(self, cluster, process, http):
+        self.process = process
+        self.http = http
+        self.evidence = checker.Evidence()
+        self._cluster = cluster
+
+    def ask(self):
+        try:
+            response = self.http.get("/api/v1/groups")
+        except httpx.TransportError as error:
+            return checker.Answer(time.time(), None, repr(error))
+        if response.is_error:
+            return checker.Answer(time.time(), None, f"{response.status_code} {response.text.strip()}")
+        return checker.Answer(time.time(), response.json())
+
+    def record_answer(self):
+        self.evidence.answers.append(self.ask())
+        self.evidence.exit_status = self.process.poll()
+
+    def record_reference(self):
+        began = time.time()
+        if offsets := self._cluster.offsets():
+            self.evidence.references.append(checker.Reference(began, time.time(), offsets))
+
+    def check_at_rest(self):
+        """Bring the cluster to rest, and compare both the watcher and `guardian lag` with Kafka's tools."""
+        cluster = self._cluster
+        cluster.rest()
+        rested = time.time()
+        lag, only_markers = cluster.lag_by_kafkas_tools(), self._only_markers()
+        served = self.process.wait_until(lambda: (now := self.ask().report) and now["time"] > rested and now)
+        printed = Guardian()("lag", "-b", cluster.kafka.bootstrap, "--json", "--window", "0", check=True)
+        return [
+            f"at rest, in {source}: {violation}"
+            for source, report in [("the API", served), ("guardian lag", json.loads(printed.stdout))]
+            for violation in checker.check_at_rest(report, lag, only_markers)
+        ]
+
+    def _only_markers(self):
+        last = {record.partition(): record.offset() for record in self._cluster.kafka.read(COPIES)}
+        return {
+            (group, topic, partition)
+            for (group, topic, partition), offsets in self.evidence.references[-1].offsets.items()
+            if topic == COPIES and offsets.committed > last.get(partition, -1)
+        }
