@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from guardian.control import shares
+from guardian.control.capacity import FORGET, CapacityEstimator
 from guardian.control.demand import Claim, Reports, Uncontrolled
-from guardian.control.flow import Flow
 from guardian.control.law import Decision, Law, Pressure
 from guardian.control.rules import Rule, is_pattern
 from guardian.watch.sample import Sample
@@ -16,7 +16,6 @@ PERIOD = 0.25  # Between samples.
 REPEAT = 0.9  # Between publications: the first sample after this is due.
 URGENT = 0.7  # A budget that falls below this part of the published one goes out at once.
 WARM_UP = 3.0  # A new watcher does not open a topic before it can tell whether its predecessor was right.
-FORGET = 60.0
 MAX_PAIRS = 1000  # Of group and topic.
 MAX_OVERRIDES = 1000
 
@@ -24,7 +23,7 @@ MAX_OVERRIDES = 1000
 @dataclass(slots=True)
 class _Pair:
     rule: Rule
-    flow: Flow
+    estimator: CapacityEstimator
     law: Law
     started: float
     published: float | None = None
@@ -56,22 +55,28 @@ class Controller:
             self._overrides[topic] = override, until
 
     def step(self, sample: Sample) -> list[Budget]:
-        """What to publish now. A group or topic that the sample lacks gets nothing, so its budget expires."""
+        """What to publish now. What Kafka fails to tell of keeps its budget for FORGET; then that expires."""
         now = sample.at
         due = now - self._repeated >= REPEAT
         self.errors = []
-        pairs = self._observe(sample)
+        seen = self._observe(sample)
         if due:
             self._repeated = now
             self._survey(sample)
         budgets = self._overridden(now) if due else []
-        for (group, topic), pair in pairs.items():
+        for (group, topic), pair in self._pairs.items():
             state = self._topics.setdefault(topic, _Topic())
             pressure = state.pressure
             if pair.rule.mode == "enforce" and not state.only_observers:
                 pressure = Pressure(held_back=pressure.held_back)
-            decision = pair.law.decide(pair.flow, pressure)
-            if is_pattern(pair.rule.group + pair.rule.topic) and not pair.flow.has_moved:
+            if (group, topic) in seen:
+                decision = pair.law.decide(pair.estimator, pressure)
+            else:
+                pair.estimator.interrupt()
+                if not sample.problems or not (held := pair.law.hold()):
+                    continue
+                decision = held
+            if is_pattern(pair.rule.group + pair.rule.topic) and not pair.estimator.has_moved:
                 decision = Decision(None, "a pattern's match counts once the group is seen to commit there")
             if topic in self._overrides:
                 decision = Decision(None, "an override is in force")
@@ -95,9 +100,9 @@ class Controller:
                 if topic not in sample.topics or commits.keys().isdisjoint(sample.topics[topic].logs):
                     continue
                 if pair := self._pairs.get((group, topic)) or self._adopt(group, topic, now):
-                    pair.flow.observe(sample.topics[topic], commits, now)
+                    pair.estimator.observe(sample.topics[topic], commits, now)
                     seen[group, topic] = pair
-        self._pairs = {key: pair for key, pair in self._pairs.items() if now - pair.flow.now < FORGET}
+        self._pairs = {key: pair for key, pair in self._pairs.items() if now - pair.estimator.now < FORGET}
         for rule in self._rules:
             if (rule.group, rule.topic) not in seen and not any(
                 rule.covers_group(group) and rule.covers_topic(topic) for group, topic in seen
@@ -113,7 +118,7 @@ class Controller:
             full = f"the rules match over {MAX_PAIRS} pairs of group and topic; the rest are not protected"
             self.errors = [full]
             return None
-        pair = self._pairs[group, topic] = _Pair(rule, Flow(rule.max_age, now), Law(rule, now), now)
+        pair = self._pairs[group, topic] = _Pair(rule, CapacityEstimator(rule, now), Law(rule, now), now)
         return pair
 
     def _survey(self, sample: Sample) -> None:

@@ -9,7 +9,7 @@ small again and producers want clearly less than the budget.
 
 from dataclasses import dataclass, replace
 
-from guardian.control.flow import Flow, Load
+from guardian.control.capacity import CapacityEstimator, Load
 from guardian.control.rules import Rule
 
 TARGET = 1 / 4  # These five are fractions of max_age.
@@ -41,31 +41,44 @@ class Decision:
 class Law:
     def __init__(self, rule: Rule, now: float) -> None:
         self._rule = rule
-        self._rate: float | None = None
+        self._last = Decision(None, "")
         self._capacity = 0.0  # As last proved under a budget, or the fastest drain seen since.
         self._spared = 0.0  # The part of the backlog that an observed budget would have refused.
         self._at = now
 
-    def decide(self, flow: Flow, pressure: Pressure) -> Decision:
+    def decide(self, group: CapacityEstimator, pressure: Pressure) -> Decision:
         # An observed budget holds nothing back. Going by the real backlog, it would sink to the floor.
         if pressure.would_refuse is None:
             self._spared = 0.0
         else:
-            self._spared = min(self._spared + pressure.would_refuse * (flow.now - self._at), flow.backlog)
-        self._at = flow.now
-        decision = self._silent(flow) if flow.silent else self._moving(flow, pressure)
-        self._rate = decision.rate
-        return decision
+            self._spared = min(self._spared + pressure.would_refuse * (group.now - self._at), group.backlog)
+        self._at = group.now
+        if group.partly_unread and (held := self.hold()):
+            return held
+        self._last = self._stopped(group) if group.stopped else self._moving(group, pressure)
+        return self._last
 
-    def _moving(self, flow: Flow, pressure: Pressure) -> Decision:
-        loads = flow.loads()
+    def hold(self) -> Decision | None:
+        """While the group cannot be read, a budget in force stays, at a rate that adds nothing to the backlog."""
+        last = self._last
+        if last.rate is None:
+            return None
+        reason = "the group cannot be read for now, so its last budget stays"
+        return replace(last, rate=max(min(last.rate, last.capacity), last.floor), reason=reason)
+
+    @property
+    def _rate(self) -> float | None:
+        return self._last.rate
+
+    def _moving(self, group: CapacityEstimator, pressure: Pressure) -> Decision:
+        loads = group.loads()
         if not loads or self._rate is None:
-            self._capacity = max(self._capacity, flow.drain)
+            self._capacity = max(self._capacity, group.drain)
         if not loads and self._rate is not None:
-            loads = [flow.whole(max(self._capacity, 1.0))]
+            loads = [group.whole(max(self._capacity, 1.0))]
         if self._spared:
             loads = [replace(load, backlog=max(load.backlog - self._spared, 0)) for load in loads]
-        wanted = flow.arrival + pressure.held_back
+        wanted = group.arrival + pressure.held_back
         if self._rate is None and not any(self._threatens(load, wanted) for load in loads):
             return Decision(None, "the group is not about to fall behind")
 
@@ -88,15 +101,15 @@ class Law:
         rate = load.capacity + (load.capacity * max_age * TARGET - load.backlog) / (max_age * APPROACH)
         return max(rate, 0.0)
 
-    def _silent(self, flow: Flow) -> Decision:
+    def _stopped(self, group: CapacityEstimator) -> Decision:
         rule, floor = self._rule, self._floor
-        silence = f"the group has finished nothing for {flow.stalled:.0f} s"
-        if flow.stalled > rule.grace:
+        silence = f"the group has finished nothing for {group.stopped_for:.0f} s"
+        if group.stopped_for > rule.grace:
             if rule.on_stall == "lift":
                 return Decision(None, f"{silence}, and the rule then lifts the budget")
             return Decision(floor, f"{silence}, so only the floor is open", 0.0, floor)
         affordable = ENGAGE * rule.max_age * self._capacity
-        if not self._capacity or (self._rate is None and flow.backlog - self._spared < affordable):
+        if not self._capacity or (self._rate is None and group.backlog - self._spared < affordable):
             return Decision(None, f"{silence}, which may be a restart")
         rate = max(min(self._rate or self._capacity, self._capacity), floor)
         reason = f"{silence}; its last known capacity counts for {rule.grace:g} s"

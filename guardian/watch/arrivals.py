@@ -15,6 +15,10 @@ class Arrivals:
         self._times = array("d")
         self._ends = array("q")
         self._watched_since = 0.0
+        self._first_end = 0
+        self._pace: float | None = (
+            None  # Seconds for each record. On a quiet topic, 0 once that is established.
+        )
         self.backdated = False
 
     @property
@@ -24,7 +28,11 @@ class Arrivals:
     def observe(self, now: float, end: int) -> None:
         times, ends = self._times, self._ends
         if not times:
-            self._watched_since = now
+            self._watched_since, self._first_end = now, end
+        if end > self._first_end or now - self._watched_since >= _LONG_WATCH:
+            self._pace = (
+                (now - self._watched_since) / (end - self._first_end) if end > self._first_end else 0.0
+            )
         if len(ends) >= 2 and ends[-2] == end:
             times[-1] = now
             return
@@ -40,7 +48,7 @@ class Arrivals:
             if at < self._times[0]:
                 self._times.insert(0, at)
                 self._ends.insert(0, min(end, self._ends[0]))
-        self.backdated = True
+        self._first_end, self.backdated = self._ends[0], True
 
     def rate(self, window: float) -> float | None:
         """Records a second over the last `window` seconds, or over as much of them as was watched."""
@@ -59,19 +67,20 @@ class Arrivals:
         return self._times[after - 1] if after else None, self._times[after]
 
     def interpolate(self, offset: int) -> float | None:
-        times, ends = self._times, self._ends
-        after = bisect_right(ends, offset)
-        if not 0 < after < len(ends):
-            return None
-        part = (offset + 0.5 - ends[after - 1]) / (ends[after] - ends[after - 1])
-        return times[after - 1] + part * (times[after] - times[after - 1])
+        """When a record arrived. None if it came before every point, or has not come."""
+        return self.estimate(offset) if self._ends and self._ends[0] <= offset < self._ends[-1] else None
 
-    def extrapolate(self, offset: int) -> float | None:
-        """Guess for a record older than every point, supposing that the rate was the same before."""
+    def estimate(self, offset: int) -> float | None:
+        """The same, with a guess for a record older than every point: that the rate was the same before."""
         times, ends = self._times, self._ends
-        span = times[-1] - times[0]
-        if self.backdated:  # The index reaches back weeks; what it puts earlier is likely event time.
+        if offset < self._first_end:
+            if (
+                self._pace is None or self.backdated
+            ):  # The index reaches back weeks; earlier is likely event time.
+                return None
+            return self._watched_since - (self._first_end - offset) * self._pace
+        after = bisect_right(ends, offset)
+        if after == len(ends):
             return None
-        if ends[-1] > ends[0]:
-            return times[0] - (ends[0] - offset) * span / (ends[-1] - ends[0])
-        return times[0] if span >= _LONG_WATCH else None
+        before, since = ends[after - 1], times[after - 1]
+        return since + (offset + 0.5 - before) / (ends[after] - before) * (times[after] - since)

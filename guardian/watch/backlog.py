@@ -78,7 +78,9 @@ class Backlog:
 
     def measure(self, commits: dict[int, Commit]) -> list[PartitionReading]:
         """A reading for every partition of the topic, whether or not the group has committed there."""
-        logs = self.topic.logs
+        logs, rates, heads = self.topic.logs, self.produce_rates, self.heads
+        arrivals, now = self.arrivals, self._now
+        datable = self._earlier_starts or any(each.backdated for each in arrivals.values())
         readings = []
         for number in range(max(self.topic.partitions, max(commits, default=-1) + 1)):
             log, commit = logs.get(number), commits.get(number)
@@ -88,47 +90,57 @@ class Backlog:
             start, stable, end = log
             if commit is None:  # With nothing in the log there is nothing to commit, and no lag either.
                 zero = 0 if start == end else None
-                readings.append(PartitionReading(number, None, end, zero, zero))
+                readings.append(PartitionReading(number, None, end, zero, zero, False, rates[number]))
                 continue
             offset, finished = commit
             if offset >= end:
                 zero = 0 if offset == end else None
-                readings.append(PartitionReading(number, offset, end, zero, zero))
+                readings.append(PartitionReading(number, offset, end, zero, zero, False, rates[number]))
                 continue
-            reading = PartitionReading(number, offset, end)
+            committed, lost, held = offset, 0, 0
             if offset < start:
                 # A consumer may commit and then delete what it has read, both between our two requests.
-                reading.lost = max(0, min(start, self._earlier_starts.get(number, start)) - offset - finished)
+                lost = max(0, min(start, self._earlier_starts.get(number, start)) - offset - finished)
                 offset, finished = start, 0
-            head = self.heads.get((number, offset)) if self.heads else None
+            head = heads.get((number, offset)) if heads else None
             if head:
                 self._used[number, offset] = head
                 if head.offset >= stable:  # Only transaction markers or aborted records lie between.
                     offset, finished, head = max(offset, stable), 0, None
-            reading.finished = finished
-            reading.lag = lag = max(0, end - offset - finished)
+            lag, age, estimated = end - offset - finished, None, False
+            if lag <= 0:
+                lag, age = 0, 0.0
+            elif head and head.size is not None:
+                age, estimated = self._age_of(head, arrivals[number])
+            elif datable and (arrived := arrivals[number].estimate(offset)) is not None:
+                estimated = lag > 1 or head is not None or now - arrived <= _MARKER_AFTER
+                age = now - arrived if estimated else None
             if offset <= stable < end:  # A consumer that is further on does not wait for transactions.
-                reading.held = min(lag, end - stable)
-            if not lag:
-                reading.age = 0.0
-            elif head or self._earlier_starts or self.arrivals[number].backdated:
-                self._date(reading, offset, head)
-            readings.append(reading)
+                held = min(lag, end - stable)
+            readings.append(
+                PartitionReading(
+                    number,
+                    committed,
+                    end,
+                    lag,
+                    age,
+                    estimated,
+                    rates[number],
+                    None,
+                    None,
+                    finished,
+                    held,
+                    lost,
+                )
+            )
         return readings
 
-    def _date(self, reading: PartitionReading, offset: int, head: Head | None) -> None:
-        arrivals = self.arrivals[reading.partition]
-        if head and head.size is not None:
-            if head.timestamp is not None and self._plausible(head, self._wall - head.timestamp, arrivals):
-                reading.age = max(0.0, self._wall - head.timestamp)
-                return
-            arrived = arrivals.interpolate(head.offset)
-        elif (arrived := arrivals.interpolate(offset)) is None:
-            arrived = arrivals.extrapolate(offset)
-        if not head and reading.lag == 1 and arrived is not None and self._now - arrived > _MARKER_AFTER:
-            return
-        if arrived is not None:
-            reading.age, reading.age_estimated = self._now - arrived, True
+    def _age_of(self, head: Head, arrivals: Arrivals) -> tuple[float | None, bool]:
+        """The age of a record that was read, and whether it is an estimate."""
+        if head.timestamp is not None and self._plausible(head, self._wall - head.timestamp, arrivals):
+            return max(0.0, self._wall - head.timestamp), False
+        arrived = arrivals.interpolate(head.offset)
+        return (None, False) if arrived is None else (self._now - arrived, True)
 
     def _plausible(self, head: Head, age: float, arrivals: Arrivals) -> bool:
         """Whether a timestamp can be the time of writing, and not an event's time or a wrong clock's."""

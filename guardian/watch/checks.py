@@ -64,6 +64,7 @@ def _severity(finding: Finding) -> int:
 
 def _breaches(group: GroupReading, thresholds: Thresholds, status: Status) -> Iterator[Finding]:
     parts = [partition for topic in group.topics for partition in topic.partitions]
+    unread = any(topic.lag is None for topic in group.topics)
     for name, shown in _SHOWN.items():
         limit, value = getattr(thresholds, name), getattr(group, name)
         if limit is None:
@@ -72,7 +73,7 @@ def _breaches(group: GroupReading, thresholds: Thresholds, status: Status) -> It
             value = max((part.age for part in parts if part.age and part.age > limit), default=None)
         if value is not None and value > limit:
             yield Finding(status, f"{group.group}: {name} {shown(value)} is over {shown(limit)}")
-        elif value is None or any(getattr(part, name) is None for part in parts):
+        elif value is None or unread or any(getattr(part, name) is None for part in parts):
             yield Finding(Status.UNKNOWN, f"{group.group}: its {name} is unknown. {group.evidence}")
     finished = group.verdict is Verdict.NO_MEMBERS and group.lag == 0 and thresholds is DEFAULT_WARNING
     if group.verdict in thresholds.verdicts and not finished:

@@ -12,18 +12,32 @@ _SAW_TOOTH = 6.0  # Seconds of traffic that a consumer which keeps up may have l
 
 def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
     """A total with unknown parts is that of the known ones, unless it would then suggest that all is well."""
-    known = [part for part in parts if part.lag is not None]
-    whole = len(known) == len(parts)
-    lag = sum([part.lag or 0 for part in known])
+    known = dated = lag = undated_lag = 0
+    age, estimated = 0.0, False
+    produce: float | None = 0.0
+    drain: float | None = 0.0
+    for part in parts:
+        if (part_lag := part.lag) is None:
+            continue
+        known += 1
+        lag += part_lag
+        if (part_age := part.age) is None:
+            undated_lag += part_lag
+        else:
+            dated += 1
+            estimated = estimated or part.age_estimated
+            if part_age > age:
+                age = part_age
+        if produce is not None:
+            produce = None if part.produce_rate is None else produce + part.produce_rate
+        if drain is not None:
+            drain = None if part.drain_rate is None else drain + part.drain_rate
+    whole = known == len(parts)
     if not known or not (lag or whole):
         return
     total.lag = lag
-    dated = [part for part in known if part.age is not None]
-    age = max([part.age or 0.0 for part in dated], default=0.0)
-    if len(dated) == len(parts) or (age and 2 * sum([part.lag or 0 for part in dated]) >= lag):
-        total.age = age
-        total.age_estimated = len(dated) < len(parts) or any(part.age_estimated for part in known)
-    produce, drain = _sum([part.produce_rate for part in known]), _sum([part.drain_rate for part in known])
+    if dated == len(parts) or (age and undated_lag <= lag / 2):
+        total.age, total.age_estimated = age, estimated or dated < len(parts)
     total.produce_rate, total.drain_rate = (produce, drain) if whole else (produce or None, drain or None)
     if produce is not None and drain is not None and (whole or produce > drain):
         total.growth = produce - drain
@@ -50,21 +64,30 @@ def time_to_age(limit: float, lag: int, age: float, produce: float, drain: float
 def forecast(group: GroupReading, backlogs: dict[str, Backlog], *, growing: bool, shrinking: bool) -> None:
     """Only a trend that the verdict believes is carried forward, so forecasts do not flicker with noise."""
     for topic in group.topics:
-        waiting = [part for part in topic.partitions if part.lag] if topic.lag else []
-        if waiting and (topic.age is not None or topic.growth is not None):
-            oldest = max(waiting, key=lambda part: part.age or 0)
-            longest = max(waiting, key=lambda part: part.lag or 0)
-            backlog = backlogs[topic.topic]
-            kept = backlog.retention.seconds if backlog.retention else None
-            topic.time_to_max_age = _soonest(_until(topic.max_age, p, growing) for p in (oldest, longest))
-            topic.time_to_loss = _soonest(
-                (_until(kept, oldest, growing), _until_full(backlog, longest) if growing else None)
-            )
-        if any(part.lost > 1 for part in topic.partitions):
+        backlog = backlogs.get(topic.topic)
+        if backlog and topic.lag and (topic.max_age or backlog.retention):
+            _deadlines(topic, backlog, growing)
+        if [part for part in topic.partitions if part.lost > 1]:
             topic.time_to_loss = 0.0
         topic.time_to_drain = 0.0 if topic.lag == 0 else until_drained(group, [topic]) if shrinking else None
     group.time_to_drain = 0.0 if group.lag == 0 else until_drained(group, group.topics) if shrinking else None
     gather(group)
+
+
+def _deadlines(topic: TopicReading, backlog: Backlog, growing: bool) -> None:
+    oldest = longest = topic.partitions[0]
+    age, lag = -1.0, 0
+    for part in topic.partitions:
+        if part.lag:
+            if part.lag > lag:
+                longest, lag = part, part.lag
+            if part.age is not None and part.age > age:
+                oldest, age = part, part.age
+    if topic.max_age:
+        topic.time_to_max_age = _soonest(_until(topic.max_age, part, growing) for part in (oldest, longest))
+    if backlog.retention:
+        by_time = _until(backlog.retention.seconds, oldest, growing)
+        topic.time_to_loss = _soonest((by_time, _until_full(backlog, longest))) if growing else by_time
 
 
 def gather(group: GroupReading) -> None:
@@ -98,12 +121,12 @@ def until_drained(group: GroupReading, topics: list[TopicReading]) -> float | No
 
 
 def _until(limit: float | None, part: PartitionReading, growing: bool) -> float | None:
-    if limit is None or part.age is None:
+    if limit is None or part.age is None or not part.lag:
         return None
     if part.produce_rate is None or part.drain_rate is None:
         return 0.0 if part.age >= limit else None
     produce = part.produce_rate if growing else 0.0
-    return time_to_age(limit, part.lag or 0, part.age, produce, part.drain_rate)
+    return time_to_age(limit, part.lag, part.age, produce, part.drain_rate)
 
 
 def _until_full(backlog: Backlog, part: PartitionReading) -> float | None:
@@ -124,9 +147,6 @@ def _until_full(backlog: Backlog, part: PartitionReading) -> float | None:
     return max(0.0, (room - (part.lag or 0)) / part.growth)
 
 
-def _sum(rates: list[float | None]) -> float | None:
-    return None if None in rates else sum(filter(None, rates), 0.0)
-
-
 def _soonest(times: Iterable[float | None]) -> float | None:
-    return min((time for time in times if time is not None), default=None)
+    known = [time for time in times if time is not None]
+    return min(known) if known else None

@@ -98,10 +98,10 @@ class GroupReading(Totals, _Group):
     history: list[Point] = field(default_factory=list)  # Oldest first, and only from a running watcher.
 
     def owners(self) -> dict[tuple[str, int], str]:
-        """The id of the member that has each topic and partition."""
+        """The id of the member that has each topic and partition. In a share group, none has one to itself."""
         return {
             (topic, number): member.id
-            for member in self.members or ()
+            for member in (self.kind != "share" and self.members) or ()
             for topic, numbers in member.assignment.items()
             for number in numbers
         }

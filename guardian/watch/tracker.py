@@ -1,15 +1,21 @@
 """Turns a run of samples into reports. It does no I/O, and knows no time but that of the samples."""
 
+import gc
 from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from guardian.watch import forecasts
 from guardian.watch.backlog import Backlog
-from guardian.watch.motion import Motion
+from guardian.watch.progress import GroupProgress
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
 from guardian.watch.sample import GroupSample, Sample
 from guardian.watch.scope import Scope
 from guardian.watch.verdicts import Judge
 
+_BRIEF = (
+    15.0  # A window up to this long is a one-shot command's, which cannot wait to learn a group's habits.
+)
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 
@@ -23,30 +29,50 @@ def worst_first(group: GroupReading) -> tuple[tuple[int, int], str]:
     return _rank(group.verdict, group.lag), group.group
 
 
+@contextmanager
+def _without_gc() -> Iterator[None]:
+    """A large report is 100,000 objects and no garbage. Searching them for cycles would double its cost."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 class Tracker:
     """For each sample: `observe` it, teach the `backlogs` the heads that were read, then `report`."""
 
     def __init__(self, scope: Scope, window: float) -> None:
         self.backlogs: dict[str, Backlog] = {}
+        self._unreadable: dict[str, Backlog] = {}
         self._scope = scope
         self._window = window
-        self._groups: dict[str, tuple[Motion, Judge]] = {}
+        self._groups: dict[str, tuple[GroupProgress, Judge]] = {}
         self._verdicts: dict[str, Verdict] = {}
 
     def observe(self, sample: Sample) -> None:
-        known, self.backlogs = self.backlogs, {}
+        known, replaced = self.backlogs, set()
+        # A topic that cannot be read for now keeps what is known of its arrivals.
+        unreadable = {problem.topic for problem in sample.problems}
+        known |= self._unreadable
+        self._unreadable = {name: known[name] for name in known.keys() - sample.topics if name in unreadable}
+        self.backlogs = {}
         for name, topic in sample.topics.items():
             backlog = known.get(name)
             if backlog is None or not backlog.continues(topic):
                 backlog = Backlog()
-                for motion, _ in self._groups.values():
-                    motion.forget(name)
+                replaced.add(name)
             backlog.observe(topic, sample, self._window)
             self.backlogs[name] = backlog
+        for progress, _ in self._groups.values() if replaced else ():
+            progress.forget(replaced)
 
     def interrupt(self) -> None:
-        """Samples were missed. Rates and silences that spanned the hole would blame the groups for it."""
-        self._groups.clear()
+        """Samples were missed. The groups are not blamed for having stood still meanwhile."""
+        for progress, _ in self._groups.values():
+            progress.interrupt()
 
     def by_urgency(self, sample: Sample) -> list[str]:
         """The groups in the order in which their ages are worth reading: named ones, then the worst."""
@@ -66,36 +92,44 @@ class Tracker:
 
         return sorted(sample.groups, key=urgency)
 
+    @_without_gc()
     def report(self, sample: Sample) -> Report:
-        unreadable = {problem.group for problem in sample.problems}
-        self._groups = {
-            name: state for name, state in self._groups.items() if name in sample.groups or name in unreadable
-        }
-        groups = [self._read(sample.at, name, group) for name, group in sample.groups.items()]
+        unreadable: defaultdict[str | None, list[str]] = defaultdict(list)  # Topics, by group.
+        for problem in sample.problems:
+            unreadable[problem.group] += [problem.topic] if problem.topic and not problem.minor else []
+        for name in self._groups.keys() - sample.groups:
+            if name in unreadable:
+                self._groups[name][0].interrupt()
+            else:
+                del self._groups[name]
+        groups = [
+            self._read(sample.at, name, group, unreadable.get(name, ()))
+            for name, group in sample.groups.items()
+        ]
         self._verdicts = {group.group: group.verdict for group in groups}
         return Report(sample.wall, sorted(groups, key=worst_first), sample.problems)
 
-    def _read(self, now: float, name: str, sample: GroupSample) -> GroupReading:
+    def _read(self, now: float, name: str, sample: GroupSample, unreadable: Collection[str]) -> GroupReading:
         group = GroupReading(name, state=sample.state, kind=sample.kind, members=sample.members)
-        assigned: defaultdict[str, list[int]] = defaultdict(list)
-        for member in sample.members or ():
-            for topic, numbers in member.assignment.items():
-                assigned[topic] += numbers
-        for topic, commits in sorted(sample.commits.items()):
-            if backlog := self.backlogs.get(topic):
+        for topic in sorted({*sample.commits, *unreadable}):
+            commits = sample.commits.get(topic, {})
+            if topic in unreadable:
+                partitions = []
+            elif backlog := self.backlogs.get(topic):
                 partitions = backlog.measure(commits)
             else:
-                numbers = sorted({*commits, *assigned[topic]})
+                assigned = (n for member in sample.members or () for n in member.assignment.get(topic, ()))
                 partitions = [
-                    PartitionReading(n, commits[n].offset if n in commits else None) for n in numbers
+                    PartitionReading(n, commits[n].offset if n in commits else None)
+                    for n in sorted({*commits, *assigned})
                 ]
             group.topics.append(TopicReading(topic, partitions, max_age=self._scope.limit(name, topic)))
 
-        if name not in self._groups:
-            self._groups[name] = Motion(self._window), Judge(self._window)
-        motion, judge = self._groups[name]
-        trend = motion.observe(now, group, self.backlogs)
-        judge.weigh(now, trend)
+        progress, judge = self._groups.get(name) or self._start(name)
+        trend = progress.observe(now, group.topics, None if group.kind == "share" else group.members)
+        judge.weigh(now, group, trend)
+        if judge.unattended and trend.watched:
+            _stand_still(group)
 
         every_lag: list[int | None] = []
         for reading in group.topics:
@@ -105,7 +139,23 @@ class Tracker:
             every_lag += lags
         forecasts.add_up(group, group.topics)
         group.skew = forecasts.skew(every_lag)
-        growing = judge.direction == 1 or trend.unattended
+        growing = judge.direction == 1 or judge.unattended
         forecasts.forecast(group, self.backlogs, growing=growing, shrinking=judge.direction == -1)
         group.verdict, group.evidence = judge.decide(now, group, trend)
         return group
+
+    def _start(self, name: str) -> tuple[GroupProgress, Judge]:
+        window, brief = self._window, self._window <= _BRIEF
+        stall = max(8.0, 0.9 * window)  # So that it ends within the last sample of a one-shot command.
+        progress = GroupProgress(0.8 * window, window / 4, shortest_stall=stall, brief=brief)
+        self._groups[name] = progress, Judge(window, brief=brief)
+        return self._groups[name]
+
+
+def _stand_still(group: GroupReading) -> None:
+    """Where nobody reads, nothing drains and nobody has stalled."""
+    for topic in group.topics:
+        for part in topic.partitions:
+            part.stalled_for = None
+            if part.lag is not None and part.produce_rate is not None:
+                part.drain_rate, part.growth = 0.0, part.produce_rate

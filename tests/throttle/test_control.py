@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from guardian.control import controller as controller_module
+from guardian.control.capacity import CapacityEstimator
 from guardian.control.controller import Controller
-from guardian.control.flow import Flow
 from guardian.control.law import Law, Pressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
@@ -51,10 +51,10 @@ def test_no_budget_follows_from(offsets):
     assert {budget.rate for budget in watch(offsets)[-60:]} == {None}
 
 
-def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_after_its_grace():
+def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_once_no_slow_commit_explains_it():
     rates = [budget.rate for budget in watch(lambda t: (0, 100 * t, 100 * t, "a"))]
-    assert set(rates[:55]) == {None}
-    assert set(rates[62:]) == {1}
+    assert set(rates[:70]) == {None}
+    assert set(rates[75:]) == {1}
 
 
 @pytest.mark.parametrize("entry", [{"topic": "order*"}, {"group": "bill*"}, {"max_age": "1h"}])
@@ -69,10 +69,10 @@ def test_a_skip_to_the_end_is_not_taken_for_capacity():
 
 
 def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
-    flow, law = Flow(30, 0), Law(Rule(**RULE), 0)
+    group, law = CapacityEstimator(Rule(**RULE), 0), Law(Rule(**RULE), 0)
     for now in range(1, 102):
-        flow.observe(TopicSample(1, {0: Log(0, 1000 * now, 1000 * now)}), {0: Commit(500 * now)}, now)
-        decision = law.decide(flow, Pressure(would_refuse=500 if 14 < now <= 100 else None))
+        group.observe(TopicSample(1, {0: Log(0, 1000 * now, 1000 * now)}), {0: Commit(500 * now)}, now)
+        decision = law.decide(group, Pressure(would_refuse=500 if 14 < now <= 100 else None))
         if now == 100:
             assert decision.rate > 5 * decision.floor
     assert decision.rate == decision.floor

@@ -149,6 +149,27 @@ def test_a_restarted_watcher_does_not_open_a_topic_under_heavy_overload(run):
     assert max(world.series("admitted", 60)) < 800
 
 
+@pytest.mark.parametrize("seconds", [3, 30])
+@pytest.mark.parametrize(
+    "group",
+    [Group(), Group(commit_every=5, members=4), Group(by_fetch=True, commit_every=5)],
+    ids=["Guardian", "members commit apart", "stock"],
+)
+def test_an_overload_stays_fresh_through_a_rolling_restart(run, group, seconds):
+    unreadable = (0, 3, 6), "group", (1, 4, 7), "cluster"
+    faults = [(50 + 45 * turn, 50 + 45 * turn + seconds, what) for turn, what in enumerate(unreadable)]
+    world = run([Source({0: 1000, 45: 5000})], group, faults=faults, seconds=230)
+    assert world.peak <= 1
+    assert world.rate("admitted", SETTLED) == pytest.approx(500, rel=0.1)
+
+
+def test_a_budget_expires_once_its_group_has_been_unreadable_for_a_minute(run):
+    world = run(OVERLOAD, faults=[(40, math.inf, "group")], seconds=140)
+    assert "cannot be read" in world.budget(95).reason
+    assert world.rate("refused", 90, 100) > 400
+    assert world.rate("refused", 130) == 0
+
+
 def test_f16_without_a_watcher_producers_return_to_full_speed_by_degrees(run):
     world = run([Source(5000)], watchers=((0, 60),), seconds=100)
     assert world.rate("refused", 90) == 0

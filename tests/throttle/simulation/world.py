@@ -8,7 +8,7 @@ from statistics import mean, pstdev
 
 from guardian.control.controller import PERIOD, Controller
 from guardian.control.rules import Rule
-from guardian.watch.sample import GroupSample, Log, Sample, TopicSample
+from guardian.watch.sample import GroupSample, Log, Problem, Sample, TopicSample
 from guardian.wire.signals import Budget
 from tests.throttle.simulation.callers import TOPIC, Caller
 from tests.throttle.simulation.chance import scatter
@@ -26,6 +26,7 @@ class Scenario:
     weights: tuple = (1,) * 8  # Each partition's part of the traffic.
     seconds: float = 120
     watchers: tuple = ((0, math.inf),)  # Each replica's start and death. The first one alive publishes.
+    faults: tuple = ()  # From, until, and what cannot be read: "group", "cluster" or a tuple of partitions.
     seed: int = 0
     step: float = 0.1
 
@@ -112,6 +113,15 @@ class World:
             {group.group.name: GroupSample({TOPIC: dict(group.commits)}) for group in self.groups},
             {TOPIC: TopicSample(len(self.log), {n: Log(0, p.end, p.end) for n, p in enumerate(self.log)})},
         )
+        for start, end, what in self.scenario.faults:
+            if start <= now < end:
+                sample.problems.append(Problem(f"cannot read {what}"))
+                if what in ("group", "cluster"):
+                    sample.groups.clear()
+                if what == "cluster":
+                    sample.topics.clear()
+                for partition in what if isinstance(what, tuple) else ():
+                    del sample.topics[TOPIC].logs[partition]
         vacant_at = 0
         for controller, (start, death) in zip(self.controllers, self.scenario.watchers, strict=True):
             if start <= now < death:
