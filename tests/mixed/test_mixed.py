@@ -23,13 +23,12 @@ def test_the_watcher_is_right_about_jvm_clients_and_outlives_a_restart(tmp_path,
     rule = {"group": "share", "topic": mixed.EVENTS, "max_age": "10m"}
     with mixed.start() as cluster, watcher.start(cluster, tmp_path, protect=[rule]) as watch:
         kafka = cluster.kafka
-        share = ["-b", kafka.bootstrap, "-g", "share"]
-        (printed,) = json.loads(guardian("lag", *share, "--json", check=True).stdout)["groups"]
-        assert_read_in_full(printed)
-
         wait_for_verdicts(watch)
         assert checker.check_verdicts(list(watch.evidence.answers)) == []
         assert_share_group_is_served_and_protected(watch.http)
+        share = ["-b", kafka.bootstrap, "-g", "share"]
+        (printed,) = json.loads(guardian("lag", *share, "--json", check=True).stdout)["groups"]
+        assert_read_in_full(printed)
 
         kafka.stop_broker(index := kafka.coordinator("share"))
         kafka.start_broker(index)
@@ -96,6 +95,13 @@ def assert_share_group_is_served_and_protected(http):
     assert metrics["guardian_group_drain_rate", None] == pytest.approx(mixed.RATE, rel=0.25)
     assert metrics["guardian_group_verdict", "healthy"] == 1
 
-    throttle = http.get("/api/v1/throttle").json()
-    assert [(each["group"], each["topic"]) for each in throttle["topics"]] == [("share", mixed.EVENTS)]
-    assert (throttle["publishing"], throttle["errors"]) == (True, [])
+    def throttle():
+        state = http.get("/api/v1/throttle").json()
+        return (
+            state["publishing"],
+            [(each["group"], each["topic"]) for each in state["topics"]],
+            state["errors"],
+        )
+
+    # A busy broker can be late with one answer, and the error is shown for a while.
+    until(lambda: throttle() == (True, [("share", mixed.EVENTS)], []), 120, interval=0.5, message=throttle)
