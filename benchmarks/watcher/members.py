@@ -5,7 +5,7 @@ import struct
 from collections import defaultdict
 
 _OFFSET_COMMIT, _JOIN_GROUP, _SYNC_GROUP = (8, 2), (11, 2), (14, 1)  # Kafka's API keys and versions.
-_SESSION = 30 * 60 * 1000  # Longer than the benchmark, so that no member needs a heartbeat.
+_SESSION = 30 * 60 * 1000  # The most that Kafka allows. Each commit counts as a heartbeat.
 
 
 def _int(*numbers):
@@ -40,6 +40,8 @@ class Members:
 
     def join(self, group, offsets):
         """Become the group's only member, and take all the partitions of `offsets`."""
+        if group in self._joined:
+            return
         topics = {topic for topic, _ in offsets}
         subscription = b"\0\0" + _int(len(topics)) + b"".join(map(_text, topics)) + _int(-1)
         protocols = _text("consumer") + _int(1) + _text("range") + _sized(subscription)

@@ -1,6 +1,10 @@
-"""One reading of 100,000 committed offsets beside Kafka's tool and kafkatop, then the service on the same."""
+"""One reading of 100,000 committed offsets beside Kafka's tool and kafkatop, then the service on the same.
+
+Last, both again with ten times the groups.
+"""
 
 import json
+import re
 import signal
 import statistics
 import subprocess
@@ -18,6 +22,7 @@ from tests.services import jvm, kafka, processes, programs
 from tests.services.command import PROGRAM
 from tests.services.ports import free_port, listening
 
+SCRAPE_EVERY = 5  # Seconds.
 KAFKATOP = "kafkatop==1.16"
 TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
 # A small process in between, because a child's peak memory starts at its parent's.
@@ -81,15 +86,15 @@ def check(name, output, estate):
     return 0
 
 
-def judge(figure, target, met):
-    print(f"{figure} (target: {target}): {'met' if met else 'MISSED'}")
+def judge(result, target, met):
+    print(f"{result} (target: {target}): {'met' if met else 'MISSED'}")
 
 
 def compare(results):
     (ours, _, exact), (bare, _, _) = results["guardian"], results["guardian, ages off"]
     tool, top = results["kafka"][0] / ours, results["kafkatop"][0] / bare
     judge(f"{tool:.1f}x the speed of Kafka's tool", "4x, with 20 exact ages", tool >= 4 and exact >= 20)
-    judge(f"With ages off, {top:.2f}x that of kafkatop", "1x", top >= 1)
+    judge(f"With ages off, {top:.2f}x that of kafkatop", "1.3x", top >= 1.3)
 
 
 def scrape(port):
@@ -99,7 +104,12 @@ def scrape(port):
     return time.monotonic() - began, page
 
 
-def serve(estate, seconds):
+def figure(page, name):
+    return float(re.search(rb"^%b (.+)" % name.encode(), page, re.MULTILINE)[1])
+
+
+def serve(estate, seconds, period):
+    """Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds."""
     cluster, port = estate.cluster, free_port()
     group, offsets = next(iter(estate.offsets.items()))
     protect = [{"group": group, "topic": next(iter(offsets))[0], "max_age": "1h"}]
@@ -109,16 +119,19 @@ def serve(estate, seconds):
         with processes.spawn([PROGRAM, "watch", "-c", config]) as watcher:
             watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
-            with estate.in_motion():
+            durations, samples = [], -figure(scrape(port)[1], "guardian_watcher_samples_total")
+            with estate.in_motion(period):
                 began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
                 while time.monotonic() < began + seconds:
                     memory.append(process.memory_info().rss / 2**20)
-                    if len(memory) % 20 == 0:
+                    if time.monotonic() >= began + SCRAPE_EVERY * (len(scrapes) + 1):
                         took, page = scrape(port)
                         scrapes.append(took)
                         assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
+                        durations.append(figure(page, "guardian_watcher_sample_duration_seconds"))
                     time.sleep(0.25)
-                cpu = (sum(process.cpu_times()[:2]) - cpu) / (time.monotonic() - began)
+                cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - began
+            samples += figure(scrape(port)[1], "guardian_watcher_samples_total")
             written = [record.timestamp()[1] / 1000 for record in cluster.read(Topics.named().budgets)]
             broker = cluster.nodes[0].process
             broker.send_signal(signal.SIGSTOP)
@@ -128,11 +141,10 @@ def serve(estate, seconds):
     size = len(memory) // 8
     peaks = [max(memory[at * size : (at + 1) * size]) for at in range(8)]
     print("  peak MB in each eighth:", *(f"{peak:.0f}" for peak in peaks))
-    judge(f"At most {max(peaks):.0f} MB", "under 400", max(peaks) < 400)
-    rise = peaks[-1] / peaks[-3] - 1
-    judge(f"{rise:+.1%} over the last quarter", "flat, within 3%", rise < 0.03)
-    sample = next(line for line in page.splitlines() if line.startswith(b"guardian_watcher_sample_duration"))
-    print(f"  {cpu:.0%} of a core; the last sample took {float(sample.split()[1]):.1f} s")
+    print(
+        f"  {cpu / seconds:.0%} of a core; a sample every {seconds / samples:.1f} s, "
+        f"which took {statistics.median(durations):.1f} s"
+    )
     print(
         f"  /metrics: {page.count(b'}'):,} series in {statistics.median(scrapes):.2f} s "
         f"(at most {max(scrapes):.2f}); with the broker frozen, at most {frozen:.2f} s"
@@ -141,12 +153,19 @@ def serve(estate, seconds):
     print(
         f"  a protected group's budgets: every {statistics.median(gaps):.2f} s, at most {max(gaps):.2f} s apart"
     )
+    return peaks, cpu / seconds, statistics.median(durations)
+
+
+def judge_growth(what, small, large):
+    slower, bigger = (large[index] / small[index] for index in (0, 1))
+    result = f"With ten times the groups, {what} takes {slower:.1f}x the time and {bigger:.1f}x the memory"
+    judge(result, "at most 12x", max(slower, bigger) <= 12)
 
 
 @click.command(help=__doc__)
 @click.option("--repeats", default=3, type=click.IntRange(1), show_default=True, help="Runs of each command.")
 @click.option(
-    "--seconds", default=240, show_default=True, help="How long the service runs; 0 for not at all."
+    "--seconds", default=1800, show_default=True, help="How long the service runs; 0 for not at all."
 )
 def main(repeats, seconds):
     kafkatop = programs.cached(KAFKATOP.replace("==", "-"), install_kafkatop) / "bin/kafkatop"
@@ -161,21 +180,28 @@ def main(repeats, seconds):
             "kafka": jvm.kafka_command(TOOL, *describe, options=("-Xmx512m",)),
         }
         estate = Estate(cluster)
-        estate.grow_to(100)
-        print("100 groups with no members")
-        small = race(estate, {"guardian": lag}, repeats)["guardian"]
         estate.grow_to(1000)
-        print("1,000 groups with no members")
-        compare(large := race(estate, commands, repeats))
-        slower, bigger = (large["guardian"][index] / small[index] for index in (0, 1))
-        figure = f"Ten times the groups take {slower:.1f}x the time and {bigger:.1f}x the memory"
-        judge(figure, "at most 10x", max(slower, bigger) <= 10)
         estate.join()
         print("1,000 groups with a member each")
-        compare(race(estate, commands, repeats))
+        compare(small := race(estate, commands, repeats))
         if seconds:
             print("The service, while every offset moves")
-            serve(estate, seconds)
+            peaks, cpu, sample = serve(estate, seconds, period=10)
+            judge(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
+            judge(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
+            rise = max(peaks[4:]) / max(peaks[:4]) - 1
+            judge(f"{rise:+.1%} from the first half to the second", "flat, within 3%", rise < 0.03)
+
+        estate.grow_to(10_000)
+        estate.join()
+        print("10,000 groups with a member each")
+        ours = {name: command for name, command in commands.items() if name.startswith("guardian")}
+        for name, large in race(estate, ours, repeats).items():
+            judge_growth(name, small[name], large)
+        if seconds:
+            print("The service, while every offset moves")
+            large_peaks, _, large_sample = serve(estate, min(seconds, 240), period=60)
+            judge_growth("the service", (sample, max(peaks)), (large_sample, max(large_peaks)))
 
 
 if __name__ == "__main__":

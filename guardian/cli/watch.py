@@ -1,5 +1,6 @@
 """`guardian watch`: the service."""
 
+import gc
 import logging
 import signal
 import threading
@@ -44,6 +45,8 @@ def command(
             log.warning("`exclude` does not apply to what is protected: %r on %r", rule.group, rule.topic)
     clients.reach(config.kafka)
 
+    # A large cluster's sample is many objects with no cycles. By default, looking for some takes a third of the time.
+    gc.set_threshold(100_000)
     stopping = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: stopping.set())

@@ -14,6 +14,12 @@ from guardian.kafka.settings import Settings, connection
 
 Complain = Callable[[str], None]
 
+# By default, a client waits on a frozen broker for a minute, long after its partitions have moved.
+QUICK_TO_RECOVER = {
+    "socket.timeout.ms": 3000,
+    "topic.metadata.refresh.interval.ms": 3000,  # It also finds a topic that is made or allowed later.
+    "reconnect.backoff.max.ms": 2000,
+}
 _LOOK_AGAIN = 3.0
 _MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
@@ -27,13 +33,16 @@ def side_settings(kafka: Settings, complain: Complain) -> Settings:
         elif error.code() == KafkaError._AUTHENTICATION:
             complain("Kafka refused the credentials")
 
-    return connection(kafka) | {
-        "client.id": "guardian-signal",
-        "error_cb": on_error,
-        "log_level": 0,
-        "allow.auto.create.topics": False,
-        "reconnect.backoff.max.ms": 2000,
-    }
+    return (
+        connection(kafka)
+        | QUICK_TO_RECOVER
+        | {
+            "client.id": "guardian-signal",
+            "error_cb": on_error,
+            "log_level": 0,
+            "allow.auto.create.topics": False,
+        }
+    )
 
 
 class Reader:
@@ -101,7 +110,6 @@ class Writer:
                 "max.in.flight.requests.per.connection": 1,  # A retry must not overtake a newer record.
                 "queue.buffering.max.messages": 20_000,
                 "topic.metadata.propagation.max.ms": 1000,
-                "topic.metadata.refresh.interval.ms": 10_000,  # To find a topic made or allowed later.
             }
         )
 

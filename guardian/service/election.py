@@ -9,10 +9,15 @@ from guardian.wire.signals import PARTITION, Topics
 
 
 class Election:
-    """Whoever is assigned the overrides' partition leads. Nothing is committed."""
+    """Whoever is assigned the overrides' partition leads. Nothing is committed.
+
+    A leader that loses touch with the coordinator goes on until it has joined again. Replacing a frozen
+    coordinator takes longer than budgets last, and two publishers for a moment are safer than none.
+    """
 
     def __init__(self, kafka: Settings, topics: Topics, name: str, complain: Complain) -> None:
         self._group, self._complain = topics.election(name), complain
+        self._leading = False
         self._consumer = clients.consumer(
             side_settings(kafka, complain)
             | {
@@ -25,7 +30,9 @@ class Election:
                 "enable.auto.commit": False,
             }
         )
-        self._consumer.subscribe([topics.overrides], on_assign=_from_the_end)
+        self._consumer.subscribe(
+            [topics.overrides], on_assign=self._assigned, on_revoke=self._revoked, on_lost=lambda *_: None
+        )
 
     def leads(self) -> bool:
         """Call often."""
@@ -34,11 +41,15 @@ class Election:
                 denied = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
                 why = "it is denied; grant Read on it" if denied else error.str()
                 self._complain(f"cannot join group {self._group} to publish budgets: {why}")
-        return any(entry.partition == PARTITION for entry in self._consumer.assignment())
+        return self._leading
 
     def close(self) -> None:
         self._consumer.close()
 
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        """Called at the end of every rebalance, with the partitions that are new."""
+        consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
+        self._leading = any(entry.partition == PARTITION for entry in consumer.assignment())
 
-def _from_the_end(consumer: Consumer, partitions: list[TopicPartition]) -> None:
-    consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
+    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._leading &= all(entry.partition != PARTITION for entry in partitions)

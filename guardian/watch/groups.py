@@ -27,6 +27,7 @@ class Groups:
         wanted: Mapping[str, Collection[str] | None],
         keep: Callable[[str], bool],
     ) -> None:
+        self.unanswered: set[str] = set()  # Groups left out for a cause that may pass.
         self._admin = admin
         self._sample = sample
         self._wanted = wanted
@@ -52,17 +53,18 @@ class Groups:
 
     def read_commits(self) -> None:
         shared = self._share_groups()
+        # First, since their answers wait for other brokers, and the commits must be fresh when the ends are read.
+        for name, topic, commits, entries in self._topics(share_offsets(self._admin, shared)):
+            for entry in entries:
+                if entry.start_offset >= 0:
+                    commits[entry.partition_index] = Commit(entry.start_offset)
+                    self._earlier_lags[name, topic, entry.partition_index] = getattr(entry, "lag", -1)
         ordinary = {name: self._partitions(name) for name in self._sample.groups.keys() - shared}
         for _, _, commits, entries in self._topics(committed_offsets(self._admin, ordinary)):
             for entry in entries:
                 if (offset := entry.committed_offset) >= 0:
                     beyond = sum(map(len, finished.decode(offset, entry.metadata))) if entry.metadata else 0
                     commits[entry.partition_index] = Commit(offset, beyond)
-        for name, topic, commits, entries in self._topics(share_offsets(self._admin, shared)):
-            for entry in entries:
-                if entry.start_offset >= 0:
-                    commits[entry.partition_index] = Commit(entry.start_offset)
-                    self._earlier_lags[name, topic, entry.partition_index] = getattr(entry, "lag", -1)
 
     def read_share_groups(self, last: Positions) -> Positions:
         """Put each share group at the log's end less its lag. Pass in what the last sample's call returned.
@@ -123,4 +125,6 @@ class Groups:
 
     def _leave_out(self, name: str, error: RequestError) -> None:
         self._sample.groups.pop(name, None)
+        if error.retriable:
+            self.unanswered.add(name)
         self._sample.problems.append(Problem(f"cannot read group {name}: {error}", group=name))

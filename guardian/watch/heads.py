@@ -14,6 +14,7 @@ from confluent_kafka import (
 )
 
 from guardian.kafka import clients
+from guardian.kafka.channel import QUICK_TO_RECOVER
 from guardian.kafka.settings import Settings
 from guardian.watch.backlog import Head
 from guardian.watch.sampler import watching
@@ -43,10 +44,9 @@ _READER = {
 
 class HeadReader:
     def __init__(self, kafka: Settings) -> None:
-        self._settings = watching(kafka) | _READER
-        self._settings.pop(
-            "debug", None
-        )  # It would log every millisecond's back-off, and starve the reading.
+        self._settings = QUICK_TO_RECOVER | watching(kafka) | _READER
+        # It would log every millisecond's back-off, and starve the reading.
+        self._settings.pop("debug", None)
         self._consumer: Consumer | None = None
         self._known: set[str] = set()
         self.refused: dict[str, KafkaError] = {}  # Topics that may not be read. The caller may clear this.

@@ -64,6 +64,7 @@ class Sampler:
         logs.locate({topic for group in sample.groups.values() for topic in group.commits})
         logs.read()
         self._share_positions = reader.read_share_groups(self._share_positions)
+        self.directory.keep(reader.unanswered)
         return sample
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from guardian.kafka.settings import Settings
 from guardian.watch.ages import Ages
 from guardian.watch.readings import Report
 from guardian.watch.retentions import Retentions
-from guardian.watch.sample import Problem, Sample
+from guardian.watch.sample import GroupSample, Problem, Sample
 from guardian.watch.sampler import Sampler
 from guardian.watch.scope import Scope, literal, not_found
 from guardian.watch.tracker import Tracker
@@ -98,10 +98,16 @@ class Watcher:
                 continue
             if name in named and group.state == "dead":
                 missing.append(name)
-            elif name in named or (group.members and group.kind in _READERS and not self._scope.topics):
+            elif name in named or (_is_joining(group) and not self._scope.topics):
                 continue
             del sample.groups[name]
         if missing and literal(self._scope.groups):
             with suppress(GuardianError):  # It is only for names to suggest.
                 directory.refresh([])
         sample.problems += [not_found(name, directory.kinds) for name in sorted(missing)]
+
+
+def _is_joining(group: GroupSample) -> bool:
+    """Whether it has members that are to read some topic, but have no partitions yet."""
+    members = group.members or ()
+    return group.kind in _READERS and bool(members) and not any(member.assignment for member in members)

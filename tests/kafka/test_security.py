@@ -263,6 +263,11 @@ ADMIN_FAILURES = {
     "unknown-authority-probed": ("TLS", SSL + "ssl.ca.location=probe", "certificate"),
     "unknown-authority-of-issuer": ("SASL", HTTPS, "OAuth token.*certificate verify failed"),
     "another-host": ("TLS", SSL + TRUST + BY_NAME, "certificate"),
+    "canonical-name": (
+        "TLS",
+        SSL + TRUST + "client.dns.lookup=resolve_canonical_bootstrap_servers_only",
+        "certificate is not valid for 'localhost",
+    ),
     "revoked": ("TLS", SSL + TRUST + "ssl.crl.location={files}/broker.crl", "certificate"),
 }
 

@@ -12,6 +12,7 @@ from guardian.service.remote import Remote
 from guardian.service.service import Service
 from guardian.service.source import open_source
 from guardian.watch.scope import Scope
+from guardian.watch.watcher import Watcher
 from tests.services.ports import free_port
 from tests.services.waiting import until
 
@@ -93,3 +94,11 @@ def test_watch_adds_its_options_to_the_file_and_keeps_what_is_protected(kafka, g
 def test_an_empty_exclusion_is_refused(guardian, option):
     result = guardian("lag", option, "")
     assert (result.returncode, f"'{option}': it needs a name" in result.stderr) == (2, True)
+
+
+def test_a_live_group_that_reads_only_excluded_topics_is_left_out(kafka, shop, join):
+    group = kafka.unique("live")
+    join(group, shop.orders)
+    with Watcher(kafka.settings, Scope([f"{group}*"], excluded_topics=[shop.orders]), timeout=30) as watcher:
+        report = watcher.read()
+    assert (report.groups, report.errors) == ([], [])

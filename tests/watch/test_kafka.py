@@ -263,7 +263,8 @@ def test_a_group_that_drops_out_of_the_listing_is_still_read(kafka, watch, behin
 def test_the_forecast_of_retention_by_size_goes_by_the_compressed_size(kafka, watch):
     group = kafka.unique("group")
     topic = kafka.create_topic(config={"retention.bytes": 10_000_000})
-    record, compressed = b"x" * 10_000, {"compression.type": "zstd", "linger.ms": 100}
+    record = {"value": b"x" * 10_000, "timestamp": ago(3600)}
+    compressed = {"compression.type": "zstd", "linger.ms": 100}
     kafka.produce(topic, [record] * 2000, compressed)  # Twice the limit, had it not been compressed.
     kafka.commit(group, topic, {0: 0})
     watcher = watch(group)

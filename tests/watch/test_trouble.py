@@ -118,3 +118,19 @@ def read(watcher):
         return watcher.read()
     except GuardianError:
         return Report(0)
+
+
+@pytest.mark.timeout(400)
+def test_groups_whose_coordinator_is_gone_are_named_for_as_long_as_it_is(watch, monkeypatch):
+    monkeypatch.setattr("guardian.watch.directory._KEPT_FOR", 0)
+    with kafka_service.start(3, {"offsets.topic.replication.factor": 1}) as cluster:
+        fill(cluster, "billing", cluster.create_topic())
+        watcher = watch(settings=cluster.settings, timeout=3)
+        until(lambda: read(watcher).groups)
+        cluster.stop_broker(cluster.coordinator("billing"))
+        missing = "some groups may be missing, since a partition of __consumer_offsets has no leader"
+        expected = ["cannot read group billing: its coordinator is not available", missing]
+        until(lambda: [error.message for error in read(watcher).errors] == expected)
+        assert missing in [
+            error.message for error in read(watch(settings=cluster.settings, timeout=3)).errors
+        ]

@@ -18,6 +18,8 @@ from guardian.text import printable
 
 T = TypeVar("T")
 _Job = tuple[Callable[[Connection], Any], Future[Any]]
+# After a timeout, requests wait this long for a new connection: the broker may only have been slow to answer one.
+_RECONNECT_GRACE = 0.5
 
 
 class Broker:
@@ -64,14 +66,11 @@ class Broker:
         self._jobs.put(None)
 
     def _time_left(self) -> float:
-        since, connection = self._waiting_since, self._connection
-        if self._closed or since is None:
-            return 0 if self._closed else self._options.timeout
-        return (
-            max(since, connection.answered_at if connection else since)
-            + self._options.timeout
-            - time.monotonic()
-        )
+        if self._closed:
+            return 0
+        now, since, connection = time.monotonic(), self._waiting_since, self._connection
+        silence = 0 if since is None else now - max(since, connection.answered_at if connection else since)
+        return self._options.timeout + _RECONNECT_GRACE - silence
 
     def _run(self) -> None:
         while queued := self._jobs.get():
@@ -88,11 +87,12 @@ class Broker:
         except RequestError as error:
             future.set_exception(error.with_traceback(None))
         except (OSError, UnicodeError, GuardianError) as error:
+            self._waiting_since = time.monotonic() - self._options.timeout
             self._disconnect()
             failure = self._explain(error)
             log.debug("%s", failure)
-            future.set_exception(failure)
             self._fail_queued(failure)
+            future.set_exception(failure)
             if isinstance(error, TimeoutError):
                 self._wait_for_an_answer()
         except Exception as error:  # A bug, which the caller should see.

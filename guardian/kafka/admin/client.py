@@ -9,7 +9,6 @@ from concurrent.futures import as_completed
 from contextlib import suppress
 from functools import partial
 from typing import Any, Self, TypeVar
-from urllib.parse import urlsplit
 
 from kio.schema.errors import ErrorCode
 
@@ -19,7 +18,6 @@ from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection, Options
 from guardian.kafka.admin.errors import CodecError, RequestError
 from guardian.kafka.settings import Settings
-from guardian.kafka.validation import addresses
 
 Key = TypeVar("Key")
 T = TypeVar("T")
@@ -38,7 +36,6 @@ class Admin:
         self.brokers: dict[int, Address] = {}  # By id, as of the last metadata.
         self.coordinators: dict[str, Address] = {}  # By group. Each listing of the groups replaces it.
         self._options = Options(settings, timeout)
-        self._bootstrap = [_address(entry) for entry in addresses(settings)]
         self._open: dict[Address, Broker] = {}
         self._lock = threading.Lock()
         self._closed = False
@@ -62,10 +59,20 @@ class Admin:
             "include_cluster_authorized_operations": False,
             "include_topic_authorized_operations": rights,
         }
-        answer = self.ask_any(lambda connection: connection.ask(_METADATA, request))
-        if answer.brokers:  # A broker that is still starting may know none.
-            self.brokers = {broker.node_id: (broker.host, broker.port) for broker in answer.brokers}
-            self._disconnect_all_but({*self.brokers.values(), *self._bootstrap})
+
+        def ask(connection: Connection) -> Any:
+            if not (answer := connection.ask(_METADATA, request)).brokers:
+                raise RequestError(
+                    "the broker is still starting", ErrorCode.broker_not_available, retriable=True
+                )
+            return answer
+
+        answer = self.ask_any(ask)
+        brokers = {broker.node_id: (broker.host, broker.port) for broker in answer.brokers}
+        if brokers != self.brokers:
+            self.brokers, live = brokers, set(brokers.values())
+            self.coordinators = {group: at for group, at in self.coordinators.items() if at in live}
+        self._disconnect_all_but({*brokers.values(), *self._options.bootstrap})
         return answer
 
     def ask_any(self, job: Callable[[Connection], T]) -> T:
@@ -79,7 +86,7 @@ class Admin:
                 if not isinstance(answer := broker.result(broker.submit(job)), RequestError):
                     return answer
             # All at once, or each one that hangs would cost a timeout.
-            brokers = map(self._broker, {*self._bootstrap, *self.brokers.values()})
+            brokers = map(self._broker, {*self._options.bootstrap, *self.brokers.values()})
             asked = {broker.submit(job): broker for broker in brokers}
             errors = []
             with suppress(TimeoutError):
@@ -105,16 +112,19 @@ class Admin:
         """Ask about each key where it lives, in batches, and again after an error that may pass.
 
         `locate` is told whether this is a retry, and so whether what it knew may be out of date.
+        After a timeout, a key is asked about again only if it has moved.
         """
         answers: dict[Key, T | RequestError] = {}
+        tried: dict[Key, Address] = {}
         pending = list(dict.fromkeys(keys))
         for attempt in self._attempts() if pending else ():
             places: defaultdict[Address, list[Key]] = defaultdict(list)
             for key, place in locate(pending, attempt > 0).items():
                 if isinstance(place, RequestError):
                     answers[key] = place
-                else:
+                elif tried.get(key) != place or not _timed_out(answers[key]):
                     places[place].append(key)
+                    tried[key] = place
             batches = [
                 (self._broker(address), own[start : start + batch])
                 for address, own in places.items()
@@ -152,6 +162,10 @@ class Admin:
                 self._open.pop(address).close()
 
 
+def _timed_out(answer: object) -> bool:
+    return isinstance(answer, RequestError) and answer.code is ErrorCode.request_timed_out
+
+
 def _run(
     batches: list[tuple[Broker, list[Key]]],
     job: Callable[[Connection, list[Key]], Mapping[Key, T | RequestError]],
@@ -173,8 +187,3 @@ def _run(
         else:
             for key in keys:
                 yield key, answer if isinstance(answer, RequestError) else answer.get(key, left_out)
-
-
-def _address(entry: str) -> Address:
-    parts = urlsplit("//" + entry.rpartition("://")[2])
-    return parts.hostname or "", parts.port or 9092

@@ -5,6 +5,7 @@ import math
 import socket
 import time
 from typing import Any
+from urllib.parse import urlsplit
 
 from kio.schema.errors import ErrorCode
 
@@ -15,6 +16,7 @@ from guardian.kafka.admin.errors import CodecError, RequestError
 from guardian.kafka.auth import sasl, tls
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
+from guardian.kafka.validation import addresses
 from guardian.text import printable
 
 log = logging.getLogger("guardian.admin")
@@ -37,6 +39,10 @@ class Options:
         self.timeout = timeout
         self.client_id = str(settings.get("client.id") or "guardian")
         self.source = _SOURCES.get(str(settings.get("broker.address.family")).lower())
+        entries = [urlsplit("//" + entry.rpartition("://")[2]) for entry in addresses(settings)]
+        self.bootstrap = [(entry.hostname or "", entry.port or 9092) for entry in entries]
+        # These addresses are aliases: certificates and Kerberos know their brokers by the canonical names.
+        self.aliases = self.bootstrap if "canonical" in str(settings.get("client.dns.lookup")).lower() else []
         self.tls = tls.context(settings)
         self.sasl = sasl.mechanism(settings)
 
@@ -54,12 +60,17 @@ class Connection:
         self._socket = socket.create_connection(address, options.timeout, options.source)
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            host = (
+                socket.getnameinfo(self._socket.getpeername(), 0)[0]
+                if address in options.aliases
+                else address[0]
+            )
             if options.tls:
-                self._socket = options.tls.wrap_socket(self._socket, server_hostname=address[0])
+                self._socket = options.tls.wrap_socket(self._socket, server_hostname=host)
             offered = self.ask(_API_VERSIONS, {}).api_keys
             self._versions = {each.api_key: (each.min_version, each.max_version) for each in offered}
             if options.sasl:
-                self._log_in(options.sasl, address[0])
+                self._log_in(options.sasl, host)
         except BaseException:
             self.close()
             raise

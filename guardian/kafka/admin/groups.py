@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from kio.schema.errors import ErrorCode
-
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection
@@ -35,7 +33,8 @@ def list_groups(admin: Admin) -> Listing:
         answer = connection.ask(_LIST_GROUPS, {})
         return {brokers[0]: RequestError.of(answer.error_code) if answer.error_code else answer.groups}
 
-    addresses = {broker.node_id: (broker.host, broker.port) for broker in admin.metadata([]).brokers}
+    admin.metadata([])
+    addresses = admin.brokers
     listing, coordinators = Listing({}, []), {}
     for broker, entries in admin.ask_each(addresses, locate, ask, 1).items():
         if isinstance(entries, RequestError):
@@ -47,7 +46,7 @@ def list_groups(admin: Admin) -> Listing:
             listing.groups[entry.group_id] = Listed(_kind(entry), empty)
             coordinators[entry.group_id] = addresses[broker]
     if len(listing.errors) == len(addresses):
-        cause = listing.errors[0] if listing.errors else RequestError.of(ErrorCode.broker_not_available)
+        cause = listing.errors[0]
         raise RequestError(f"cannot list the groups: {cause}", cause.code, retriable=cause.retriable)
     admin.coordinators = coordinators
     return listing
