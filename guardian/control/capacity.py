@@ -9,7 +9,7 @@ commit leaves behind records that had already been waiting: such a commit is *la
 from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import exp, inf, sqrt
 
 from guardian.control.rules import Rule
@@ -40,6 +40,13 @@ class Load:
     age: float
     partitions: tuple[int, ...] = ()  # Empty if it is all of them.
     leeway: float = 1.0  # Multiplies max_age.
+
+    def at_most(self, capacity: float) -> "Load":
+        """With no more than this capacity. A part of the topic is then scaled up less."""
+        if self.capacity <= capacity:
+            return self
+        scale = capacity / self.capacity if self.partitions else 1.0
+        return replace(self, backlog=scale * self.backlog, capacity=capacity)
 
 
 class _Queue:
@@ -197,6 +204,12 @@ class CapacityEstimator:
         return min(sum(before for before, _ in rates), sum(since for _, since in rates))
 
     @property
+    def fastest_drain(self) -> float:
+        """Over the window or at the last commit."""
+        latest = sum(queue.drain_rates()[1] for queue in self._queues.values())
+        return max(self.progress.trend.drain_rate, latest)
+
+    @property
     def arrival(self) -> float:
         """Records a second. A single burst does not raise it."""
         rates = []
@@ -210,9 +223,10 @@ class CapacityEstimator:
         return 0.0
 
     def whole(self, capacity: float) -> Load:
-        """All but the stuck partitions, at a capacity known from earlier."""
+        """All but the stuck partitions, at the given capacity."""
         moving = [queue for queue in self._queues.values() if not queue.stuck]
-        return Load(sum(self._backlog(queue, queue.drain_rates()[1]) for queue in moving), capacity, 0.0)
+        backlog = sum(self._backlog(queue, queue.drain_rates()[1]) for queue in moving)
+        return Load(backlog, capacity, max((queue.age(self.now) for queue in moving), default=0.0))
 
     def loads(self) -> list[Load]:
         """The partitions whose capacity shows and, apart, the worst of those. Stuck ones are left out."""
@@ -220,6 +234,9 @@ class CapacityEstimator:
         if self._overload is None or not queues:
             return []
         window = max(self._window, min(queue.interval for queue in queues.values()))
+        if self.progress.takes_turns:  # No partition has a speed of its own.
+            rates = [queue.capacity(self._overload, window) or 0.0 for queue in self._queues.values()]
+            return [self.whole(sum(rates))] if any(rates) else []
         behind = {
             number: (self._backlog(queue, rate), rate)
             for number, queue in queues.items()

@@ -19,6 +19,7 @@ ENGAGE_SHRINKING = 3 / 4
 RELEASE = 1 / 8
 REACTION = 2.0  # Seconds from a change in the load to producers obeying the answer.
 SPARE = 0.8  # Demand below this part of the budget does not need one.
+UNPROVEN = 1.25  # Under a budget, capacity may be taken as this many times what was seen.
 FLOOR = 0.05
 
 
@@ -76,6 +77,9 @@ class Law:
             self._capacity = max(self._capacity, group.drain)
         if not loads and self._rate is not None:
             loads = [group.whole(max(self._capacity, 1.0))]
+        elif self._rate is not None:
+            # A guess from one commit or a few partitions is generous, and must not open a topic under overload.
+            loads = [load.at_most(UNPROVEN * max(group.fastest_drain, 1.0)) for load in loads]
         if self._spared:
             loads = [replace(load, backlog=max(load.backlog - self._spared, 0)) for load in loads]
         wanted = group.arrival + pressure.held_back

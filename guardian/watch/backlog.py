@@ -32,7 +32,8 @@ class Backlog:
         self.retention: Retention | None = None
         self.record_size: float | None = None  # Of the records that were read, uncompressed.
         self.record_sizes: dict[int, float] = {}  # Bytes on disk for each offset, by partition.
-        self.produce_rates: dict[int, float | None] = {}
+        # Each log's number, offsets, produce rate and arrivals: looked up once for all of its groups.
+        self._logs: list[tuple[int, int, int, int, float | None, Arrivals]] = []
         self._id: str | None = None
         self._earlier_starts: dict[int, int] = {}
         self._used: dict[tuple[int, int], Head] = {}
@@ -49,11 +50,11 @@ class Backlog:
         self.topic, self._id = topic, topic.id or self._id
         self._now, self._wall = sample.at, sample.wall
         self.heads, self._used = self._used, {}
-        for number, log in topic.logs.items():
-            if number not in self.arrivals:
-                self.arrivals[number] = Arrivals()
-            self.arrivals[number].observe(sample.at, log.end)
-            self.produce_rates[number] = self.arrivals[number].rate(window)
+        self._logs = []
+        for number, (start, stable, end) in sorted(topic.logs.items()):
+            arrivals = self.arrivals.get(number) or self.arrivals.setdefault(number, Arrivals())
+            arrivals.observe(sample.at, end)
+            self._logs.append((number, start, stable, end, arrivals.rate(window), arrivals))
 
     def unread(self, commits: dict[int, Commit]) -> list[tuple[int, int]]:
         """The partitions and offsets whose heads would tell this group's age."""
@@ -78,24 +79,18 @@ class Backlog:
 
     def measure(self, commits: dict[int, Commit]) -> list[PartitionReading]:
         """A reading for every partition of the topic, whether or not the group has committed there."""
-        logs, rates, heads = self.topic.logs, self.produce_rates, self.heads
-        arrivals, now = self.arrivals, self._now
-        datable = self._earlier_starts or any(each.backdated for each in arrivals.values())
+        heads, now, datable = self.heads, self._now, bool(self._earlier_starts)
         readings = []
-        for number in range(max(self.topic.partitions, max(commits, default=-1) + 1)):
-            log, commit = logs.get(number), commits.get(number)
-            if log is None:
-                readings.append(PartitionReading(number, commit.offset if commit else None))
-                continue
-            start, stable, end = log
+        for number, start, stable, end, rate, arrivals in self._logs:
+            commit = commits.get(number)
             if commit is None:  # With nothing in the log there is nothing to commit, and no lag either.
                 zero = 0 if start == end else None
-                readings.append(PartitionReading(number, None, end, zero, zero, False, rates[number]))
+                readings.append(PartitionReading(number, None, end, zero, zero, False, rate))
                 continue
-            offset, finished = commit
+            offset, finished = commit.offset, commit.finished
             if offset >= end:
                 zero = 0 if offset == end else None
-                readings.append(PartitionReading(number, offset, end, zero, zero, False, rates[number]))
+                readings.append(PartitionReading(number, offset, end, zero, zero, False, rate))
                 continue
             committed, lost, held = offset, 0, 0
             if offset < start:
@@ -111,28 +106,19 @@ class Backlog:
             if lag <= 0:
                 lag, age = 0, 0.0
             elif head and head.size is not None:
-                age, estimated = self._age_of(head, arrivals[number])
-            elif datable and (arrived := arrivals[number].estimate(offset)) is not None:
+                age, estimated = self._age_of(head, arrivals)
+            elif (datable or arrivals.backdated) and (arrived := arrivals.estimate(offset)) is not None:
                 estimated = lag > 1 or head is not None or now - arrived <= _MARKER_AFTER
                 age = now - arrived if estimated else None
             if offset <= stable < end:  # A consumer that is further on does not wait for transactions.
                 held = min(lag, end - stable)
-            readings.append(
-                PartitionReading(
-                    number,
-                    committed,
-                    end,
-                    lag,
-                    age,
-                    estimated,
-                    rates[number],
-                    None,
-                    None,
-                    finished,
-                    held,
-                    lost,
-                )
-            )
+            reading = PartitionReading(number, committed, end, lag, age, estimated, rate)
+            reading.finished, reading.held, reading.lost = finished, held, lost
+            readings.append(reading)
+        if len(readings) < self.topic.partitions or not commits.keys() <= self.topic.logs.keys():
+            unread = {*range(self.topic.partitions), *commits} - self.topic.logs.keys()
+            readings += [PartitionReading(n, commits[n].offset if n in commits else None) for n in unread]
+            readings.sort(key=lambda reading: reading.partition)
         return readings
 
     def _age_of(self, head: Head, arrivals: Arrivals) -> tuple[float | None, bool]:

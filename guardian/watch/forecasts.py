@@ -45,6 +45,20 @@ def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicRead
             total.capacity_needed = (produce + lag / CATCH_UP_WITHIN) / drain
 
 
+def add_up_group(group: GroupReading) -> None:
+    """Fill in the totals and skews of the group and its topics."""
+    largest = count = 0
+    for topic in group.topics:
+        add_up(topic, topic.partitions)
+        lags = [part.lag for part in topic.partitions if part.lag is not None]
+        count += len(lags)
+        if topic.lag:
+            topic.skew = (most := max(lags)) * len(lags) / topic.lag
+            largest = max(largest, most)
+    add_up(group, group.topics)
+    group.skew = largest * count / group.lag if group.lag else None
+
+
 def skew(lags: Sequence[int | None]) -> float | None:
     known = [lag for lag in lags if lag is not None]
     return max(known) * len(known) / sum(known) if any(known) else None

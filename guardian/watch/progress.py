@@ -30,11 +30,11 @@ _SLACK = 0.45  # Seconds by which a commit may seem late through timing alone.
 class Committer:
     """A member. Where partitions have no one owner, or the members are not known, it is the whole group."""
 
-    __slots__ = ("_gaps", "interval", "patience", "takes_turns_until")
+    __slots__ = ("_gaps", "interval", "regular", "takes_turns_until")
 
     def __init__(self) -> None:
         self.interval: float | None = None  # Between its commits.
-        self.patience: float | None = None  # How long records may wait for one. It takes two intervals.
+        self.regular = False  # More than one interval was seen.
         self.takes_turns_until = -math.inf
         self._gaps: list[float] = []
 
@@ -42,8 +42,7 @@ class Committer:
         """Use the second-longest of the last five gaps, so that one restart is ignored."""
         gaps = self._gaps = [*self._gaps[-4:], min(gap, LONGEST_INTERVAL)]
         self.interval = sorted(gaps)[-2 if len(gaps) > 2 else -1]
-        if len(gaps) > 1:
-            self.patience = 2 * self.interval + 1
+        self.regular = len(gaps) > 1
 
 
 class PartitionProgress:
@@ -151,10 +150,16 @@ class GroupProgress:
         """A sample lacked the group, so the time until the next is no silence."""
         self._interrupted = True
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the group, taken as a whole, has lately worked on a few of its partitions at a time."""
+        return self._now < self._whole_group.takes_turns_until
+
     def patience(self, partition: PartitionProgress) -> float:
         """A longer wait for a commit is a stall."""
-        usual = partition.committer.patience
-        return max(usual + self._gap if usual else self._first_patience, 2 * partition.usual_wait + 1)
+        committer = partition.committer
+        patience = 2 * max(committer.interval or 0.0, partition.usual_wait) + 1 + self._gap
+        return patience if committer.regular else max(patience, self._first_patience)
 
     def observe(self, now: float, topics: Sequence[TopicReading], members: Sequence[Member] | None) -> Trend:
         """Fill in each partition's rates and `stalled_for`. `members` must not share partitions."""
@@ -168,11 +173,11 @@ class GroupProgress:
             self._gap = now - self._now
         trend = Trend(now - self._began)
         since_commit = now - max(self.committed_at, self._began)
-        moves = self._advance(now, topics, trend)
+        moves, undated = self._advance(now, topics, trend)
         if members != self._members:
             self._assign(members)
             moves = self._by_committer(moves)
-        if self._skipped(trend.advanced, since_commit):
+        if moves and self._skipped(trend.advanced - undated, since_commit, moves):
             for partition in self._all():
                 del partition.checkpoints[:]
         for committer, moved in moves.items():
@@ -206,14 +211,14 @@ class GroupProgress:
                 regrouped[move[0].committer].append(move)
         return regrouped
 
-    def _advance(self, now: float, topics: Sequence[TopicReading], trend: Trend) -> _Moves:
-        """Bring each position up to date, and return the partitions that moved."""
+    def _advance(self, now: float, topics: Sequence[TopicReading], trend: Trend) -> tuple[_Moves, int]:
+        """Bring each position up to date. Return the commits, and the records committed out of sight."""
         moves: _Moves = defaultdict(list)
         previous = None if self._interrupted else self._now
         tolerance = self._gap + _SLACK
         step = self._resolution
         self._bucket_end = (now // step + 1) * step if step else now
-        advanced = 0
+        advanced = undated = 0
         at_work_unseen = set()  # On a partition whose log cannot be read.
         known, self.partitions = self.partitions, {}
         for topic in topics:
@@ -239,6 +244,7 @@ class GroupProgress:
                     if work > 0:
                         partition.moved_at, partition.waiting_since = -math.inf, now
                         self.committed_at = now
+                        undated += work
                 elif work > 0:
                     moves[partition.committer].append((partition, reading))
                 if work > 0:
@@ -252,11 +258,11 @@ class GroupProgress:
             if partition.committer in at_work_unseen and partition.seen_at == now:
                 partition.waiting_since = now
         trend.advanced = advanced
-        return moves
+        return moves, undated
 
-    def _skipped(self, advanced: int, seconds: float) -> bool:
+    def _skipped(self, advanced: int, since_commit: float, moves: _Moves) -> bool:
         """Whether the offsets were moved past a backlog, which says nothing of the group's speed."""
-        last = self.trend
+        last, seconds = self.trend, max(since_commit, *(committer.interval or 0.0 for committer in moves))
         usual = _SKIP * last.drain_rate * seconds
         return last.growth is not None and min(advanced, last.backlog) > max(100, usual)
 
@@ -295,7 +301,7 @@ class GroupProgress:
             moved = moves[committer]
             busy = sum(partition.left_backlog(now, reading, self._gap) for partition, reading in moved)
             # A consumer that is busy with most of its partitions at once does not take them in turn.
-            in_turn = 0 < busy <= len(waiting)
+            in_turn = busy > 0 and (busy <= len(waiting) or committer.interval is None)
             together = {partition.checkpoints[-3] for partition, _ in moved if partition.checkpoints}
             for partition, reading in waiting:
                 if committer is not self._whole_group or self._missed(now, partition, together, in_turn):
@@ -337,13 +343,14 @@ class GroupProgress:
 
     def _measure(self, now: float, topics: Sequence[TopicReading], trend: Trend) -> None:
         produced = drained = backlog = in_hand = blur = longest_patience = 0.0
-        oldest_checkpoint, known, checkpoint = now, True, self._checkpoint
+        oldest_checkpoint, known, partial, checkpoint = now, True, False, self._checkpoint
         for topic in topics:
             partitions = self.partitions[topic.topic]
             for reading in topic.partitions:
                 partition, lag = partitions.get(reading.partition), reading.lag
                 if partition is None or lag is None:
-                    known = known and (partition is None or now - partition.seen_at > self._span)
+                    if partition:
+                        known, partial = known and now - partition.seen_at > self._span, True
                     continue
                 idle = lag - reading.held <= 1 and not has_work(reading)
                 if idle or partition.moved_at == now:
@@ -377,10 +384,12 @@ class GroupProgress:
                     if at < oldest_checkpoint:
                         oldest_checkpoint = at
         trend.drain_rate, gap = drained, self._gap
-        trend.growth = produced - drained if known else None
         trend.noise = blur * (gap + _SLACK / 2) + FEW / max(min(self._span, trend.watched), gap, 1e-3)
         trend.backlog, trend.since_commit = backlog, now - oldest_checkpoint
         trend.behind = backlog > max(in_hand, produced * IN_HAND) + produced * self._gap + FEW
+        # Without the partitions that stay unreadable, the rest can prove that the lag grows and nothing else.
+        if known and (not partial or (trend.behind and produced - drained > trend.noise)):
+            trend.growth = produced - drained
         trend.stalled = longest_patience > 0
         trend.stopped = 0 < longest_patience < now - self.committed_at
 

@@ -131,14 +131,7 @@ class Tracker:
         if judge.unattended and trend.watched:
             _stand_still(group)
 
-        every_lag: list[int | None] = []
-        for reading in group.topics:
-            forecasts.add_up(reading, reading.partitions)
-            lags = [partition.lag for partition in reading.partitions]
-            reading.skew = forecasts.skew(lags)
-            every_lag += lags
-        forecasts.add_up(group, group.topics)
-        group.skew = forecasts.skew(every_lag)
+        forecasts.add_up_group(group)
         growing = judge.direction == 1 or judge.unattended
         forecasts.forecast(group, self.backlogs, growing=growing, shrinking=judge.direction == -1)
         group.verdict, group.evidence = judge.decide(now, group, trend)

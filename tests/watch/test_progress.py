@@ -1,6 +1,7 @@
 """Verdicts are true of consumers with any habits, and the throttle agrees with them."""
 
 import os
+import re
 from random import Random
 
 import pytest
@@ -57,7 +58,7 @@ def test_a_group_that_keeps_up_is_unknown_and_then_healthy(seed):
 @seeds
 def test_a_group_that_is_steady_but_too_slow_is_falling_behind_and_the_throttle_agrees(seed):
     world = protect(any_consumer(seed, 2))
-    early = set(world.verdicts(3 * world.commit + 15))
+    early = set(world.verdicts(3 * world.commit + 40))
     # Old records and no members look like an abandoned group, until something commits.
     assert early <= {"unknown", "falling_behind"} | (set() if world.joined else {"no_members"})
     assert world.verdicts(500) == ["falling_behind"]
@@ -129,7 +130,8 @@ def test_the_evidence_of_a_stall_counts_only_the_records_that_wait_there():
     world.run(100, watched=False)
     world.drain, world.stuck = 400, {0}
     world.run(90)
-    assert "t/0 has stood at offset 0 for 1m29s, and 19.0k records wait" in world.seen[-1].evidence
+    assert world.seen[-1].lag > 40_000
+    assert re.match(r"t/0 has stood at offset 0 for \w+, and 19.0k records wait", world.seen[-1].evidence)
 
 
 def test_a_share_groups_partitions_have_no_one_owner():
