@@ -23,7 +23,7 @@ _SHORTEST_GAP = 1  # in the journal of a consumer that takes milliseconds for a 
 class Fault(NamedTuple):
     name: str
     began: float
-    recovered: float  # every replica is in sync again, or the election is over
+    recovered: float  # replicas are in sync or the election is over, and Java's admin client can read again
 
 
 class Answer(NamedTuple):

@@ -53,9 +53,13 @@ def run(cluster, folder, *, calm, length, say):
                 say(name)
                 began = time.time()
                 inflict()
-                evidence.faults.append(checker.Fault(name, began, time.time()))
-                say("recovered")
-                wait(_BETWEEN_FAULTS)
+                recovered = time.time()
+                say("done")
+                wait(checker.RECOVERY_LIMIT)
+                # Coordinators move and load after their leaders are elected, and no client can read them then.
+                recovered = max(recovered, watch.unreadable_at)
+                evidence.faults.append(checker.Fault(name, began, recovered))
+                wait(recovered + _BETWEEN_FAULTS - time.time())
             possible = CAPACITY * (time.time() - load.began)
         violations += checker.check_recoveries(evidence)
 

@@ -55,6 +55,7 @@ class Watcher:
         self.process = process
         self.http = http
         self.evidence = checker.Evidence()
+        self.unreadable_at = 0  # when the latest reading began that Java's admin client could not finish
         self._cluster = cluster
 
     def ask(self):
@@ -74,6 +75,8 @@ class Watcher:
         began = time.time()
         if offsets := self._cluster.offsets():
             self.evidence.references.append(checker.Reference(began, time.time(), offsets))
+        else:
+            self.unreadable_at = began
 
     def check_at_rest(self):
         """Bring the cluster to rest, and compare both the watcher and `guardian lag` with Kafka's tools."""
