@@ -113,7 +113,8 @@ class Backlog:
             if offset <= stable < end:  # A consumer that is further on does not wait for transactions.
                 held = min(lag, end - stable)
             reading = PartitionReading(number, committed, end, lag, age, estimated, rate)
-            reading.finished, reading.held, reading.lost = finished, held, lost
+            if finished or held or lost:
+                reading.finished, reading.held, reading.lost = finished, held, lost
             readings.append(reading)
         if len(readings) < self.topic.partitions or not commits.keys() <= self.topic.logs.keys():
             unread = {*range(self.topic.partitions), *commits} - self.topic.logs.keys()

@@ -232,7 +232,8 @@ class GroupProgress:
                         at_work_unseen.add(partition.committer)
                     continue
                 if partition is None or committed < partition.committed:
-                    trend.rewound += partition.committed - committed if partition else 0
+                    if partition and reading.committed is not None:
+                        trend.rewound += partition.committed - committed
                     partition = PartitionProgress(now, reading, self._whole_group)
                     partitions[reading.partition] = partition
                     self._members = ()  # Unequal to any list, so the partition is given its member.
