@@ -64,7 +64,7 @@ def _severity(finding: Finding) -> int:
 
 def _breaches(group: GroupReading, thresholds: Thresholds, status: Status) -> Iterator[Finding]:
     parts = [partition for topic in group.topics for partition in topic.partitions]
-    unread = any(topic.lag is None for topic in group.topics)
+    unread = any(topic.lag is None and not topic.partitions for topic in group.topics)
     for name, shown in _SHOWN.items():
         limit, value = getattr(thresholds, name), getattr(group, name)
         if limit is None:
