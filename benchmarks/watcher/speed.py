@@ -10,7 +10,9 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from urllib.request import urlopen
 
 import click
@@ -19,7 +21,6 @@ import psutil
 from benchmarks.watcher.estate import Estate
 from guardian.wire.signals import Topics
 from tests.services import jvm, kafka, processes, programs
-from tests.services.command import PROGRAM
 from tests.services.ports import free_port, listening
 
 SCRAPE_EVERY = 5  # Seconds.
@@ -37,9 +38,10 @@ with tempfile.TemporaryFile() as output:
 """
 
 
-def install_kafkatop(folder):
+def install(package, folder):
+    """As users have it. Among the tests' packages, Guardian's start would also import Hypothesis, through kio."""
     processes.run([sys.executable, "-m", "venv", folder])
-    processes.run([folder / "bin/pip", "install", "--quiet", KAFKATOP])
+    processes.run([folder / "bin/pip", "install", "--quiet", package])
 
 
 def timed(command):
@@ -108,7 +110,7 @@ def figure(page, name):
     return float(re.search(rb"^%b (.+)" % name.encode(), page, re.MULTILINE)[1])
 
 
-def serve(estate, seconds, period):
+def serve(guardian, estate, seconds, period):
     """Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds."""
     cluster, port = estate.cluster, free_port()
     group, offsets = next(iter(estate.offsets.items()))
@@ -116,7 +118,7 @@ def serve(estate, seconds, period):
     with processes.scratch() as folder:
         config = folder / "guardian.yaml"
         config.write_text(json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect}))
-        with processes.spawn([PROGRAM, "watch", "-c", config]) as watcher:
+        with processes.spawn([guardian, "watch", "-c", config]) as watcher:
             watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
             durations, samples = [], -figure(scrape(port)[1], "guardian_watcher_samples_total")
@@ -168,10 +170,12 @@ def judge_growth(what, small, large):
     "--seconds", default=1800, show_default=True, help="How long the service runs; 0 for not at all."
 )
 def main(repeats, seconds):
-    kafkatop = programs.cached(KAFKATOP.replace("==", "-"), install_kafkatop) / "bin/kafkatop"
-    with kafka.start(java_options=("-Xmx2g",)) as cluster:
+    kafkatop = programs.cached(KAFKATOP.replace("==", "-"), partial(install, KAFKATOP)) / "bin/kafkatop"
+    with processes.scratch() as folder, kafka.start(java_options=("-Xmx3g",)) as cluster:
+        install(Path(__file__).parents[2], folder)
+        guardian = folder / "bin/guardian"
         address = cluster.bootstrap
-        lag = [PROGRAM, "lag", "-b", address, "--window", "0", "--json"]
+        lag = [guardian, "lag", "-b", address, "--window", "0", "--json"]
         describe = "--bootstrap-server", address, "--describe", "--all-groups"
         commands = {
             "guardian": lag,
@@ -186,7 +190,7 @@ def main(repeats, seconds):
         compare(small := race(estate, commands, repeats))
         if seconds:
             print("The service, while every offset moves")
-            peaks, cpu, sample = serve(estate, seconds, period=10)
+            peaks, cpu, sample = serve(guardian, estate, seconds, period=10)
             judge(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
             judge(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
             rise = max(peaks[4:]) / max(peaks[:4]) - 1
@@ -200,7 +204,7 @@ def main(repeats, seconds):
             judge_growth(name, small[name], large)
         if seconds:
             print("The service, while every offset moves")
-            large_peaks, _, large_sample = serve(estate, min(seconds, 240), period=60)
+            large_peaks, _, large_sample = serve(guardian, estate, min(seconds, 240), period=60)
             judge_growth("the service", (sample, max(peaks)), (large_sample, max(large_peaks)))
 
 

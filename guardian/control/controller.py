@@ -8,7 +8,8 @@ from guardian.control import shares
 from guardian.control.capacity import FORGET, CapacityEstimator
 from guardian.control.demand import Claim, Reports, Uncontrolled
 from guardian.control.law import Decision, Law, Pressure
-from guardian.control.rules import Rule, is_pattern
+from guardian.control.rules import Rule
+from guardian.patterns import is_pattern
 from guardian.watch.sample import Sample
 from guardian.wire.signals import TTL, Budget, Limits, Override, Priority
 
@@ -103,9 +104,10 @@ class Controller:
                     pair.estimator.observe(sample.topics[topic], commits, now)
                     seen[group, topic] = pair
         self._pairs = {key: pair for key, pair in self._pairs.items() if now - pair.estimator.now < FORGET}
+        known = self._pairs if sample.problems else seen  # The problems say why a group is missing.
         for rule in self._rules:
-            if (rule.group, rule.topic) not in seen and not any(
-                rule.covers_group(group) and rule.covers_topic(topic) for group, topic in seen
+            if (rule.group, rule.topic) not in known and not any(
+                rule.covers_group(group) and rule.covers_topic(topic) for group, topic in known
             ):
                 self.errors.append(f"no budget for {rule.topic}: no commits of group {rule.group} are known")
         return seen

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
 from guardian.durations import Duration, seconds
-from guardian.patterns import is_pattern as is_pattern
 from guardian.patterns import matches
 from guardian.wire.signals import is_signal_group, is_signal_topic
 

@@ -15,8 +15,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 
+from guardian.kafka.admin.members import Member
 from guardian.watch.readings import PartitionReading, TopicReading
-from guardian.watch.sample import Member
 
 LONGEST_INTERVAL = 60.0  # The rarest commits that are expected of a consumer which has not shown its own.
 FIRST_PATIENCE = 75.0  # How long records may wait for such a consumer.

@@ -6,7 +6,8 @@ What is unknown is None, never 0. A forecast is also None when the event is not 
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from guardian.watch.sample import Member, Problem
+from guardian.kafka.admin.members import Member
+from guardian.watch.sample import Problem
 
 
 class Verdict(StrEnum):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from guardian.kafka.admin.members import Member as Member
+from guardian.kafka.admin.members import Member
 
 
 class Log(NamedTuple):

@@ -35,6 +35,11 @@ class Judge:
         elif trend.advanced and self._was_empty:
             self._outside_commits += 1
             self._outside_commit_at = now
+        # Kafka resets only an empty share group. In another, a failover delivers some records again.
+        if trend.rewound and (group.kind != "share" or self._was_empty or not group.members):
+            self._rewound_at, self._rewound = now, trend.rewound
+            self.direction = None
+            self._backlogs.clear()
         self._was_empty = group.members == []
         self.unattended = self._was_empty and self._abandoned(now, group, trend)
         self._weigh_growth(now, trend)
@@ -55,10 +60,6 @@ class Judge:
 
     def _weigh_growth(self, now: float, trend: Trend) -> None:
         """Decide the direction. It takes all of the noise to start one, and a third of it to keep it."""
-        if trend.rewound:
-            self._rewound_at, self._rewound = now, trend.rewound
-            self.direction = None
-            self._backlogs.clear()
         if trend.growth is None:
             if now - self._measured_at > self._window:
                 self.direction = None

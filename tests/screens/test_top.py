@@ -17,12 +17,13 @@ from guardian.cli.top.feed import Feed
 from guardian.control.demand import Claim
 from guardian.control.overview import overview
 from guardian.errors import GuardianError
+from guardian.kafka.admin.members import Member
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.service.source import open_source
 from guardian.watch.excerpts import excerpt
 from guardian.watch.readings import GroupReading, PartitionReading, Point, Report, TopicReading, Verdict
-from guardian.watch.sample import Member, Problem
+from guardian.watch.sample import Problem
 from guardian.watch.scope import Scope
 from guardian.wire.signals import Budget
 from tests.screens.terminal import on_terminal
@@ -339,7 +340,8 @@ async def test_no_size_is_too_small():
 def watched(kafka):
     """A group that is 30 records behind, and a watcher that protects it."""
     topic, name, prefix = kafka.create_topic(2), kafka.unique("top"), kafka.unique("signals")
-    kafka.produce(topic, [{"value": "x", "partition": n % 2} for n in range(100)])
+    written = int(time.time() - 100) * 1000
+    kafka.produce(topic, [{"value": "x", "partition": n % 2, "timestamp": written} for n in range(100)])
     kafka.commit(name, topic, {0: 50, 1: 20})
     rule = {"group": name, "topic": topic, "max_age": 600}
     config = {"kafka": kafka.settings, "listen": "0", "groups": name, "interval": 0.5, "protect": [rule]}

@@ -22,7 +22,7 @@ def run(*arguments):
 
 
 def test_the_json_has_null_for_what_one_sample_cannot_tell(kafka, guardian, behind):
-    group, topic = behind(12, timestamp=int(time.time() - 50) * 1000)
+    group, topic = behind(12, timestamp=int(time.time() - 100) * 1000)
     result = guardian("lag", "-b", kafka.bootstrap, "-g", group, "--window", "0", "--json", check=True)
     report = json.loads(result.stdout)
     (reading,) = report["groups"]
@@ -34,14 +34,14 @@ def test_the_json_has_null_for_what_one_sample_cannot_tell(kafka, guardian, behi
     )
     assert reading["topics"][0]["topic"] == topic
     assert reading["topics"][0]["partitions"][0].items() >= {"committed": 5, "end": 17, "lag": 12}.items()
-    assert 50 <= reading["age"] < 200
+    assert 100 <= reading["age"] < 250
     assert (report["errors"], result.stderr) == ([], "")
 
 
 def test_the_table_has_the_worst_first_and_is_plain_in_a_pipe(kafka, guardian, behind):
     prefix = kafka.unique("p")
     for name, lag in ("small", 3), ("large", 12_345), ("done", 0):
-        behind(lag, f"{prefix}-{name}")
+        behind(lag, f"{prefix}-{name}", timestamp=int(time.time() - 100) * 1000)
     result = guardian(
         "lag", "-b", kafka.bootstrap, "-g", f"{prefix}-*", "--window", "1", "--partitions", check=True
     )
@@ -58,7 +58,7 @@ def test_the_table_has_the_worst_first_and_is_plain_in_a_pipe(kafka, guardian, b
 
 @pytest.mark.parametrize("no_color", ["", "1"])
 def test_a_terminal_gets_progress_and_colour_unless_no_color_is_set(kafka, guardian, behind, no_color):
-    group, _ = behind(1)
+    group, _ = behind(1, timestamp=int(time.time() - 100) * 1000)
     screen, terminal = pty.openpty()
     arguments = "lag", "-b", kafka.bootstrap, "-g", group, "--window", "0.5"
     guardian(*arguments, stdout=terminal, stderr=terminal, env={"NO_COLOR": no_color}, check=True)

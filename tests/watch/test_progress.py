@@ -145,6 +145,18 @@ def test_a_share_groups_partitions_have_no_one_owner():
     assert world.run(70).verdict == "stalled"
 
 
+@pytest.mark.parametrize(("joined", "verdict"), [(True, "healthy"), (False, "rewound")])
+def test_a_share_group_is_rewound_only_while_it_is_empty(joined, verdict):
+    world = World(500, 1000)
+    world.kind = "share"
+    world.run(100)
+    world.joined, drain, world.drain = joined, world.drain, 0
+    world.commits[0] = Commit(world.commits[0].offset - 150)  # As after a failover, or a reset.
+    world.run(1)
+    world.joined, world.drain = True, drain
+    assert world.run(20).verdict == verdict
+
+
 @pytest.mark.parametrize(
     ("kind", "age", "verdict"),
     [("classic", 50, "unknown"), ("classic", 80, "no_members"), ("share", 5, "no_members")],

@@ -4,8 +4,9 @@ from bisect import bisect_right
 from collections import deque
 from dataclasses import replace
 
+from guardian.kafka.admin.members import Member
 from guardian.watch.backlog import Head
-from guardian.watch.sample import Commit, GroupSample, Log, Member, Problem, Sample, TopicSample
+from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 from guardian.chart import resample
 from guardian.cli.lag_table import COLOURS
 from guardian.cli.top.layout import Column
+from guardian.kafka.admin.members import Member
 from guardian.watch import words
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
-from guardian.watch.sample import Member
 
 Budget = dict[str, Any]  # One topic of `control.overview`.
 
