@@ -16,6 +16,7 @@ from guardian.watch.watcher import Watcher
 
 log = logging.getLogger("guardian.watch")
 
+_LONGEST_REST = 10.0
 _STALE_AFTER = 20.0  # Beyond the usual time between samples: one hung broker costs several timeouts.
 
 
@@ -81,11 +82,11 @@ class Monitor:
     def _run(self) -> None:
         with self._watcher:
             while not self._stopping.is_set():
-                began = time.monotonic()
+                began, cpu = time.monotonic(), time.process_time()
                 self._sample(began)
-                took = time.monotonic() - began
-                # Rest at least as long as the work took, so that a large cluster is not kept busy by us.
-                self._stopping.wait(max(self._interval - took, min(took, 10.0)))
+                took, cpu = time.monotonic() - began, time.process_time() - cpu
+                # A large cluster keeps neither us nor its brokers busy. Waiting for a broker earns no rest.
+                self._stopping.wait(max(self._interval - took, min(3 * cpu, _LONGEST_REST)))
 
     def _sample(self, began: float) -> None:
         before = self._latest

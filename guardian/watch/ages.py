@@ -16,9 +16,8 @@ from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
 
 WORST = 20  # So many of the worst groups are read even past the budget, as named and protected ones are.
-_FRESH = (
-    30.0  # The samples date a younger record well, and fetching one for each healthy group would be dear.
-)
+# The samples date a younger record well, and fetching one for each healthy group would be dear.
+_FRESH = 30.0
 _RETRY_REFUSED_AFTER = 60.0
 _LADDER = [2.0**step for step in range(23)]  # From a second to seven weeks.
 
