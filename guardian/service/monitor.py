@@ -86,7 +86,7 @@ class Monitor:
                 self._sample(began)
                 took, cpu = time.monotonic() - began, time.process_time() - cpu
                 # A large cluster keeps neither us nor its brokers busy. Waiting for a broker earns no rest.
-                self._stopping.wait(max(self._interval - took, min(3 * cpu, _LONGEST_REST)))
+                self._stopping.wait(max(self._interval - took, min(4 * cpu, _LONGEST_REST)))
 
     def _sample(self, began: float) -> None:
         before = self._latest
