@@ -12,6 +12,13 @@ _SAW_TOOTH = 6.0  # Seconds of traffic that a consumer which keeps up may have l
 
 def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
     """A total with unknown parts is that of the known ones, unless it would then suggest that all is well."""
+    within = (p for part in parts if isinstance(part, TopicReading) for p in part.partitions)
+    _add_up(total, parts, parts_whole=all(partition.lag is not None for partition in within))
+
+
+def _add_up(
+    total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading], *, parts_whole: bool = True
+) -> None:
     known = dated = lag = undated_lag = 0
     age, estimated = 0.0, False
     produce: float | None = 0.0
@@ -32,7 +39,7 @@ def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicRead
             produce = None if part.produce_rate is None else produce + part.produce_rate
         if drain is not None:
             drain = None if part.drain_rate is None else drain + part.drain_rate
-    whole = known == len(parts)
+    whole = parts_whole and known == len(parts)
     if not known or not (lag or whole):
         return
     total.lag = lag
@@ -49,13 +56,13 @@ def add_up_group(group: GroupReading) -> None:
     """Fill in the totals and skews of the group and its topics."""
     largest = count = 0
     for topic in group.topics:
-        add_up(topic, topic.partitions)
+        _add_up(topic, topic.partitions)
         lags = [part.lag for part in topic.partitions if part.lag is not None]
         count += len(lags)
         if topic.lag:
             topic.skew = (most := max(lags)) * len(lags) / topic.lag
             largest = max(largest, most)
-    add_up(group, group.topics)
+    _add_up(group, group.topics, parts_whole=count == sum(len(topic.partitions) for topic in group.topics))
     group.skew = largest * count / group.lag if group.lag else None
 
 
@@ -122,7 +129,7 @@ def until_drained(group: GroupReading, topics: list[TopicReading]) -> float | No
             shares[owners.get((topic.topic, part.partition))].append(part)
     totals = [Totals() for _ in shares]
     for total, parts in zip(totals, shares.values(), strict=True):
-        add_up(total, parts)
+        _add_up(total, parts)
     largest = max((total.lag or 0 for total in totals), default=0)
     times = []
     for total in totals:
