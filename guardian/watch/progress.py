@@ -24,6 +24,7 @@ IN_HAND = 2.0  # A consumer that keeps up may leave so many seconds of traffic b
 FEW = 5  # and so many records more.
 _FORGETTING = 0.9  # What is left of a long wait after each commit.
 _SKIP = 20  # A step this many times the drain rate is a seek and not work.
+_TURNS = 10  # A wait this many times the age of the records being worked on is no wait for a turn.
 _SLACK = 0.45  # Seconds by which a commit may seem late through timing alone.
 
 
@@ -47,15 +48,18 @@ class Committer:
 
 class PartitionProgress:
     __slots__ = (
+        "age",
         "checkpoints",
         "committed",
         "committer",
         "longest_wait",
+        "lost",
         "moved_at",
         "next_checkpoint",
         "position",
         "seen_at",
         "stalled",
+        "step",
         "usual_wait",
         "waiting_since",
     )
@@ -64,8 +68,8 @@ class PartitionProgress:
         self.committer = committer
         self.committed = reading.committed or 0
         self.position = self.committed + reading.finished
-        self.seen_at = now
-        self.moved_at = -math.inf
+        self.seen_at, self.age, self.lost = now, reading.age, reading.lost
+        self.moved_at, self.step = -math.inf, 0  # Its last commit, and the records that it covered.
         self.waiting_since = now  # When it last moved, had nothing to read, or was waiting for its turn.
         self.stalled = False
         # The two longest recent waits for a commit. They cover a consumer that is slower than its committer.
@@ -81,12 +85,13 @@ class PartitionProgress:
         """Whether this sample shows that it has not moved, although its commit was due."""
         return self.moved_at < now and now in self.checkpoints[-3:-2]
 
-    def left_backlog(self, now: float, reading: PartitionReading, sample_gap: float) -> bool:
-        """Whether more is waiting after a commit than a consumer that keeps up would leave."""
+    def was_busy(self, now: float, reading: PartitionReading, sample_gap: float) -> bool:
+        """Whether its commit left more, or covered more, than that of a consumer which keeps up."""
         points, produce = self.checkpoints, reading.produce_rate or 0.0
         if points and points[0] < now:
             produce = ((reading.end or 0) - points[2]) / (now - points[0])
-        return (reading.lag or 0) - reading.held > produce * (sample_gap + IN_HAND) + FEW
+        backlog = self.step - produce * (self.committer.interval or LONGEST_INTERVAL)
+        return max((reading.lag or 0) - reading.held, backlog) > produce * (sample_gap + IN_HAND) + FEW
 
 
 @dataclass(slots=True)
@@ -251,12 +256,17 @@ class GroupProgress:
                 if work > 0:
                     advanced += work
                     partition.position += work
+                    partition.step = work
+                if reading.lost != partition.lost:  # Neither a deletion nor the jump over it is drain.
+                    partition.lost = reading.lost
+                    del partition.checkpoints[:]
                 partition.seen_at = now
                 partition.committed = committed
                 if reading.lag == reading.held and not trend.watched:
                     self._checkpoint(now, partition, reading)
+        moved = {partition for committer in at_work_unseen for partition, _ in moves.get(committer, ())}
         for partition in self._all() if at_work_unseen else ():
-            if partition.committer in at_work_unseen and partition.seen_at == now:
+            if partition.committer in at_work_unseen and partition.seen_at == now and partition not in moved:
                 partition.waiting_since = now
         trend.advanced = advanced
         return moves, undated
@@ -270,11 +280,13 @@ class GroupProgress:
     def _learn_interval(
         self, now: float, committer: Committer, moved: list[tuple[PartitionProgress, PartitionReading]]
     ) -> None:
-        last_move = -math.inf
+        last_move, waited = -math.inf, 0.0
         for partition, _ in moved:
             if partition.moved_at > last_move:
                 last_move = partition.moved_at
             wait = now - partition.waiting_since
+            if wait > waited:
+                waited = wait
             if partition.stalled:
                 if wait > self._span:  # The rates start again.
                     del partition.checkpoints[:]
@@ -286,7 +298,8 @@ class GroupProgress:
             partition.longest_wait, partition.usual_wait = longest, wait if wait > usual else usual
             partition.moved_at = partition.waiting_since = now
         if last_move > -math.inf:
-            committer.add(now - last_move)
+            # Idle time is no part of the interval. A lone record waits for half of one, on average.
+            committer.add(min(now - last_move, 2 * waited))
 
     def _pass_over(self, now: float, topics: Sequence[TopicReading], moves: _Moves) -> None:
         """Deal with the partitions that have records waiting, and were left out of their consumer's commit."""
@@ -300,7 +313,7 @@ class GroupProgress:
                         left_out[partition.committer].append((partition, reading))
         for committer, waiting in left_out.items():
             moved = moves[committer]
-            busy = sum(partition.left_backlog(now, reading, self._gap) for partition, reading in moved)
+            busy = sum(partition.was_busy(now, reading, self._gap) for partition, reading in moved)
             # A consumer that is busy with most of its partitions at once does not take them in turn.
             in_turn = busy > 0 and (busy <= len(waiting) or committer.interval is None)
             together = {partition.checkpoints[-3] for partition, _ in moved if partition.checkpoints}
@@ -309,8 +322,12 @@ class GroupProgress:
                     # Record zero progress, so that all partitions' rates cover the same interval.
                     self._checkpoint(now, partition, reading)
             if in_turn:
-                for partition, _ in waiting:
-                    partition.waiting_since = now
+                # These ages are from before the commit, which may have left nothing.
+                oldest = max(math.inf if partition.age is None else partition.age for partition, _ in moved)
+                for partition, reading in waiting:
+                    stood = min(reading.age or 0.0, now - max(partition.moved_at, self._began or 0.0))
+                    if stood <= _TURNS * oldest + FIRST_PATIENCE:
+                        partition.waiting_since = now
 
     def _missed(self, now: float, partition: PartitionProgress, together: set[float], in_turn: bool) -> bool:
         """Whether a commit by an unknown member left this partition out, and is not just another member's.
@@ -332,7 +349,9 @@ class GroupProgress:
 
     def _checkpoint(self, now: float, partition: PartitionProgress, reading: PartitionReading) -> None:
         points, end = partition.checkpoints, reading.end or 0
-        position = end - reading.held if reading.lag == reading.held else partition.position
+        position: float = end - reading.held if reading.lag == reading.held else partition.position
+        if points and position < points[-2]:  # What an idle checkpoint counted as read was never committed.
+            position = points[-2]
         if len(points) > 3 and now < partition.next_checkpoint:
             points[-3], points[-2], points[-1] = now, position, end
         elif not points or now > points[-3]:
@@ -353,6 +372,7 @@ class GroupProgress:
                     if partition:
                         known, partial = known and now - partition.seen_at > self._span, True
                     continue
+                partition.age = reading.age
                 idle = lag - reading.held <= 1 and not has_work(reading)
                 if idle or partition.moved_at == now:
                     partition.waiting_since, partition.stalled = now, False
@@ -367,8 +387,6 @@ class GroupProgress:
                     at, position, end = points[-3], points[-2], points[-1]
                     span = at - points[0]
                     produce, drain = (end - points[2]) / span, (position - points[1]) / span
-                    if drain < 0:  # Markers that had been counted as read turned out to hide records.
-                        drain = 0.0
                 elif partition.stalled and reading.produce_rate is not None:
                     at, position, end = now, 0, lag
                     span, produce, drain = self._span, reading.produce_rate, 0.0

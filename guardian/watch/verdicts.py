@@ -27,7 +27,7 @@ class Judge:
         self._rewound = 0
         self._loss = ""
         self._stale = False
-        self._backlogs: deque[tuple[float, int]] = deque(maxlen=11)  # One for each window.
+        self._backlogs: deque[tuple[float, float]] = deque(maxlen=11)  # One for each window.
 
     def weigh(self, now: float, group: GroupReading, trend: Trend) -> None:
         if group.members:

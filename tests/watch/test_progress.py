@@ -8,8 +8,10 @@ import pytest
 
 from guardian.control.controller import Controller
 from guardian.control.rules import Rule
+from guardian.kafka.admin.members import Member
+from guardian.watch import forecasts
 from guardian.watch.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
-from guardian.watch.readings import Report
+from guardian.watch.readings import Report, Totals
 from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
 from guardian.watch.tracker import Tracker
@@ -180,6 +182,64 @@ def test_an_empty_group_that_never_commits_has_no_members_in_the_end(produce, fi
     world = World(produce, 0)
     world.joined, world.readable = False, False
     assert world.verdicts(80) == [first, "no_members"]
+
+
+def follow(offsets, seconds):
+    """A reading for each second. `offsets(now)` gives each partition's start, commit and end."""
+    tracker, readings = Tracker(Scope(), 60), []
+    for now in range(seconds):
+        parts = dict(enumerate(offsets(now)))
+        commits = {n: Commit(commit) for n, (_, commit, _) in parts.items() if commit is not None}
+        logs = {n: Log(start, end, end) for n, (start, _, end) in parts.items()}
+        group = GroupSample({"t": commits}, [Member("m", "client", "host", {"t": list(logs)})])
+        sample = Sample(now, now, {"g": group}, {"t": TopicSample(len(logs), logs)})
+        tracker.observe(sample)
+        readings += tracker.report(sample).groups
+    return readings
+
+
+def test_a_quiet_partition_that_sticks_is_named_although_its_member_always_commits_late():
+    def offsets(now):
+        commit = now // 5 * 5
+        return (0, 400 + 100 * commit, 1000 + 100 * now), (0, min(commit, 100) // 10, now // 10)
+
+    readings = follow(offsets, 500)
+    assert {reading.verdict for reading in readings[20:110]} == {"healthy"}
+    assert all(reading.evidence.startswith("t/1 has stood") for reading in readings[400:])
+
+
+@pytest.mark.parametrize("partitions", [12, 40])
+def test_a_consumer_that_commits_one_whole_partition_at_a_time_has_not_stalled(partitions):
+    def offsets(now):
+        return [(0, 1000 * (now // 10 > number), 1000) for number in range(partitions)]
+
+    verdicts = [reading.verdict for reading in follow(offsets, 10 * partitions + 5)]
+    assert "stalled" not in verdicts
+    assert verdicts[-1] == "healthy"
+
+
+def test_idle_time_is_not_learned_as_the_commit_interval():
+    def offsets(now):
+        return [(0, min(max(now - 1, 0), 600) // 60 * 5, min(now, 600) // 60 * 5 + 1000 * max(now - 630, 0))]
+
+    verdicts = [reading.verdict for reading in follow(offsets, 690)]
+    assert set(verdicts[10:630]) == {"healthy"}
+    assert "healthy" not in verdicts[650:]
+    assert verdicts[-1] == "stalled"
+
+
+def test_neither_a_deletion_nor_the_jump_over_it_is_drain():
+    def offsets(now):
+        return [(1000 * (now >= 30), 10 * now + 650 * (now >= 35), 5000)]
+
+    assert {reading.drain_rate for reading in follow(offsets, 60)} == {None, 10}
+
+
+def test_a_partition_of_unknown_lag_keeps_the_groups_growth_from_being_negative():
+    group = follow(lambda now: [(0, 150 * now, 10_000 + 100 * now), (0, None, 500)], 30)[-1]
+    forecasts.add_up(excerpt := Totals(), group.topics)
+    assert group.topics[0].partitions[0].growth == -50
+    assert (group.growth, excerpt.growth) == (None, None)
 
 
 def look(commits, logs, problems=()):

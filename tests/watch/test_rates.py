@@ -1,11 +1,18 @@
 """Rates, ages and forecasts under known loads."""
 
+from random import Random
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from guardian.control.controller import Controller
+from guardian.control.rules import Rule
+from guardian.watch.backlog import Head
 from guardian.watch.sample import Commit, Retention
-from tests.watch.world import World
+from guardian.watch.scope import Scope
+from guardian.watch.tracker import Tracker
+from tests.watch.world import World, erratic_samples
 
 
 @settings(max_examples=30)
@@ -183,3 +190,30 @@ def test_whatever_happens_no_reading_is_negative(events):
                 min(x or 0 for x in (reading.lag, reading.age, reading.produce_rate, reading.drain_rate)) >= 0
             )
         assert min(x or 0 for x in (group.time_to_drain, group.time_to_max_age, group.time_to_loss)) >= 0
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_erratic_samples_raise_nothing_and_give_no_negative_rate_or_capacity(seed):
+    random = Random(seed)
+    tracker = Tracker(Scope(max_age={"*": 30}), random.choice([0, 1, 10, 60]))
+    controller = Controller([Rule(group="*", topic="*", max_age=random.choice([2, 10, 30]))], "guardian")
+    for sample in erratic_samples(random, 150):
+        for budget in controller.step(sample):
+            assert 0 <= (budget.rate or 0) < 1e12
+            assert "can take -" not in budget.reason
+        tracker.observe(sample)
+        for name, backlog in tracker.backlogs.items():
+            backlog.retention = Retention(100, random.choice([None, 0, 1000]), 10, 100)
+            for group in sample.groups.values():
+                for number, offset in backlog.unread(group.commits.get(name, {})):
+                    record = Head(offset, sample.at, 10, sample.wall - 100 * random.random())
+                    aborted = Head(backlog.topic.logs[number].stable, sample.at)
+                    if random.random() < 0.5:
+                        backlog.learn(number, offset, aborted if random.random() < 0.1 else record)
+        for group in tracker.report(sample).groups:
+            parts = [part for topic in group.topics for part in topic.partitions]
+            assert all(min(each.produce_rate or 0, each.drain_rate or 0) >= 0 for each in (group, *parts))
+            assert (group.capacity_needed or 0) >= 0
+            if any(part.lag is None for part in parts):
+                assert group.lag != 0
+                assert group.growth is None or group.growth > 0

@@ -148,3 +148,58 @@ class World:
                 stamp = self.stamp(EPOCH + self.written(offset))
                 backlog.learn(number, offset, Head(offset, self.now, 100, stamp))
         return next(iter(self.tracker.report(sample).groups), None)
+
+
+def erratic_samples(random, count):
+    """Two groups on two topics, among transactions, deletions, resets, recreations and gaps."""
+    odds, step = random.choice([0.003, 0.02, 0.1]), random.choice([0.25, 1, 2])
+    traffic, commit_odds = random.choice([1, 3, 100]), random.choice([0.1, 0.5, 1])
+    stride = traffic * random.choice([0.3, 1, 3]) / commit_odds
+
+    def rarely(times=1.0):
+        return random.random() < odds * times
+
+    def grow(log):
+        end = log.end + random.randint(0, traffic)
+        stable = log.stable if rarely(5) else end
+        start = random.choice([stable, random.randint(log.start, stable)]) if rarely() else log.start
+        return Log(start, stable, end)
+
+    def commit(known, logs):
+        for number, log in enumerate(logs):
+            if random.random() < 0.8:
+                offset = min(log.end, known.get(number, Commit(0)).offset + round(random.random() * stride))
+                known[number] = Commit(offset, random.randint(0, log.end - offset) if rarely(3) else 0)
+            if rarely(0.3):
+                known[number] = Commit(random.randint(0, log.end + 3))
+            if rarely(0.3):
+                known.pop(number, None)
+
+    now, topics, ids, sizes = 0.0, {}, {}, {"g": 1, "h": 1}
+    commits = {group: {"a": {}, "b": {}} for group in sizes}
+    for _ in range(count):
+        now += random.choice([0, 1e-4, 30, 100]) if rarely() else step
+        sample = Sample(now, EPOCH + now)
+        for name in "ab":
+            if name not in topics or rarely(0.3):
+                topics[name], ids[name] = [Log(0, 0, 0)] * random.randint(1, 4), random.choice("xy")
+            logs = topics[name] = [*map(grow, topics[name]), *[Log(0, 0, 0)] * rarely(0.3)]
+            if rarely():
+                sample.problems.append(Problem("no leader", topic=name))
+            else:
+                read = {number: log for number, log in enumerate(logs) if not rarely()}
+                sample.topics[name] = TopicSample(len(logs), read, None if rarely() else ids[name])
+        for group, known in commits.items():
+            for name in topics if random.random() < commit_odds else ():
+                commit(known[name], topics[name])
+            size = sizes[group] = random.randint(0, 2) if rarely() else sizes[group]
+            members = [
+                Member(f"m{n}", "client", "host", {t: [*range(n, len(topics[t]), size)] for t in topics})
+                for n in range(size)
+            ]
+            if rarely():
+                sample.problems.append(Problem("no coordinator", group=group))
+            else:
+                read = {name: dict(each) for name, each in known.items() if not rarely()}
+                sample.groups[group] = GroupSample(read, None if rarely() else members)
+        yield sample
