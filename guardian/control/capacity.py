@@ -124,7 +124,7 @@ class CapacityEstimator:
     """For one group on one topic."""
 
     def __init__(self, rule: Rule, now: float) -> None:
-        self._max_age = rule.max_age
+        self._max_age, self._grace = rule.max_age, max(rule.grace, ACTIVE)
         self._window = min(max(rule.max_age / 6, 4.0), 30.0)
         # A rule that sets a short grace says that its group commits more often than that.
         patience = FIRST_PATIENCE if rule.stall_grace is None else min(FIRST_PATIENCE, rule.stall_grace)
@@ -150,11 +150,13 @@ class CapacityEstimator:
             number = reading.partition
             if reading.lag is None or number not in known:
                 continue
-            queue, stable = self._queues.get(number), topic.logs[number].stable
+            queue, (start, stable, end) = self._queues.get(number), topic.logs[number]
             if queue is None or queue.progress is not known[number] or stable < queue.readable.end:
                 queue = self._queues[number] = _Queue(known[number], self.now, stable)
             arrived += queue.arrive(now, stable)
-            queue.backlog = max(reading.lag - (topic.logs[number].end - stable), 0)
+            queue.backlog = max(reading.lag - (end - stable), 0)
+            if start > queue.progress.position and not reading.lost:  # A loss shows only at the next sample.
+                del queue.progress.checkpoints[:]
             if queue.progress.moved_at == now and (
                 queued := queue.judge_commit(now, self.now, self._max_age / 12)
             ):
@@ -164,7 +166,8 @@ class CapacityEstimator:
         if arrived:
             self._fed = now
         # That a partition has no commit at all may mean that it is not this group's to read.
-        if trend.advanced or not any(self._queues[n].backlog > STRAY for n in self._queues.keys() & commits):
+        has_work = any(self._queues[n].backlog > STRAY for n in self._queues.keys() & commits)
+        if trend.advanced or not has_work:
             self.stopped_for = 0.0
         elif now - self._fed < ACTIVE:
             self.stopped_for += min(now - self.now, 1.0 + SLACK)
@@ -172,7 +175,9 @@ class CapacityEstimator:
         if self._interrupted or self.partly_unread:  # An overload does not end because it cannot be seen.
             self._late_at += blind
         self._interrupted = False
-        self._follow_overload(late)
+        # With no traffic, a stop looks like a tail of aborted records. It is taken for a stop during the grace.
+        quiet = now - max(self._fed, self.progress.committed_at)
+        self._follow_overload(late, all_stopped=trend.stopped and has_work and quiet < self._grace)
 
     def interrupt(self) -> None:
         """A sample lacked the group or the topic."""
@@ -222,6 +227,12 @@ class CapacityEstimator:
                 until, after = at, total
         return 0.0
 
+    @property
+    def stuck_share(self) -> float:
+        """The part of the traffic that goes to stuck partitions."""
+        stuck = sum(queue.inflow for queue in self._queues.values() if queue.stuck)
+        return stuck / sum(queue.inflow for queue in self._queues.values()) if stuck else 0.0
+
     def whole(self, capacity: float) -> Load:
         """All but the stuck partitions, at the given capacity."""
         moving = [queue for queue in self._queues.values() if not queue.stuck]
@@ -261,14 +272,14 @@ class CapacityEstimator:
     ) -> list[PartitionReading]:
         """On a partition with no commit, at least the records that came under watch are waiting."""
         if not self._log.continues(topic):
-            self._log, self._uncommitted = Backlog(), {}
+            self._log, self._uncommitted, self._queues = Backlog(), {}, {}
             self.progress.forget({""})
         self._log.observe(topic, Sample(now, now), self._window)
         for number in topic.logs.keys() - commits.keys() - self._uncommitted.keys():
             self._uncommitted[number] = Commit(topic.logs[number].stable)
         return self._log.measure({**self._uncommitted, **commits})
 
-    def _follow_overload(self, late: Mapping[_Queue, float]) -> None:
+    def _follow_overload(self, late: Mapping[_Queue, float], *, all_stopped: bool) -> None:
         now, queues = self.now, self._queues.values()
         if late:
             if self._overload is None:
@@ -281,7 +292,6 @@ class CapacityEstimator:
                     queue.behind, self._passed_over_at = PROBATION, now
         elif all(now - self._late_at > 2 * queue.interval + 1 for queue in self._late):
             self._overload, self._late = None, []
-            all_stopped = self.progress.trend.stopped and now - self._fed < ACTIVE
             for queue in queues:
                 queue.behind = 0
                 queue.stuck |= queue.progress.stalled and not all_stopped

@@ -88,8 +88,11 @@ class Law:
 
         load = min(loads, key=self._budget)
         rate, wait = self._budget(load), load.backlog / load.capacity
-        if self._rate is not None and wait < RELEASE * self._rule.max_age and wanted < SPARE * rate:
-            return Decision(None, "the group has caught up")
+        if self._rate is not None and wait < RELEASE * self._rule.max_age:
+            stuck = group.stuck_share
+            # The load of some partitions is scaled up to all of the traffic. The whole leaves out stuck ones.
+            if wanted * (1 if load.partitions else 1 - stuck) < SPARE * rate:
+                return Decision(None, "the group has caught up" + ", but for what is stuck" * (stuck > 0))
         self._capacity = load.capacity  # Not on release, which may come from offsets skipped to the end.
         return Decision(max(rate, self._floor), self._explain(load, wait), load.capacity, self._floor)
 

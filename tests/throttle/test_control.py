@@ -68,6 +68,57 @@ def test_a_skip_to_the_end_is_not_taken_for_capacity():
     assert budgets[-1].rate == pytest.approx(100, rel=0.1)
 
 
+def rates_by_second(offsets, seconds):
+    """`offsets(now)` gives each partition's start, commit and end. Commits show once a second."""
+    controller, rates = Controller([Rule(**RULE)], "guardian"), {}
+    for tick in range(seconds * 4):
+        now = tick / 4
+        logs = {n: Log(start, int(end), int(end)) for n, (start, _, end) in enumerate(offsets(now))}
+        commits = {n: Commit(at) for n, (_, at, _) in enumerate(offsets(int(now))) if at is not None}
+        groups, topics = (
+            {"billing": GroupSample({"orders": commits})},
+            {"orders": TopicSample(len(logs), logs)},
+        )
+        for budget in controller.step(Sample(now, now, groups, topics)):
+            assert "can take -" not in budget.reason
+            rates[int(now)] = budget.rate
+    return [rates.get(second) for second in range(seconds)]
+
+
+def test_deletion_by_retention_is_not_taken_for_capacity():
+    def offsets(now):
+        return (0, 100 * now, 300 * now), (5000 * (now >= 20), 0, 5000 + 100 * max(now - 22, 0))
+
+    assert set(rates_by_second(offsets, 40)[15:]) == {5}
+
+
+@pytest.mark.parametrize("later", [0, 20])
+@pytest.mark.parametrize("unread", [100, 5000])
+def test_traffic_on_a_partition_that_the_group_does_not_read_keeps_no_budget_in_force(later, unread):
+    def offsets(now):
+        end = 300 * min(now, 20) + later * max(now - 20, 0)
+        return (0, min(100 * now, end), end), (0, None, unread * now)
+
+    rates = rates_by_second(offsets, 150)
+    assert rates[30] is not None
+    assert set(rates[100:]) == {None}
+
+
+def test_a_stopped_group_keeps_its_budget_while_producers_pause_for_less_than_the_grace():
+    rates = rates_by_second(lambda now: [(0, 100 * min(now, 20), 300 * min(now, 20))], 100)
+    assert None not in rates[10:79]
+    assert set(rates[82:]) == {None}  # It may be a tail of aborted records.
+
+
+def test_a_budget_ends_when_its_topic_is_recreated_with_fewer_partitions():
+    def offsets(now):
+        return [(0, 50 * now, 500 * now)] * 4 if now < 30 else [(0, 10 * (now - 30), 10 * (now - 30))] * 2
+
+    rates = rates_by_second(offsets, 50)
+    assert rates[29] is not None
+    assert set(rates[33:]) == {None}
+
+
 def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
     group, law = CapacityEstimator(Rule(**RULE), 0), Law(Rule(**RULE), 0)
     for now in range(1, 102):
