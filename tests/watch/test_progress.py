@@ -230,7 +230,7 @@ def test_idle_time_is_not_learned_as_the_commit_interval():
 
 def test_neither_a_deletion_nor_the_jump_over_it_is_drain():
     def offsets(now):
-        return [(1000 * (now >= 30), 10 * now + 650 * (now >= 35), 5000)]
+        return [(400 * (now >= 30), 10 * now + 60 * (now >= 35), 5000)]
 
     assert {reading.drain_rate for reading in follow(offsets, 60)} == {None, 10}
 
