@@ -23,7 +23,6 @@ from guardian.wire.signals import Topics
 from tests.services import jvm, kafka, processes, programs
 from tests.services.ports import free_port, listening
 
-SCRAPE_EVERY = 5  # Seconds.
 KAFKATOP = "kafkatop==1.16"
 TOOL = "org.apache.kafka.tools.consumer.group.ConsumerGroupCommand"
 # A small process in between, because a child's peak memory starts at its parent's.
@@ -111,7 +110,10 @@ def figure(page, name):
 
 
 def serve(guardian, estate, seconds, period):
-    """Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds."""
+    """Every offset moves once a `period`, and /metrics is scraped twice.
+
+    Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds.
+    """
     cluster, port = estate.cluster, free_port()
     group, offsets = next(iter(estate.offsets.items()))
     protect = [{"group": group, "topic": next(iter(offsets))[0], "max_age": "1h"}]
@@ -126,7 +128,7 @@ def serve(guardian, estate, seconds, period):
                 began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
                 while time.monotonic() < began + seconds:
                     memory.append(process.memory_info().rss / 2**20)
-                    if time.monotonic() >= began + SCRAPE_EVERY * (len(scrapes) + 1):
+                    if time.monotonic() >= began + period / 2 * (len(scrapes) + 1):
                         took, page = scrape(port)
                         scrapes.append(took)
                         assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
@@ -203,9 +205,9 @@ def main(repeats, seconds):
         for name, large in race(estate, ours, repeats).items():
             judge_growth(name, small[name], large)
         if seconds:
-            print("The service, while every offset moves")
-            large_peaks, _, large_sample = serve(guardian, estate, min(seconds, 240), period=60)
-            judge_growth("the service", (sample, max(peaks)), (large_sample, max(large_peaks)))
+            print("The service for the first eighth of that time, with as many commits a second")
+            large_peaks, _, large_sample = serve(guardian, estate, seconds / 8, period=100)
+            judge_growth("the service", (sample, peaks[0]), (large_sample, max(large_peaks)))
 
 
 if __name__ == "__main__":

@@ -73,10 +73,8 @@ class Groups:
         moves between our requests, a lag from after it gives the least that the position can be, and one from
         before it the most. The last position is kept while it lies between, or it would seem to go back.
         """
-        topics, positions = (
-            self._sample.topics,
-            {place: last[place] for place in self._earlier_lags.keys() & last},
-        )
+        topics = self._sample.topics
+        positions = {place: last[place] for place in self._earlier_lags.keys() & last}
         for name, topic, _, entries in self._topics(share_offsets(self._admin, self._share_groups())):
             logs = topics[topic].logs if topic in topics else {}
             for entry in entries:
