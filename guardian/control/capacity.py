@@ -139,6 +139,7 @@ class CapacityEstimator:
         self._passed_over_at = -inf
         self._interrupted = False
         self._fed = self.now = now
+        self.unread_at = -inf  # When the last gap in the samples ended.
         self.stopped_for = 0.0  # For how long records have come and none has left.
 
     def observe(self, topic: TopicSample, commits: Mapping[int, Commit], now: float) -> None:
@@ -174,6 +175,7 @@ class CapacityEstimator:
         blind, self.now = now - self.now, now
         if self._interrupted or self.partly_unread:  # An overload does not end because it cannot be seen.
             self._late_at += blind
+            self.unread_at = now
         self._interrupted = False
         # With no traffic, a stop looks like a tail of aborted records. It is taken for a stop during the grace.
         quiet = now - max(self._fed, self.progress.committed_at)

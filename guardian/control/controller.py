@@ -17,6 +17,9 @@ PERIOD = 0.25  # Between samples.
 REPEAT = 0.9  # Between publications: the first sample after this is due.
 URGENT = 0.7  # A budget that falls below this part of the published one goes out at once.
 WARM_UP = 3.0  # A new watcher does not open a topic before it can tell whether its predecessor was right.
+DEMAND_MEMORY = (
+    20.0  # When all reports stop, the demand topic's broker may be down, and the demand still there.
+)
 MAX_PAIRS = 1000  # Of group and topic.
 MAX_OVERRIDES = 1000
 
@@ -36,6 +39,7 @@ class _Topic:
     claims: list[Claim] = field(default_factory=list)
     pressure: Pressure = field(default_factory=Pressure)
     only_observers: bool = False
+    reported_at: float = float("-inf")
 
 
 class Controller:
@@ -132,10 +136,12 @@ class Controller:
         for name, topic in self._topics.items():
             claims = topic.claims = self.reports.claims(name)
             topic.only_observers = bool(claims) and not any(claim.enforces for claim in claims)
-            topic.pressure = Pressure(
-                held_back=sum(claim.wanted - claim.admitted for claim in claims),
-                would_refuse=sum(claim.would_refuse for claim in claims),
-            )
+            held_back = sum(claim.wanted - claim.admitted for claim in claims)
+            if claims:
+                topic.reported_at = now
+            elif now - topic.reported_at < DEMAND_MEMORY:
+                held_back = topic.pressure.held_back
+            topic.pressure = Pressure(held_back, sum(claim.would_refuse for claim in claims))
             if name in sample.topics:
                 topic.uncontrolled.observe(sample.topics[name], sum(c.admitted for c in claims), now)
 

@@ -18,6 +18,7 @@ ENGAGE = 1 / 2
 ENGAGE_SHRINKING = 3 / 4
 RELEASE = 1 / 8
 REACTION = 2.0  # Seconds from a change in the load to producers obeying the answer.
+SETTLE = 10.0  # Seconds without a release after a gap in the samples, which hides both demand and backlog.
 SPARE = 0.8  # Demand below this part of the budget does not need one.
 UNPROVEN = 1.25  # Under a budget, capacity may be taken as this many times what was seen.
 FLOOR = 0.05
@@ -88,7 +89,11 @@ class Law:
 
         load = min(loads, key=self._budget)
         rate, wait = self._budget(load), load.backlog / load.capacity
-        if self._rate is not None and wait < RELEASE * self._rule.max_age:
+        if (
+            self._rate is not None
+            and wait < RELEASE * self._rule.max_age
+            and group.now - group.unread_at >= SETTLE
+        ):
             stuck = group.stuck_share
             # The load of some partitions is scaled up to all of the traffic. The whole leaves out stuck ones.
             if wanted * (1 if load.partitions else 1 - stuck) < SPARE * rate:

@@ -73,8 +73,10 @@ class Watcher:
 
     def record_reference(self):
         began = time.time()
-        if offsets := self._cluster.offsets():
-            self.evidence.references.append(checker.Reference(began, time.time(), offsets))
+        offsets, references = self._cluster.offsets(), self.evidence.references
+        # While a share coordinator moves, Java's client leaves its partitions out.
+        if offsets and (not references or offsets.keys() >= references[-1].offsets.keys()):
+            references.append(checker.Reference(began, time.time(), offsets))
         else:
             self.unreadable_at = began
 
