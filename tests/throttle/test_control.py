@@ -13,8 +13,8 @@ from guardian.control.controller import Controller
 from guardian.control.law import Law, Pressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
-from guardian.watch.sample import Commit, GroupSample, Log, Sample, TopicSample
-from guardian.wire.signals import PRIORITIES, Override, Topics
+from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
+from guardian.wire.signals import PRIORITIES, Counts, Demand, Override, Topics
 
 RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
 
@@ -117,6 +117,26 @@ def test_a_budget_ends_when_its_topic_is_recreated_with_fewer_partitions():
     rates = rates_by_second(offsets, 50)
     assert rates[29] is not None
     assert set(rates[33:]) == {None}
+
+
+@pytest.mark.parametrize("lost", ["reports", "samples"])
+def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(lost):
+    """100/s drain. From 40 s on 20/s are written, so the backlog is gone by 65 s."""
+    controller, rates = Controller([Rule(**RULE)], "guardian"), {}
+    for tick in range(400):
+        now = tick / 4
+        end = int(150 * min(now, 40) + 20 * max(now - 40, 0))
+        groups = {"billing": GroupSample({"orders": {0: Commit(min(100 * int(now), end))}})}
+        sample = Sample(now, now, groups, {"orders": TopicSample(1, {0: Log(0, end, end)})})
+        if lost == "reports" and now < 58 and not tick % 4:
+            counts = {"normal": Counts(admitted=20, refused=500)}
+            demand = Demand(version=1, topic="orders", producer="shop", seconds=1, priorities=counts)
+            controller.reports.add(demand, now)
+        if lost == "samples" and 55 < now < 65:
+            sample = Sample(now, now, problems=[Problem("Kafka does not answer")])
+        rates |= {now: budget.rate for budget in controller.step(sample)}
+    assert all(rate for now, rate in rates.items() if 40 < now < 74)
+    assert not any(rate for now, rate in rates.items() if now > 85)
 
 
 def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
