@@ -134,7 +134,8 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
             controller.reports.add(demand, now)
         if lost == "samples" and 55 < now < 65:
             sample = Sample(now, now, problems=[Problem("Kafka does not answer")])
-        rates |= {now: budget.rate for budget in controller.step(sample)}
+        for budget in controller.step(sample):
+            rates[now] = budget.rate
     assert all(rate for now, rate in rates.items() if 40 < now < 74)
     assert not any(rate for now, rate in rates.items() if now > 85)
 
