@@ -122,6 +122,7 @@ def serve(guardian, estate, seconds, period):
         config.write_text(json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect}))
         with processes.spawn([guardian, "watch", "-c", config]) as watcher:
             watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
+            started = time.time()
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
             durations, samples = [], -figure(scrape(port)[1], "guardian_watcher_samples_total")
             with estate.in_motion(period):
@@ -153,7 +154,7 @@ def serve(guardian, estate, seconds, period):
         f"  /metrics: {page.count(b'}'):,} series in {statistics.median(scrapes):.2f} s "
         f"(at most {max(scrapes):.2f}); with the broker frozen, at most {frozen:.2f} s"
     )
-    gaps = [later - earlier for earlier, later in pairwise(written)]
+    gaps = [later - earlier for earlier, later in pairwise(written) if earlier > started]
     print(
         f"  a protected group's budgets: every {statistics.median(gaps):.2f} s, at most {max(gaps):.2f} s apart"
     )
