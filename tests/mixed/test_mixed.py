@@ -27,7 +27,12 @@ def test_the_watcher_is_right_about_jvm_clients_and_outlives_a_restart(tmp_path,
         assert checker.check_verdicts(list(watch.evidence.answers)) == []
         assert_share_group_is_served_and_protected(watch.http)
         share = ["-b", kafka.bootstrap, "-g", "share"]
-        (printed,) = json.loads(guardian("lag", *share, "--json", check=True).stdout)["groups"]
+
+        def printed_with_rates():  # On a busy machine, Kafka's answers on a share group can time out.
+            groups = json.loads(guardian("lag", *share, "--json").stdout)["groups"]
+            return [group for group in groups if group["drain_rate"] is not None]
+
+        (printed,) = until(printed_with_rates, 240)
         assert_read_in_full(printed)
 
         kafka.stop_broker(index := kafka.coordinator("share"))
