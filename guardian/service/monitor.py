@@ -85,7 +85,8 @@ class Monitor:
                 began, cpu = time.monotonic(), time.process_time()
                 self._sample(began)
                 took, cpu = time.monotonic() - began, time.process_time() - cpu
-                # A large cluster keeps neither us nor its brokers busy. Waiting for a broker earns no rest.
+                # On a large cluster, this holds sampling to about a fifth of a core. CPU time is used so
+                # that a slow broker does not delay the next sample too.
                 self._stopping.wait(max(self._interval - took, min(4 * cpu, _LONGEST_REST)))
 
     def _sample(self, began: float) -> None:

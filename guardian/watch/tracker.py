@@ -13,9 +13,8 @@ from guardian.watch.sample import GroupSample, Sample
 from guardian.watch.scope import Scope
 from guardian.watch.verdicts import Judge
 
-_BRIEF = (
-    15.0  # A window up to this long is a one-shot command's, which cannot wait to learn a group's habits.
-)
+# A window up to this long is a one-shot command's, which cannot wait to learn a group's commit interval.
+_BRIEF = 15.0
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 

@@ -36,8 +36,7 @@ class Broker:
         self._waiting_since: float | None = None
         self._closed = False
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._run, name="guardian-broker", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._run, name="guardian-broker", daemon=True).start()
 
     @property
     def connected(self) -> bool:
@@ -87,6 +86,7 @@ class Broker:
         except RequestError as error:
             future.set_exception(error.with_traceback(None))
         except (OSError, UnicodeError, GuardianError) as error:
+            # New requests may now wait for the grace alone, and not for another whole timeout.
             self._waiting_since = time.monotonic() - self._options.timeout
             self._disconnect()
             failure = self._explain(error)

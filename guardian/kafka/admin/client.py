@@ -51,13 +51,13 @@ class Admin:
         self._closed = True
         self._disconnect_all_but(())
 
-    def metadata(self, topics: Collection[str] | None, *, rights: bool = False) -> Any:
+    def metadata(self, topics: Collection[str] | None) -> Any:
         """Kafka's MetadataResponse for these topics, or for all. Raises RequestError if no broker answers."""
         request = {
             "topics": None if topics is None else [{"name": name, "topic_id": None} for name in topics],
             "allow_auto_topic_creation": False,
             "include_cluster_authorized_operations": False,
-            "include_topic_authorized_operations": rights,
+            "include_topic_authorized_operations": False,
         }
 
         def ask(connection: Connection) -> Any:
