@@ -12,7 +12,7 @@ import click
 import confluent_kafka
 
 from guardian import Producer
-from guardian.wire.signals import Budget, Limits, Topics
+from guardian.wire.signals import Budget, Limits, SignalTopics
 from tests.services import kafka
 from tests.services.waiting import until
 
@@ -40,7 +40,7 @@ def publish(settings: dict, topic: str, stop: threading.Event) -> None:
     budget = Budget(version=1, topic=topic, watcher="benchmark", limits=Limits(normal=BUDGET)).encode()
     with confluent_kafka.Producer(settings) as producer:
         while not stop.wait(1):
-            producer.produce(Topics.named().budgets, budget)
+            producer.produce(SignalTopics.named().budgets, budget)
 
 
 @click.command(help=__doc__)
@@ -51,7 +51,7 @@ def main(turns: int, records: int) -> None:
     stop = threading.Event()
     with kafka.start(java_options=("-Xmx1g",)) as cluster:
         topic = cluster.create_topic(8, {"retention.bytes": 2**25, "segment.bytes": 2**25})
-        for name in Topics.named():
+        for name in SignalTopics.named():
             cluster.create_topic(name=name)
         publisher = threading.Thread(target=publish, args=(cluster.settings, topic, stop), daemon=True)
         publisher.start()

@@ -8,7 +8,7 @@ import click
 import psutil
 
 from benchmarks.watcher.estate import Estate
-from tests.screens.terminal import on_terminal
+from tests.cli.terminal import on_terminal
 from tests.services import kafka
 from tests.services.command import Guardian
 from tests.services.ports import free_port, listening

@@ -8,9 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from guardian.app import App as App
-    from guardian.avro.codec import Avro as Avro
-    from guardian.consume.outcomes import NeverRetry as NeverRetry
-    from guardian.consume.outcomes import RetryAfter as RetryAfter
+    from guardian.codecs.avro.codec import Avro as Avro
     from guardian.consume.record import Record as Record
     from guardian.errors import ConfigError as ConfigError
     from guardian.errors import GuardianError as GuardianError
@@ -19,20 +17,22 @@ if TYPE_CHECKING:
     from guardian.produce.async_producer import AsyncProducer as AsyncProducer
     from guardian.produce.buffer import Buffer as Buffer
     from guardian.produce.producer import Producer as Producer
-    from guardian.produce.throttle import Throttle as Throttle
-    from guardian.produce.throttle import Throttled as Throttled
+    from guardian.produce.throttle.throttle import Throttle as Throttle
+    from guardian.produce.throttle.throttle import Throttled as Throttled
     from guardian.produce.web.admission import Admission as Admission
     from guardian.produce.web.asgi import ASGIMiddleware as ASGIMiddleware
     from guardian.produce.web.routes import Request as Request
     from guardian.produce.web.routes import Route as Route
     from guardian.produce.web.wsgi import WSGIMiddleware as WSGIMiddleware
+    from guardian.retry import NeverRetry as NeverRetry
+    from guardian.retry import RetryAfter as RetryAfter
     from guardian.wire.signals import Priority as Priority
 else:
     _HOMES = {
         "App": "app",
-        "Avro": "avro.codec",
-        "NeverRetry": "consume.outcomes",
-        "RetryAfter": "consume.outcomes",
+        "Avro": "codecs.avro.codec",
+        "NeverRetry": "retry",
+        "RetryAfter": "retry",
         "Record": "consume.record",
         "ConfigError": "errors",
         "GuardianError": "errors",
@@ -41,8 +41,8 @@ else:
         "AsyncProducer": "produce.async_producer",
         "Buffer": "produce.buffer",
         "Producer": "produce.producer",
-        "Throttle": "produce.throttle",
-        "Throttled": "produce.throttle",
+        "Throttle": "produce.throttle.throttle",
+        "Throttled": "produce.throttle.throttle",
         "Admission": "produce.web.admission",
         "ASGIMiddleware": "produce.web.asgi",
         "Request": "produce.web.routes",

@@ -7,19 +7,20 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
-from guardian.consume import outputs, status
+from guardian.consume.group.consumer import GroupConsumer
+from guardian.consume.group.producer import KafkaWriter
+from guardian.consume.group.settings import consumer_settings
 from guardian.consume.handler import Handler, Options, Topic, declare
 from guardian.consume.log import describe, log
-from guardian.consume.member import Member
-from guardian.consume.metrics import metrics
-from guardian.consume.outlet import KafkaOutlet
-from guardian.consume.settings import consumer_settings
-from guardian.consume.threads import Threads
+from guardian.consume.monitoring import status
+from guardian.consume.monitoring.metrics import metrics
+from guardian.consume.processing import outputs
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, normalized, with_environment
 from guardian.produce.async_producer import AsyncProducer
+from guardian.threads import ThreadPool
 from guardian.wire.signals import Priority
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,7 +53,7 @@ class App:
         self.handlers: list[Handler] = []
         self._startup: list[Callable[[], Any]] = []
         self._shutdown: list[Callable[[], Any]] = []
-        self._board = status.Board(group)
+        self._board = status.StatusSnapshot(group)
 
     def handler(self, *topics: Topic, **options: Unpack[Options]) -> Callable[[Function], Function]:
         """Give the records of these topics to the decorated function. A plain `def` runs on threads."""
@@ -143,28 +144,30 @@ class App:
 
     @contextlib.asynccontextmanager
     async def joined(
-        self, kafka: Settings | None, make_member: Callable[..., Member] | None = None
-    ) -> AsyncIterator[Member]:
+        self, kafka: Settings | None, make_member: Callable[..., GroupConsumer] | None = None
+    ) -> AsyncIterator[GroupConsumer]:
         """Everything that a member of the group needs, from the first connection to the last hook."""
         settings = with_environment(self.kafka) | normalized(kafka or {})
         consumer_settings(settings, self.group, 0)
         async with contextlib.AsyncExitStack() as stack:
             self._board.clear("starting")
             stack.callback(self._board.clear, "stopped")
-            with contextlib.closing(Threads(1, "guardian-start")) as thread:
+            with contextlib.closing(ThreadPool(1, "guardian-start")) as thread:
                 await thread.call(clients.reach, settings)
             await stack.enter_async_context(self.opened())
             admin = clients.admin(connection(settings))
-            outlet = KafkaOutlet(admin, settings, self.producer, self.group, AsyncProducer)
+            outlet = KafkaWriter(admin, settings, self.producer, self.group, AsyncProducer)
             stack.push_async_callback(outlet.close)
-            member = (make_member or Member)(self.handlers, outlet, admin, settings, self.group, self.grace)
+            member = (make_member or GroupConsumer)(
+                self.handlers, outlet, admin, settings, self.group, self.grace
+            )
             stack.push_async_callback(member.engine.close)
             metrics.apps.append(self.status)
             stack.callback(metrics.apps.remove, self.status)
             stack.callback(asyncio.create_task(self._post_status(member)).cancel)
             yield member
 
-    async def _post_status(self, member: Member) -> None:
+    async def _post_status(self, member: GroupConsumer) -> None:
         while True:
             self._board.post(status.take(self.group, member), time.monotonic())
             await asyncio.sleep(_STATUS_EVERY)

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from confluent_kafka import Message
 
 from guardian.app import App
-from guardian.consume.engine import Engine
-from guardian.consume.ledger import Ledger
-from guardian.consume.outputs import Output, as_bytes
+from guardian.consume.processing.engine import Engine
+from guardian.consume.processing.offsets import OffsetTracker
+from guardian.consume.processing.outputs import Output, as_bytes
 from guardian.consume.record import Record, records_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
@@ -62,7 +62,7 @@ async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 
     result = Result()
     eager = [dataclasses.replace(handler, backoff=0, rate=None) for handler in app.handlers]
     async with app.opened():
-        engine = Engine(eager, _Outlet(result), strict=True)
+        engine = Engine(eager, _Writer(result), strict=True)
         try:
             for each in records:
                 _deliver(engine, each)
@@ -81,7 +81,7 @@ async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 
 def _deliver(engine: Engine, given: Record) -> None:
     place = given.topic, given.partition
     if place not in engine.claims:
-        engine.assign(place, Ledger(0))
+        engine.assign(place, OffsetTracker(0))
     if place not in engine.claims:
         raise ConfigError(f"no handler of this app takes topic {given.topic}")
     lane, claim = engine.claims[place]
@@ -90,7 +90,7 @@ def _deliver(engine: Engine, given: Record) -> None:
     lane.accept(claim, [Message(*place, offset, given.key, given.value, headers, timestamp=written)])
 
 
-class _Outlet:
+class _Writer:
     def __init__(self, result: Result) -> None:
         self._result = result
 

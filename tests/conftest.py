@@ -87,4 +87,4 @@ def guardian():
 def lasting_reservations(monkeypatch):
     """A busy machine can delay a handler past its reservation on a pool. test_headroom.py covers their timing."""
     for name in "_SHORTEST", "_LONGEST":
-        monkeypatch.setattr(f"guardian.consume.headroom.{name}", 60)
+        monkeypatch.setattr(f"guardian.consume.backpressure.headroom.{name}", 60)

@@ -16,7 +16,7 @@ from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions
 
 from benchmarks.freshness.scenarios import MAX_AGE, PARTITIONS, SECONDS, Scenario
 from benchmarks.freshness.series import Series, announce, lines
-from guardian.wire.signals import Budget, Topics
+from guardian.wire.signals import Budget, SignalTopics
 from tests.services import processes
 from tests.services.cluster import Cluster
 from tests.services.ports import free_port
@@ -166,7 +166,9 @@ class Run:
             handled[line["second"]] += line["handled"]
             age[line["second"]] = max(age[line["second"]] or 0, line["age"])
         published = [None] * SECONDS
-        for record in self.cluster.read(Topics.named(self._name).budgets) if self.mode == "guardian" else ():
+        for record in (
+            self.cluster.read(SignalTopics.named(self._name).budgets) if self.mode == "guardian" else ()
+        ):
             if 0 <= (at := record.timestamp()[1] / 1000 - self._start) < SECONDS:
                 budget = Budget.decode(record.value())
                 published[int(at)] = budget.model_dump(include={"rate", "uncontrolled", "reason"})

@@ -19,7 +19,7 @@ import click
 import psutil
 
 from benchmarks.watcher.estate import Estate
-from guardian.wire.signals import Topics
+from guardian.wire.signals import SignalTopics
 from tests.services import jvm, kafka, processes, programs
 from tests.services.ports import free_port, listening
 
@@ -137,7 +137,7 @@ def serve(guardian, estate, seconds, period):
                     time.sleep(0.25)
                 cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - began
             samples += figure(scrape(port)[1], "guardian_watcher_samples_total")
-            written = [record.timestamp()[1] / 1000 for record in cluster.read(Topics.named().budgets)]
+            written = [record.timestamp()[1] / 1000 for record in cluster.read(SignalTopics.named().budgets)]
             broker = cluster.nodes[0].process
             broker.send_signal(signal.SIGSTOP)
             frozen = max(scrape(port)[0] for _ in range(3))

@@ -13,8 +13,8 @@ from guardian.cli.reading import one_report, sampling_options, source_options
 from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
-from guardian.watch import words
-from guardian.watch.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch import formatting
+from guardian.watch.analysis.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 
@@ -108,7 +108,7 @@ def command(
     found = findings(report, warning, critical)
     if not found:
         count = len(report.groups)
-        who = f"{report.groups[0].group} is" if count == 1 else f"all {words.count(count)} groups are"
+        who = f"{report.groups[0].group} is" if count == 1 else f"all {formatting.count(count)} groups are"
         _say(Status.OK, f"{who} within the thresholds", _figures(report))
         return
     _say(*found[0], _figures(report))

@@ -15,9 +15,9 @@ import click
 from guardian.cli.apps import load, run_until_signal
 from guardian.cli.logs import log_options
 from guardian.cli.options import kafka_options
+from guardian.consume.failures.dead_letters import DeadLetter, DeadLetterPartition, DeadLetterReader
+from guardian.consume.failures.replay import Replay
 from guardian.consume.handler import route
-from guardian.consume.letters import Letter, Letters, Shelf
-from guardian.consume.replay import Replay
 from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
@@ -123,7 +123,7 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
     app = load(target)
     with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (letters, shelves):
 
-        def waiting(shelves: Sequence[Shelf]) -> list[Shelf]:
+        def waiting(shelves: Sequence[DeadLetterPartition]) -> list[DeadLetterPartition]:
             return [s for s in shelves if route(app.handlers, s.source) and any(letters.read(s, s.replayed))]
 
         async def run(stop: asyncio.Event) -> tuple[int, int]:
@@ -145,17 +145,19 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
 
 
 @contextlib.contextmanager
-def _opened(kafka: Settings, group: str, topics: Sequence[str]) -> Iterator[tuple[Letters, list[Shelf]]]:
+def _opened(
+    kafka: Settings, group: str, topics: Sequence[str]
+) -> Iterator[tuple[DeadLetterReader, list[DeadLetterPartition]]]:
     clients.reach(kafka)
-    with contextlib.closing(Letters(kafka, group)) as letters:
+    with contextlib.closing(DeadLetterReader(kafka, group)) as letters:
         yield letters, letters.shelves(topics)
 
 
-def _id(letter: Letter) -> str:
+def _id(letter: DeadLetter) -> str:
     return f"{letter.copy.partition()}:{letter.copy.offset()}".removeprefix("0:")
 
 
-def _source(letter: Letter) -> str:
+def _source(letter: DeadLetter) -> str:
     return f"{letter.origin.topic}[{letter.origin.partition}]@{letter.origin.offset}"
 
 
@@ -172,7 +174,7 @@ def _text(data: bytes | None) -> str:
     return "(none)" if data is None else data.decode(errors="backslashreplace")
 
 
-def _as_json(letter: Letter) -> str:
+def _as_json(letter: DeadLetter) -> str:
     def encoded(data: bytes | None) -> str | None:
         return None if data is None else base64.b64encode(data).decode()
 

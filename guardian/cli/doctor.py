@@ -14,7 +14,7 @@ from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, with_environment
 from guardian.service.config import Config
 from guardian.text import printable
-from guardian.wire.signals import Topics
+from guardian.wire.signals import SignalTopics
 
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
@@ -95,7 +95,7 @@ def producer(
     """For a throttled producer, and for `app.produce`."""
     if not topics:
         raise ConfigError("name the topics that it writes to, with -t TOPIC")
-    _check(kafka, partial(needs.producer, topics, Topics.named(signal_prefix)), principal)
+    _check(kafka, partial(needs.producer, topics, SignalTopics.named(signal_prefix)), principal)
 
 
 @command.command()
@@ -107,7 +107,7 @@ def operator(
     kafka: Settings, groups: Sequence[str], signal_prefix: str | None, principal: str | None
 ) -> None:
     """For `guardian throttle`, and with -g for `guardian dlq`."""
-    _check(kafka, partial(needs.operator, groups, Topics.named(signal_prefix)), principal)
+    _check(kafka, partial(needs.operator, groups, SignalTopics.named(signal_prefix)), principal)
 
 
 def _check(

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import click
 
-from guardian.cli.lag_table import lines
 from guardian.cli.options import DURATION
 from guardian.cli.reading import one_report, sampling_options, source_options
+from guardian.cli.render.lag_table import lines
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable

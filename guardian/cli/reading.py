@@ -12,7 +12,7 @@ from guardian.cli.options import DURATION, exclude_options, kafka_options
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
-from guardian.watch.brief import sample_briefly
+from guardian.watch.oneshot import sample_briefly
 from guardian.watch.readings import Report
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET

@@ -8,7 +8,7 @@ from guardian.app import checked_grace
 from guardian.cli.apps import load, run_until_signal
 from guardian.cli.logs import log_options
 from guardian.cli.options import kafka_options
-from guardian.consume.probes import serving
+from guardian.consume.monitoring.health import serving
 from guardian.kafka.settings import Settings
 from guardian.listen import address
 

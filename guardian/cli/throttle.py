@@ -12,14 +12,14 @@ import click
 from confluent_kafka import KafkaError, KafkaException
 
 from guardian.cli.options import DURATION, kafka_options
-from guardian.cli.throttle_table import lines
+from guardian.cli.render.throttle_table import lines
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients
 from guardian.kafka.channel import Writer
 from guardian.kafka.settings import Settings, connection
 from guardian.service.listener import Listener
 from guardian.text import printable
-from guardian.wire.signals import MAX_OVERRIDE, PARTITION, Override, Topics
+from guardian.wire.signals import MAX_OVERRIDE, PARTITION, Override, SignalTopics
 
 LISTEN = 2.5  # Seconds in which each budget and each producer's demand comes twice.
 TIMEOUT = 10.0
@@ -68,7 +68,7 @@ def command(
     override = None
     if topic and seconds is not None:
         override = _override(topic, _rate(rate) if action == "set" else None, seconds, reason)
-    topics = Topics.named(signal_prefix)
+    topics = SignalTopics.named(signal_prefix)
     clients.reach(kafka)
 
     if topic and action != "show":
@@ -124,7 +124,7 @@ def _check_exists(kafka: Settings, topic: str) -> None:
         raise GuardianError(f"topic {topic} does not exist")
 
 
-def _write(kafka: Settings, topics: Topics, topic: str, override: Override | None) -> None:
+def _write(kafka: Settings, topics: SignalTopics, topic: str, override: Override | None) -> None:
     errors: list[str] = []
     with closing(Writer(kafka, PARTITION, errors.append, timeout=TIMEOUT)) as writer:
         writer.write(topics.overrides, topic, override.encode() if override else None)

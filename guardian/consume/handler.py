@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict, get_args
 
-from guardian.consume.decoders import Decode, Decoder, decoder
+from guardian.codecs.plain import Decode, Decoder, decoder
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.patterns import is_pattern, matches

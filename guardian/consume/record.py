@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from guardian.consume.outcomes import NeverRetry
+from guardian.retry import NeverRetry
 
 # What confluent-kafka raises for a header whose name is not UTF-8, which a client in C can write.
 UNREADABLE_HEADERS = (SystemError, UnicodeDecodeError)

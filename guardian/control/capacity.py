@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from math import exp, inf, sqrt
 
 from guardian.control.rules import Rule
-from guardian.watch.arrivals import Arrivals
-from guardian.watch.backlog import Backlog
-from guardian.watch.progress import FIRST_PATIENCE, GroupProgress, PartitionProgress
+from guardian.watch.analysis.arrivals import Arrivals
+from guardian.watch.analysis.backlog import Backlog
+from guardian.watch.analysis.progress import FIRST_PATIENCE, GroupProgress, PartitionProgress
 from guardian.watch.readings import PartitionReading, TopicReading
 from guardian.watch.sample import Commit, Sample, TopicSample
 

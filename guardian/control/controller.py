@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from guardian.control import shares
 from guardian.control.capacity import FORGET, CapacityEstimator
-from guardian.control.demand import Claim, Reports, Uncontrolled
+from guardian.control.demand import ProducerDemand, Reports, Uncontrolled
 from guardian.control.law import Decision, Law, Pressure
 from guardian.control.rules import Rule
 from guardian.patterns import is_pattern
@@ -36,7 +36,7 @@ class _Pair:
 @dataclass(slots=True)
 class _Topic:
     uncontrolled: Uncontrolled = field(default_factory=Uncontrolled)
-    claims: list[Claim] = field(default_factory=list)
+    claims: list[ProducerDemand] = field(default_factory=list)
     pressure: Pressure = field(default_factory=Pressure)
     only_observers: bool = False
     reported_at: float = float("-inf")
@@ -95,7 +95,7 @@ class Controller:
         self.budgets = current if due else self.budgets | current
         return budgets
 
-    def claims(self, topic: str) -> list[Claim]:
+    def claims(self, topic: str) -> list[ProducerDemand]:
         return self._topics[topic].claims if topic in self._topics else []
 
     def _observe(self, sample: Sample) -> dict[tuple[str, str], _Pair]:
@@ -203,7 +203,7 @@ class Controller:
         return budgets
 
 
-def _wants(claims: Sequence[Claim]) -> shares.Wants:
+def _wants(claims: Sequence[ProducerDemand]) -> shares.Wants:
     wants: defaultdict[Priority, list[float]] = defaultdict(list)
     for claim in claims:
         wants[claim.priority].append(claim.wanted)

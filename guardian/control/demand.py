@@ -17,7 +17,7 @@ MAX_RATE = 1e9
 NOISE = 0.1  # Reports and samples cover different moments. A smaller difference than this means nothing.
 
 
-class Claim(NamedTuple):
+class ProducerDemand(NamedTuple):
     """One producer at one priority, in records a second."""
 
     producer: str
@@ -55,11 +55,11 @@ class Reports:
             if not producers:
                 del self._topics[topic]
 
-    def claims(self, topic: str) -> list[Claim]:
+    def claims(self, topic: str) -> list[ProducerDemand]:
         return [claim for _, recent in self._topics.get(topic, {}).values() for claim in _claims(recent)]
 
 
-def _claims(recent: deque[Demand]) -> Iterator[Claim]:
+def _claims(recent: deque[Demand]) -> Iterator[ProducerDemand]:
     seconds = 0.0
     totals: dict[Priority, list[float]] = {}
     for report in recent:
@@ -73,7 +73,7 @@ def _claims(recent: deque[Demand]) -> Iterator[Claim]:
     latest = recent[-1]
     for priority, total in totals.items():
         rates = [min(amount / seconds, MAX_RATE) for amount in total]
-        yield Claim(latest.producer, priority, latest.mode == "enforce", *rates)
+        yield ProducerDemand(latest.producer, priority, latest.mode == "enforce", *rates)
 
 
 class Uncontrolled:

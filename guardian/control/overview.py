@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from guardian.control.demand import Claim
+from guardian.control.demand import ProducerDemand
 from guardian.wire.signals import PRIORITIES, Budget
 
 
-def overview(budgets: Iterable[Budget], claims: Callable[[str], Sequence[Claim]]) -> list[dict[str, Any]]:
+def overview(
+    budgets: Iterable[Budget], claims: Callable[[str], Sequence[ProducerDemand]]
+) -> list[dict[str, Any]]:
     """One entry for each topic, by name. Rates are records a second, and None is no limit."""
     topics: defaultdict[str, list[Budget]] = defaultdict(list)
     for budget in budgets:
@@ -16,7 +18,7 @@ def overview(budgets: Iterable[Budget], claims: Callable[[str], Sequence[Claim]]
     return [_topic(name, topics[name], claims(name)) for name in sorted(topics)]
 
 
-def _topic(name: str, budgets: list[Budget], claims: Sequence[Claim]) -> dict[str, Any]:
+def _topic(name: str, budgets: list[Budget], claims: Sequence[ProducerDemand]) -> dict[str, Any]:
     # The one that holds comes first: an enforced limit, an observed one, then a lifting override.
     budgets.sort(key=lambda b: (b.rate is None, b.mode != "enforce", b.rate or 0, b.group or "", b.watcher))
     first = budgets[0]
@@ -47,7 +49,7 @@ def _topic(name: str, budgets: list[Budget], claims: Sequence[Claim]) -> dict[st
     }
 
 
-def _producer(claim: Claim, limit: float | None) -> dict[str, Any]:
+def _producer(claim: ProducerDemand, limit: float | None) -> dict[str, Any]:
     return {
         "producer": claim.producer,
         "priority": claim.priority,

@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from guardian.consume.failures.dead_letters import replay_group
 from guardian.consume.handler import Topic
-from guardian.consume.letters import replay_group
 from guardian.patterns import is_pattern, matches
 from guardian.service.config import Config
 from guardian.wire import dead_letter
-from guardian.wire.signals import TOPIC_CONFIGS, Topics, is_signal_topic
+from guardian.wire.signals import TOPIC_CONFIGS, SignalTopics, is_signal_topic
 
 Kind = Literal["topic", "group"]
 Right = Literal["Describe", "Read", "Write", "DescribeConfigs"]
@@ -55,7 +55,7 @@ def watcher(config: Config, visible: Visible) -> Iterator[Need]:
         yield Need("topic", topic, "Read", "exact ages", optional=True, matches=names)
         yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=names)
     if rules:
-        signals = Topics.named(config.signal_prefix)
+        signals = SignalTopics.named(config.signal_prefix)
         yield from _signals(signals, ("Write", "Read", "Read"), creates=True)
         yield Need("group", signals.election(config.name), "Read", "electing a publisher")
 
@@ -75,7 +75,7 @@ def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[
             )
 
 
-def producer(topics: Sequence[str], signals: Topics, visible: Visible) -> Iterator[Need]:
+def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     for topic in topics:
         yield Need(
             "topic", topic, "Write", "producing", matches=_matching(topic, _ordinary(visible["topic"]))
@@ -83,7 +83,7 @@ def producer(topics: Sequence[str], signals: Topics, visible: Visible) -> Iterat
     yield from _signals(signals, ("Read", "Write", None))
 
 
-def operator(groups: Sequence[str], signals: Topics, visible: Visible) -> Iterator[Need]:
+def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     yield from _signals(signals, ("Read", "Read", "Write"))
     for group in groups:
         ending = f".{group}{dead_letter.SUFFIX}"
@@ -98,8 +98,12 @@ def operator(groups: Sequence[str], signals: Topics, visible: Visible) -> Iterat
         yield Need("group", replay_group(group), "Read", "the progress of replays")
 
 
-def _signals(signals: Topics, rights: Sequence[Right | None], *, creates: bool = False) -> Iterator[Need]:
-    for purpose, name, config, right in zip(Topics._fields, signals, TOPIC_CONFIGS, rights, strict=True):
+def _signals(
+    signals: SignalTopics, rights: Sequence[Right | None], *, creates: bool = False
+) -> Iterator[Need]:
+    for purpose, name, config, right in zip(
+        SignalTopics._fields, signals, TOPIC_CONFIGS, rights, strict=True
+    ):
         if right:
             yield Need("topic", name, right, f"the throttle's {purpose}", config=config, creates=creates)
 

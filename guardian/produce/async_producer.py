@@ -13,10 +13,11 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
-from guardian.produce import forks, ticket
+from guardian.produce import forks
 from guardian.produce.deliveries import Delivery, Poller, Reports
-from guardian.produce.throttle import Mode, Priority, Throttle
-from guardian.produce.turns import Turns
+from guardian.produce.ordering import Turns
+from guardian.produce.throttle import reservation
+from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
@@ -86,7 +87,7 @@ class AsyncProducer:
             self._reports = Reports(loop, self._poller)
         delivery: Delivery = loop.create_future()
         report = partial(self._reports.add, delivery)
-        request = ticket.current.get()
+        request = reservation.current.get()
         paid = request is not None and request.cover(topic, 1)
         lane = (loop, topic, priority, paid)  # an admitted request does not queue behind those who wait
         self._turns.join(lane, delivery)
@@ -100,7 +101,7 @@ class AsyncProducer:
                 while not self._enqueue((topic, value, key, partition, report, None, timestamp, headers)):
                     await asyncio.sleep(_RECHECK)
             except BaseException:
-                ticket.refund(self.throttle, topic, priority, 1)
+                reservation.refund(self.throttle, topic, priority, 1)
                 raise
         finally:
             self._turns.leave(lane, delivery)

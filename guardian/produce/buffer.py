@@ -13,10 +13,11 @@ from prometheus_client import Counter, Gauge
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
-from guardian.produce import forks, ticket
+from guardian.produce import forks
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.deliveries import Delivery
-from guardian.produce.throttle import Mode, Priority, Throttle
+from guardian.produce.throttle import reservation
+from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 from guardian.text import printable
 
 if TYPE_CHECKING:
@@ -185,7 +186,7 @@ class Buffer:
             self._drop("displaced", 1, "it is full")
         if not self._records:
             self._loop.call_soon_threadsafe(self._arrived.set)
-        if (paid := ticket.current.get()) and paid.cover(self._topic, 1):
+        if (paid := reservation.current.get()) and paid.cover(self._topic, 1):
             record = record._replace(paid=True)
         self._records.append(record)
         self._bytes += record.size
@@ -220,8 +221,12 @@ class Buffer:
                 self._arrived.clear()
 
     async def _send(self, record: _Record) -> None:
-        paid = ticket.Ticket(self._producer.throttle, self._priority, [self._topic]) if record.paid else None
-        ticket.current.set(paid)
+        paid = (
+            reservation.Reservation(self._producer.throttle, self._priority, [self._topic])
+            if record.paid
+            else None
+        )
+        reservation.current.set(paid)
         try:
             delivery = await self._producer.produce(
                 self._topic,

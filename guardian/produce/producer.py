@@ -6,15 +6,16 @@ import confluent_kafka
 
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
-from guardian.produce import forks, ticket
-from guardian.produce.throttle import Mode, Priority, Throttle
+from guardian.produce import forks
+from guardian.produce.throttle import reservation
+from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 
 if TYPE_CHECKING:
     from confluent_kafka._types import DeliveryCallback, HeadersType
 
 # Looked up once: `produce` runs for every record.
 _enqueue = confluent_kafka.Producer.produce
-_current_ticket = ticket.current.get
+_current_ticket = reservation.current.get
 
 
 class Producer(confluent_kafka.Producer):
@@ -67,7 +68,7 @@ class Producer(confluent_kafka.Producer):
         try:
             _enqueue(self, topic, value, key, partition, callback, None, timestamp, headers)
         except Exception:
-            ticket.refund(self.throttle, topic, priority, 1)
+            reservation.refund(self.throttle, topic, priority, 1)
             raise
 
     def produce_batch(
@@ -92,7 +93,7 @@ class Producer(confluent_kafka.Producer):
             )
         finally:
             if queued < count:
-                ticket.refund(self.throttle, topic, priority, count - queued)
+                reservation.refund(self.throttle, topic, priority, count - queued)
         return queued
 
     def close(self) -> bool:

@@ -5,7 +5,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 from guardian.kafka import clients
 from guardian.kafka.channel import Complain, side_settings
 from guardian.kafka.settings import Settings
-from guardian.wire.signals import PARTITION, Topics
+from guardian.wire.signals import PARTITION, SignalTopics
 
 
 class Election:
@@ -15,7 +15,7 @@ class Election:
     coordinator takes longer than budgets last, and two publishers for a moment are safer than none.
     """
 
-    def __init__(self, kafka: Settings, topics: Topics, name: str, complain: Complain) -> None:
+    def __init__(self, kafka: Settings, topics: SignalTopics, name: str, complain: Complain) -> None:
         self._group, self._complain = topics.election(name), complain
         self._leading = False
         self._consumer = clients.consumer(

@@ -9,7 +9,7 @@ from guardian.control.demand import Reports
 from guardian.control.overview import overview
 from guardian.kafka.channel import Reader
 from guardian.kafka.settings import Settings
-from guardian.wire.signals import PARTITION, Budget, Demand, Topics, UnreadableSignal
+from guardian.wire.signals import PARTITION, Budget, Demand, SignalTopics, UnreadableSignal
 
 MAX_BUDGETS = 10_000
 MAX_ERRORS = 10
@@ -19,7 +19,7 @@ class Listener:
     """For one thread. It knows everything about two seconds after it is `ready`."""
 
     def __init__(self, kafka: Settings, signal_prefix: str | None = None) -> None:
-        self.topics = topics = Topics.named(signal_prefix)
+        self.topics = topics = SignalTopics.named(signal_prefix)
         self.errors: list[str] = []
         self._budgets: dict[tuple[str, str | None, str], tuple[Budget, float]] = {}
         self._reports = Reports()

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from guardian.errors import GuardianError
 from guardian.text import printable
+from guardian.watch.analysis.history import History
 from guardian.watch.excerpts import excerpt
-from guardian.watch.history import History
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
 from guardian.watch.watcher import Watcher

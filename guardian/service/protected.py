@@ -8,7 +8,7 @@ from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.patterns import is_pattern
 from guardian.watch.sample import Problem, Sample
-from guardian.watch.sampler import Sampler
+from guardian.watch.sampling.sampler import Sampler
 
 TIMEOUT = 2.0
 RELIST = 5.0

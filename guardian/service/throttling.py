@@ -22,7 +22,7 @@ from guardian.service.election import Election
 from guardian.service.protected import Protected
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
-from guardian.watch.sampler import watching
+from guardian.watch.sampling.sampler import watching
 from guardian.wire.signals import (
     PARTITION,
     TOPIC_CONFIGS,

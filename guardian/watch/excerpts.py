@@ -7,11 +7,11 @@ from dataclasses import replace
 from pydantic import TypeAdapter
 
 from guardian.patterns import is_pattern
-from guardian.watch import forecasts
+from guardian.watch.analysis import forecasts
+from guardian.watch.analysis.tracker import worst_first
 from guardian.watch.readings import GroupReading, Report
 from guardian.watch.sample import Problem
 from guardian.watch.scope import Scope, not_found
-from guardian.watch.tracker import worst_first
 
 
 def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, partitions: bool) -> Report:

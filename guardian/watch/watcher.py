@@ -5,13 +5,13 @@ from typing import Self
 
 from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
-from guardian.watch.ages import Ages
+from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.readings import Report
-from guardian.watch.retentions import Retentions
 from guardian.watch.sample import GroupSample, Problem, Sample
-from guardian.watch.sampler import Sampler
+from guardian.watch.sampling.ages import Ages
+from guardian.watch.sampling.retentions import Retentions
+from guardian.watch.sampling.sampler import Sampler
 from guardian.watch.scope import Scope, literal, not_found
-from guardian.watch.tracker import Tracker
 from guardian.wire.signals import is_signal_group
 
 WINDOW = 60.0

@@ -22,13 +22,13 @@ MAX_OVERRIDE = 7 * 86_400.0
 _BRIEF = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
 # The broker's clock dates an override, so that the operator's need not be right.
 _LASTING = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
-TOPIC_CONFIGS = _BRIEF, _BRIEF, _LASTING  # In the order of `Topics`.
+TOPIC_CONFIGS = _BRIEF, _BRIEF, _LASTING  # In the order of `SignalTopics`.
 
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 
-class Topics(NamedTuple):
+class SignalTopics(NamedTuple):
     budgets: str
     demand: str
     overrides: str

@@ -12,7 +12,7 @@ from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from tests.apps.players import ask, connect, rush
 from tests.apps.system import ROOT, MatchSystem
-from tests.avro.samples import BY_TOPIC, context
+from tests.codecs.samples import BY_TOPIC, context
 from tests.services.waiting import until, until_async
 
 OUTBOX = 60  # a full one is more than the provider takes in a second, so that it answers 429

@@ -11,7 +11,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 
 from guardian import Avro, ConfigError, GuardianError, testing
 from tests.apps.system import ROOT, new_database
-from tests.avro.samples import record, serializer
+from tests.codecs.samples import record, serializer
 from tests.services.ports import free_port
 from tests.services.waiting import until, until_async
 

@@ -9,7 +9,7 @@ from collections import Counter
 from pathlib import Path
 
 from guardian import App, NeverRetry, RetryAfter
-from guardian.consume import sprints
+from guardian.consume.processing import sprints
 from tests.campaign import journal
 
 path = Path(os.environ["CAMPAIGN_JOURNAL"])

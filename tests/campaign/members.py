@@ -12,7 +12,7 @@ from tests.services import processes
 _ROOT = Path(__file__).parents[2]
 
 
-class Member:
+class GroupConsumer:
     def __init__(self, name, process, journal):
         self.name = name
         self.process = process
@@ -50,7 +50,7 @@ class Members(contextlib.ExitStack):
         with journal.with_suffix(".log").open("w") as log:
             env = self._env | {"CAMPAIGN_JOURNAL": journal}
             spawning = processes.spawn(self._command, env=env, cwd=_ROOT, stdout=log, stderr=log)
-            member = Member(name, self.enter_context(spawning), journal)
+            member = GroupConsumer(name, self.enter_context(spawning), journal)
         self.all.append(member)
         return member
 

@@ -7,9 +7,9 @@ from collections import defaultdict
 import psycopg_pool
 import pytest
 
-from guardian.consume import headroom
-from guardian.consume.client import Client
-from guardian.consume.settings import consumer_settings
+from guardian.consume.backpressure import headroom
+from guardian.consume.group.client import Client
+from guardian.consume.group.settings import consumer_settings
 from tests.consume.watching import shows, status
 from tests.services.waiting import until, until_async
 

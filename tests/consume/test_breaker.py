@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardian.consume.breaker import Breaker, Trouble
+from guardian.consume.failures.breaker import Breaker, RetryState
 
 
 def test_failures_among_successes_spend_attempts():
-    breaker, trouble = Breaker(attempts=3, give_up_after=180), Trouble()
+    breaker, trouble = Breaker(attempts=3, give_up_after=180), RetryState()
     verdicts = []
     for now in range(3):
         assert not breaker.failed(trouble, ValueError(), now)
@@ -24,7 +24,7 @@ def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
     breaker.succeeded(started=-1)
     troubles = {}
     for now, record in enumerate(failing):
-        trouble = troubles.setdefault(record, Trouble())
+        trouble = troubles.setdefault(record, RetryState())
         assert not breaker.failed(trouble, ValueError(), now)
         breaker.succeeded(started=-0.5)  # a slow call from before the outage
         assert not breaker.exhausted(trouble)
@@ -38,7 +38,7 @@ def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
 
 def test_while_nothing_succeeds_one_record_is_given_up_every_few_minutes():
     breaker = Breaker(attempts=5, give_up_after=180)
-    troubles = [Trouble() for _ in range(20)]
+    troubles = [RetryState() for _ in range(20)]
     given_up = [
         now for now in range(0, 600, 10) for trouble in troubles if breaker.failed(trouble, ValueError(), now)
     ]
@@ -62,7 +62,7 @@ class OperationalError(Exception):
 def dead_letters(first_failures):
     """When each record goes, if it cannot connect from its time on, while others need no downstream."""
     breaker, gone = Breaker(attempts=2, give_up_after=180), {}
-    troubles = {first: Trouble() for first in first_failures}
+    troubles = {first: RetryState() for first in first_failures}
     for now in range(170):
         for first, trouble in troubles.items():
             if first <= now and first not in gone:
@@ -94,7 +94,7 @@ def test_a_trickle_of_records_that_cannot_connect_does_not_add_up_to_an_outage()
     ],
 )
 def test_only_some_errors_of_the_system_are_failures_to_connect(error, unconnected):
-    Breaker(attempts=5, give_up_after=180).failed(trouble := Trouble(), error, 0)
+    Breaker(attempts=5, give_up_after=180).failed(trouble := RetryState(), error, 0)
     assert trouble.unconnected == unconnected
 
 

@@ -3,7 +3,7 @@ from statistics import mean
 
 import pytest
 
-from guardian.consume.concurrency import AutoLimit
+from guardian.consume.backpressure.concurrency import AutoLimit
 
 
 def limits(auto, clock, servers, service, seconds, noise):

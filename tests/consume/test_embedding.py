@@ -12,7 +12,7 @@ import psycopg_pool
 from fastapi import FastAPI
 from psycopg.conninfo import conninfo_to_dict
 
-from guardian.consume.status import Board
+from guardian.consume.monitoring.status import StatusSnapshot
 from tests.services.waiting import until
 
 
@@ -87,7 +87,7 @@ def test_django_handlers_keep_few_connections_and_outlast_their_loss(
 
 
 def test_a_blocked_loop_fails_liveness_and_a_paused_one_does_not():
-    board = Board("g")
+    board = StatusSnapshot("g")
     board.post({"state": "paused", "connected": False}, now=0)
     assert (board.read(59)["live"], board.read(59)["ready"]) == (True, False)
     assert (board.read(61)["live"], board.read(61)["state"]) == (False, "stuck")

@@ -1,6 +1,6 @@
 import pytest
 
-from guardian.consume.headroom import Headroom, high_mark
+from guardian.consume.backpressure.headroom import Headroom, high_mark
 from guardian.pools.adapters import Usage
 
 

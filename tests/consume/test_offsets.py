@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from guardian.wire import finished
+from guardian.wire import commit_metadata
 from tests.consume.conftest import Group
 from tests.consume.watching import shows, status
 from tests.services import kafka as kafka_service
@@ -32,12 +32,14 @@ async def test_records_finished_beyond_a_gap_are_not_replayed_unless_the_group_i
     async with app.running():
         await until_async(lambda: len(seen) == 2998)
         await until_async(
-            lambda: finished.decode(5, group.metadata(topic))[1:] == [range(2001, 3000)], interval=0.5
+            lambda: commit_metadata.decode(5, group.metadata(topic))[1:] == [range(2001, 3000)], interval=0.5
         )
 
     seen = recording(app := group.app(grace=3), topic, skip=lambda record: record.offset == 5)
     async with app.running():
-        await until_async(lambda: finished.decode(5, group.metadata(topic)) == [range(6, 3000)], interval=0.5)
+        await until_async(
+            lambda: commit_metadata.decode(5, group.metadata(topic)) == [range(6, 3000)], interval=0.5
+        )
     assert seen == ["2000"]
 
     kafka.commit(group.name, topic, {0: 5})

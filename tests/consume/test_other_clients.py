@@ -8,7 +8,7 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from guardian import App
-from guardian.wire import dead_letter, finished
+from guardian.wire import commit_metadata, dead_letter
 from tests.consume.conftest import Group
 from tests.consume.watching import shows
 from tests.services import kafka as kafka_service
@@ -33,7 +33,7 @@ def fill(kafka, topic, partitions, count):
 
 
 async def test_a_consumer_reads_on_from_the_commits_of_a_jvm(kafka, group, protocol, caplog):
-    stored = [*METADATA, finished.encode(4, [range(5, 10)]) + "\0"]
+    stored = [*METADATA, commit_metadata.encode(4, [range(5, 10)]) + "\0"]
     topic = kafka.create_topic(len(stored))
     fill(kafka, topic, len(stored), 10)
     for partition, metadata in enumerate(stored):
@@ -100,7 +100,7 @@ async def test_commits_that_cannot_be_read_at_assignment_lose_no_record(group, u
 
 
 async def test_a_stop_does_not_wait_for_commits_that_cannot_be_read(group, undecided, caplog, monkeypatch):
-    monkeypatch.setattr("guardian.consume.client._LOOKUP", 600)
+    monkeypatch.setattr("guardian.consume.group.client._LOOKUP", 600)
     caplog.set_level("DEBUG", "guardian.admin")
     topic, transaction = undecided
     seen = recording(app := group.app(grace=20), topic)

@@ -1,15 +1,15 @@
 import pytest
 
-from guardian.consume.ledger import Ledger
-from guardian.consume.pause import PausePolicy, Pressure
-from guardian.consume.scheduler import Scheduler
+from guardian.consume.backpressure.pause import PausePolicy, Pressure
+from guardian.consume.processing.offsets import OffsetTracker
+from guardian.consume.processing.scheduler import Scheduler
 
 BUSY, STARVING = Pressure(), Pressure(starving=True)
 
 
 def setup(partitions=2, records=100, size=10**9):
     scheduler = Scheduler()
-    claims = [scheduler.open("t", number, Ledger(0)) for number in range(partitions)]
+    claims = [scheduler.open("t", number, OffsetTracker(0)) for number in range(partitions)]
     policy = PausePolicy(scheduler, records, size)
     policy.record_size = 1
     return scheduler, policy, claims

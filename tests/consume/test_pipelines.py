@@ -1,7 +1,7 @@
 import asyncio
 
 from tests.consume.watching import shows, status
-from tests.producing.budgets import publishing
+from tests.produce.budgets import publishing
 from tests.services.waiting import until_async
 
 

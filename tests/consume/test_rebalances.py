@@ -10,7 +10,7 @@ from collections import Counter, defaultdict
 import pytest
 from confluent_kafka import Consumer, Message, TopicPartition
 
-from guardian.consume import client, commits
+from guardian.consume.group import client, commits
 from tests.consume.watching import shows, status
 from tests.services.ports import free_port
 from tests.services.waiting import until_async

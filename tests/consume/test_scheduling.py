@@ -6,9 +6,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from guardian.consume.ledger import Ledger
-from guardian.consume.pause import PausePolicy, Pressure
-from guardian.consume.scheduler import Scheduler
+from guardian.consume.backpressure.pause import PausePolicy, Pressure
+from guardian.consume.processing.offsets import OffsetTracker
+from guardian.consume.processing.scheduler import Scheduler
 
 PARTITIONS = range(3)
 SIZE = 10
@@ -29,7 +29,7 @@ class Consumer(RuleBasedStateMachine):
         self.now = 0.0
         self.out = []
         self.done = defaultdict(set)
-        self.claims = {number: self.scheduler.open("t", number, Ledger(0)) for number in PARTITIONS}
+        self.claims = {number: self.scheduler.open("t", number, OffsetTracker(0)) for number in PARTITIONS}
 
     @rule(first=st.sampled_from(PARTITIONS), held=st.sampled_from([None, None, None, "pool"]))
     def read(self, first, held):
@@ -81,7 +81,7 @@ class Consumer(RuleBasedStateMachine):
     def rebalance(self, number):
         """The partition leaves and comes back, while its handlers may still run."""
         self.scheduler.close([old := self.claims[number]])
-        self.claims[number] = self.scheduler.open("t", number, Ledger(*old.ledger.checkpoint()))
+        self.claims[number] = self.scheduler.open("t", number, OffsetTracker(*old.ledger.checkpoint()))
 
     @invariant()
     def only_finished_records_are_committed(self):
@@ -117,7 +117,7 @@ TestConsumer.settings = settings(stateful_step_count=80)
 
 def test_a_keys_next_record_goes_before_those_that_came_after_it():
     scheduler = Scheduler()
-    claim = scheduler.open("t", 0, Ledger(0))
+    claim = scheduler.open("t", 0, OffsetTracker(0))
     for offset, key in enumerate("abacbd"):
         scheduler.add(claim, [(offset, key, SIZE, None)], taken=offset)
     order = []

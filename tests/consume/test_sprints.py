@@ -13,10 +13,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from guardian import App, NeverRetry
-from guardian.consume import sprints
-from guardian.consume.arrivals import Arrivals
-from guardian.consume.engine import Engine
-from guardian.consume.ledger import Ledger
+from guardian.consume.processing import sprints
+from guardian.consume.processing.arrivals import Arrivals
+from guardian.consume.processing.engine import Engine
+from guardian.consume.processing.offsets import OffsetTracker
 from tests.consume.watching import shows, status
 from tests.services.waiting import until_async
 
@@ -56,7 +56,7 @@ class Trial:
         self.app.handler("t", decode=decode, **options)(self.on_a_thread if plain else self.on_the_loop)
         self.engine = Engine(self.app.handlers, self, strict=True)
         for number in range(len(logs)):
-            self.engine.assign(("t", number), Ledger(0))
+            self.engine.assign(("t", number), OffsetTracker(0))
 
     def on_a_thread(self, given):
         if self.begin(records := given if self.batch else [given]):
@@ -117,7 +117,7 @@ class Trial:
     async def rebalance(self, number):
         [claim] = self.engine.revoke([("t", number)])
         assert await self.engine.drain([claim], time.monotonic() + 30) == 0
-        self.engine.assign(("t", number), Ledger(*claim.ledger.checkpoint()))
+        self.engine.assign(("t", number), OffsetTracker(*claim.ledger.checkpoint()))
 
     def committed(self, number):
         """Checks that no commit would pass an unfinished record."""
@@ -184,7 +184,7 @@ def test_each_record_is_finished_once_in_order_and_before_its_commit(sprinted, p
 async def warmed_up(app, sprinted):
     """An engine whose handler is sprinting, and a function that gives it values, each with a key of its own."""
     engine = Engine(app.handlers, None)
-    engine.assign(("t", 0), Ledger(0))
+    engine.assign(("t", 0), OffsetTracker(0))
     lane, claim = engine.claims["t", 0]
 
     def give(*values):

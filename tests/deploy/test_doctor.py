@@ -13,7 +13,7 @@ from guardian.doctor import needs, remedies
 from guardian.doctor.findings import Finding, examine
 from guardian.doctor.survey import Resource
 from guardian.wire import dead_letter
-from guardian.wire.signals import Topics
+from guardian.wire.signals import SignalTopics
 from tests.services.cluster import exchange
 from tests.services.ports import free_port
 from tests.services.secured import PASSWORD
@@ -108,7 +108,7 @@ def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secur
 
     config = tmp_path / "guardian.yaml"
     config.write_text(f"signal_prefix: {prefix}\nprotect: [{{group: {group}, topic: {topic}, max_age: 30s}}]")
-    throttling, signals = doctor(user, "watcher", "-c", str(config)), Topics.named(prefix)
+    throttling, signals = doctor(user, "watcher", "-c", str(config)), SignalTopics.named(prefix)
     assert throttling.exit_code == 1
     assert {row for row, status in rows(throttling).items() if status == "FAIL"} == {
         ("Write", signals.budgets),
@@ -137,13 +137,13 @@ def test_a_pattern_fails_if_everything_is_hidden_but_not_if_nothing_exists(secur
 def test_an_operator_is_checked_on_dead_letters_whose_name_was_mended():
     letters = dead_letter.topic_name("orders", "shop:billing")
     visible = {"topic": ["orders", letters, "orders.other.dlq"], "group": []}
-    wanted = needs.operator(["shop:billing"], Topics.named(), visible)
+    wanted = needs.operator(["shop:billing"], SignalTopics.named(), visible)
     assert {need.name for need in wanted if need.name.endswith(".dlq")} == {letters}
 
 
 def test_a_producer_and_an_operator(secured_kafka):
     topic, prefix = secured_kafka.create_topic(), secured_kafka.unique("p")
-    signals = Topics.named(prefix)
+    signals = SignalTopics.named(prefix)
     for name in signals:
         secured_kafka.create_topic(name=name)
     letters = secured_kafka.create_topic(name=dead_letter.topic_name(topic, prefix))

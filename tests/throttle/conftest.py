@@ -3,9 +3,9 @@ import contextlib
 import pytest
 
 from guardian.control.rules import Rule
-from guardian.produce.throttle import Throttle
+from guardian.produce.throttle.throttle import Throttle
 from guardian.service.throttling import Throttling
-from guardian.wire.signals import Topics
+from guardian.wire.signals import SignalTopics
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def prefix(kafka):
 @pytest.fixture
 def topics(kafka, prefix):
     """The signal topics, made as if by a watcher that has since gone."""
-    return Topics(*(kafka.create_topic(name=name) for name in Topics.named(prefix)))
+    return SignalTopics(*(kafka.create_topic(name=name) for name in SignalTopics.named(prefix)))
 
 
 @pytest.fixture

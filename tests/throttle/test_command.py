@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from guardian.cli.main import cli
-from guardian.cli.throttle_table import lines
-from guardian.control.demand import Claim
+from guardian.cli.render.throttle_table import lines
+from guardian.control.demand import ProducerDemand
 from guardian.control.overview import overview
-from guardian.wire.signals import Override, Topics
+from guardian.wire.signals import Override, SignalTopics
 from tests.services.waiting import until
 from tests.throttle.traffic import budget, offering
 
@@ -55,7 +55,9 @@ def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, pre
 
     def override():
         value = Override(version=1, topic="other", rate=0, seconds=4).encode()
-        kafka.produce(Topics.named(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}])
+        kafka.produce(
+            SignalTopics.named(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}]
+        )
         return gate.status("other")
 
     assert until(override, interval=0.5).limits["normal"] == 0
@@ -94,7 +96,10 @@ def test_bad_arguments_are_refused_before_kafka_is_asked(arguments, says):
 
 
 def test_the_table_shows_shares_and_keeps_names_as_text():
-    claims = [Claim("web\x1b[2J", "normal", True, 150, 350, 0, 0), Claim("cron", "normal", True, 50, 0, 0, 0)]
+    claims = [
+        ProducerDemand("web\x1b[2J", "normal", True, 150, 350, 0, 0),
+        ProducerDemand("cron", "normal", True, 50, 0, 0, 0),
+    ]
     shown = budget("orders", normal=150, group="bill\ning", rate=200, reason="it is behind")
     assert list(lines(overview([shown], lambda _: claims), 80)) == [
         "orders: 200/s",

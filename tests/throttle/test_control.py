@@ -14,7 +14,7 @@ from guardian.control.law import Law, Pressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
 from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
-from guardian.wire.signals import PRIORITIES, Counts, Demand, Override, Topics
+from guardian.wire.signals import PRIORITIES, Counts, Demand, Override, SignalTopics
 
 RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
 
@@ -196,7 +196,7 @@ def test_the_first_matching_rule_counts_and_pairs_are_bounded(monkeypatch):
 
 
 def test_patterns_never_match_guardians_own_topics_and_groups():
-    rule, topics = Rule(group="*", topic="*", max_age=30), Topics.named("any")
+    rule, topics = Rule(group="*", topic="*", max_age=30), SignalTopics.named("any")
     assert not any(map(rule.covers_topic, topics))
     assert not rule.covers_group(topics.election("guardian"))
 

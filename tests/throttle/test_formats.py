@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from guardian.control.rules import Rule
-from guardian.produce.gate import Gate
-from guardian.wire.signals import Budget, Counts, Demand, Override, Topics, UnreadableSignal
+from guardian.produce.throttle.budgets import BudgetTable
+from guardian.wire.signals import Budget, Counts, Demand, Override, SignalTopics, UnreadableSignal
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "signals.md").read_text()
@@ -37,7 +37,7 @@ def test_examples_are_read_and_written_back_alike_and_each_field_is_described(ti
 
 
 def test_the_examples_act_as_the_page_says():
-    gate = Gate("web", "enforce", 0, 0)
+    gate = BudgetTable("web", "enforce", 0, 0)
     limiting, withdrawing = map(Budget.decode, examples("Budgets"))
     gate.receive(limiting, 0)
     assert gate.status("orders", 0).limits == {"critical": float("inf"), "normal": 150, "low": 0}
@@ -46,7 +46,7 @@ def test_the_examples_act_as_the_page_says():
 
 
 def test_the_pages_name_each_topic_and_each_key_of_a_rule():
-    assert all(f"`{topic}`" in PAGE for topic in Topics.named())
+    assert all(f"`{topic}`" in PAGE for topic in SignalTopics.named())
     assert all(f"| `{key}` |" in (DOCS / "throttling.md").read_text() for key in Rule.model_fields)
 
 

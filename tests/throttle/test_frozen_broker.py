@@ -7,14 +7,14 @@ import pytest
 from guardian import Producer
 from guardian.service.config import Config
 from guardian.service.service import Service
-from guardian.wire.signals import Topics
+from guardian.wire.signals import SignalTopics
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until
 
 
 @pytest.mark.timeout(400)
 def test_budgets_reach_a_producer_again_before_a_frozen_broker_thaws():
-    signals = Topics.named()
+    signals = SignalTopics.named()
     with kafka_service.start(3) as cluster:
         topic = cluster.create_topic()
         cluster.commit("billing", topic, {0: 0})

@@ -6,7 +6,7 @@ import time
 
 from confluent_kafka import Consumer, Producer
 
-from guardian.produce.throttle import Throttled
+from guardian.produce.throttle.throttle import Throttled
 from guardian.wire.signals import Budget, Limits
 
 

@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from guardian.cli.main import cli
 from guardian.service.config import Config
 from guardian.service.service import Service
-from guardian.watch.checks import Thresholds, findings
+from guardian.watch.analysis.checks import Thresholds, findings
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading
 from tests.services.ports import free_port
 from tests.services.waiting import until

@@ -6,16 +6,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from guardian.cli.lag_table import lines
-from guardian.watch import words
+from guardian.cli.render.lag_table import lines
+from guardian.watch import formatting
+from guardian.watch.analysis.history import History
 from guardian.watch.excerpts import from_json, to_json
-from guardian.watch.history import History
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
 from tests.watch.world import World
 
 
 def test_numbers_read_as_people_write_them():
-    assert list(map(words.count, [None, 0, 9999, 12_345, 999_600, 2**63])) == [
+    assert list(map(formatting.count, [None, 0, 9999, 12_345, 999_600, 2**63])) == [
         "-",
         "0",
         "9,999",
@@ -23,7 +23,7 @@ def test_numbers_read_as_people_write_them():
         "1.0M",
         "9.2E",
     ]
-    assert list(map(words.duration, [0, 2.44, 59.7, 200, 18_120, 86_400])) == [
+    assert list(map(formatting.duration, [0, 2.44, 59.7, 200, 18_120, 86_400])) == [
         "0s",
         "2.4s",
         "1m",
@@ -31,7 +31,7 @@ def test_numbers_read_as_people_write_them():
         "5h02m",
         "1d",
     ]
-    assert list(map(words.growth, [None, -0.01, 0.26, 480.5, -12_000])) == [
+    assert list(map(formatting.growth, [None, -0.01, 0.26, 480.5, -12_000])) == [
         "-",
         "0",
         "+0.3",

@@ -7,9 +7,9 @@ import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
-from guardian.watch.heads import HeadReader
-from guardian.watch.sampler import Sampler
-from guardian.wire import finished
+from guardian.watch.sampling.sampler import Sampler
+from guardian.watch.sampling.timestamps import HeadReader
+from guardian.wire import commit_metadata
 from tests.services.waiting import until
 
 
@@ -203,7 +203,7 @@ def test_an_event_time_years_off_gives_no_age(kafka, watch):
 def test_records_finished_beyond_a_gap_are_no_lag(kafka, watch, behind):
     group, topic = behind(100)
     with Consumer(kafka.settings | {"group.id": group}) as consumer:
-        commit = TopicPartition(topic, 0, 5, finished.encode(5, [range(6, 96)]))
+        commit = TopicPartition(topic, 0, 5, commit_metadata.encode(5, [range(6, 96)]))
         consumer.commit(offsets=[commit], asynchronous=False)
     (partition,) = only(watch(group)).topics[0].partitions
     assert (partition.committed, partition.finished, partition.lag) == (5, 90, 10)
@@ -227,7 +227,7 @@ def test_large_batches_and_groups_at_different_offsets_all_get_exact_ages(kafka,
 
 
 def test_when_the_budget_is_spent_the_worst_groups_still_have_exact_ages(kafka, watch, monkeypatch):
-    monkeypatch.setattr("guardian.watch.ages.WORST", 2)
+    monkeypatch.setattr("guardian.watch.sampling.ages.WORST", 2)
     topic, prefix = kafka.create_topic(), kafka.unique("ranked")
     kafka.produce(topic, [b"x"] * 10)
     for offset in range(4):
@@ -253,7 +253,7 @@ def test_a_group_that_drops_out_of_the_listing_is_still_read(kafka, watch, behin
     group, _ = behind(3)
     watcher = watch(f"{group}*")
     watcher.read()
-    monkeypatch.setattr("guardian.watch.directory.list_groups", lambda admin: ({}, []))
+    monkeypatch.setattr("guardian.watch.sampling.directory.list_groups", lambda admin: ({}, []))
     assert only(watcher).lag == 3
     kafka.admin.delete_consumer_groups([group])[group].result()
     report = watcher.read()

@@ -12,7 +12,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from guardian.service.config import Config
 from guardian.service.service import Service
-from guardian.watch.sampler import Sampler
+from guardian.watch.sampling.sampler import Sampler
 from tests.services.waiting import until
 
 

@@ -9,12 +9,12 @@ import pytest
 from guardian.control.controller import Controller
 from guardian.control.rules import Rule
 from guardian.kafka.admin.members import Member
-from guardian.watch import forecasts
-from guardian.watch.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch.analysis import forecasts
+from guardian.watch.analysis.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.readings import Report, Totals
 from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
-from guardian.watch.tracker import Tracker
 from tests.watch.world import World
 
 seeds = pytest.mark.parametrize("seed", range(20 * int(os.environ.get("TEST_SEEDS", "1"))))

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from guardian.control.controller import Controller
 from guardian.control.rules import Rule
-from guardian.watch.backlog import Head
+from guardian.watch.analysis.backlog import Head
+from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.sample import Commit, Retention
 from guardian.watch.scope import Scope
-from guardian.watch.tracker import Tracker
 from tests.watch.world import World, erratic_samples
 
 

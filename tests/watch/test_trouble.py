@@ -9,7 +9,7 @@ from guardian.errors import GuardianError
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.watch.readings import Report
-from guardian.watch.sampler import Sampler
+from guardian.watch.sampling.sampler import Sampler
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until
 
@@ -122,7 +122,7 @@ def read(watcher):
 
 @pytest.mark.timeout(400)
 def test_groups_whose_coordinator_is_gone_are_named_for_as_long_as_it_is(watch, monkeypatch):
-    monkeypatch.setattr("guardian.watch.directory._KEPT_FOR", 0)
+    monkeypatch.setattr("guardian.watch.sampling.directory._KEPT_FOR", 0)
     with kafka_service.start(3, {"offsets.topic.replication.factor": 1}) as cluster:
         fill(cluster, "billing", cluster.create_topic())
         watcher = watch(settings=cluster.settings, timeout=3)

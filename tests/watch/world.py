@@ -5,10 +5,10 @@ from collections import deque
 from dataclasses import replace
 
 from guardian.kafka.admin.members import Member
-from guardian.watch.backlog import Head
+from guardian.watch.analysis.backlog import Head
+from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
-from guardian.watch.tracker import Tracker
 
 EPOCH = 1_800_000_000.0
 TICK = 0.05

@@ -10,7 +10,7 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Footer, Input, Static
 
-from guardian.cli import throttle_table
+from guardian.cli.render import throttle_table
 from guardian.cli.top import columns, panels, rows
 from guardian.cli.top.columns import Budget, GroupRow, MemberRow, PartitionRow
 from guardian.cli.top.feed import Feed, Snapshot

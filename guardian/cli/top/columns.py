@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from guardian.chart import resample
-from guardian.cli.lag_table import COLOURS
+from guardian.cli.render.chart import resample
+from guardian.cli.render.lag_table import COLOURS
 from guardian.cli.top.layout import Column
 from guardian.kafka.admin.members import Member
-from guardian.watch import words
+from guardian.watch import formatting
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
 
 Budget = dict[str, Any]  # One topic of `control.overview`.
@@ -55,26 +55,26 @@ def limited(budgets: Sequence[Budget]) -> list[Budget]:
 def allowance(budget: Budget) -> str:
     if budget["budget"] is None:
         return "open"
-    return f"{words.rate(budget['budget'])}/s{' (observed)' if budget['mode'] == 'observe' else ''}"
+    return f"{formatting.rate(budget['budget'])}/s{' (observed)' if budget['mode'] == 'observe' else ''}"
 
 
 def outlook(reading: Totals) -> str:
     """What comes next. A loss that is days away is not news."""
     loss, limit = reading.time_to_loss, reading.time_to_max_age
     if loss is not None and loss < 86400 and not (limit and limit < loss):
-        return f"loss in {words.duration(loss)}" if loss else "loss now"
+        return f"loss in {formatting.duration(loss)}" if loss else "loss now"
     if limit is not None:
-        return f"max_age in {words.duration(limit)}" if limit else "past max_age"
-    return f"done in {words.duration(reading.time_to_drain)}" if reading.time_to_drain else ""
+        return f"max_age in {formatting.duration(limit)}" if limit else "past max_age"
+    return f"done in {formatting.duration(reading.time_to_drain)}" if reading.time_to_drain else ""
 
 
 def condition(partition: PartitionReading) -> str:
     if partition.lost > 1:
-        return f"lost {words.count(partition.lost)}"
+        return f"lost {formatting.count(partition.lost)}"
     if partition.stalled_for is not None:
-        return f"stalled {words.duration(partition.stalled_for)}"
+        return f"stalled {formatting.duration(partition.stalled_for)}"
     if partition.held:
-        return f"held {words.count(partition.held)}"
+        return f"held {formatting.count(partition.held)}"
     return "no commit" if partition.committed is None else ""
 
 
@@ -86,7 +86,7 @@ def _trend(row: GroupRow) -> str:
     values = resample(times, lags, (times[0], times[-1]), min(_TREND, len(points)))
     # A few seconds of traffic are no lag to speak of, and bars of full height would merge with the row above.
     top = 1.4 * max(10 * (row.reading.produce_rate or 0), *(value or 0 for value in values))
-    return words.sparkline([*values, top])[:-1]
+    return formatting.sparkline([*values, top])[:-1]
 
 
 def _budget(row: GroupRow) -> str:
@@ -109,7 +109,7 @@ def _number(title: str, width: int, field: str, say: Callable[[Any], str], spare
 
 
 def _offset(offset: int | None) -> str:
-    return words.UNKNOWN if offset is None else str(offset)
+    return format.UNKNOWN if offset is None else str(offset)
 
 
 def _verdict_colour(row: GroupRow) -> str:
@@ -123,21 +123,21 @@ def _assignment(row: MemberRow) -> str:
 
 def _flow(title: str, field: str, spare: int = 0) -> Column[Budget]:
     return Column(
-        title, 12, lambda budget: words.rate(budget[field]), lambda budget: budget[field], spare=spare
+        title, 12, lambda budget: formatting.rate(budget[field]), lambda budget: budget[field], spare=spare
     )
 
 
 _READINGS: list[Column[Any]] = [
-    _number("LAG", 7, "lag", words.count),
+    _number("LAG", 7, "lag", formatting.count),
     Column(
         "AGE",
         8,
-        lambda row: words.age(row.reading.age, row.reading.age_estimated),
+        lambda row: formatting.age(row.reading.age, row.reading.age_estimated),
         lambda row: row.reading.age,
     ),
-    _number("IN/S", 7, "produce_rate", words.rate, spare=3),
-    _number("OUT/S", 7, "drain_rate", words.rate, spare=3),
-    _number("GROWTH", 8, "growth", words.growth, spare=1),
+    _number("IN/S", 7, "produce_rate", formatting.rate, spare=3),
+    _number("OUT/S", 7, "drain_rate", formatting.rate, spare=3),
+    _number("GROWTH", 8, "growth", formatting.growth, spare=1),
 ]
 
 GROUPS: list[Column[GroupRow]] = [
@@ -150,7 +150,7 @@ GROUPS: list[Column[GroupRow]] = [
     Column(
         "KIND",
         10,
-        lambda row: row.reading.kind or words.UNKNOWN,
+        lambda row: row.reading.kind or format.UNKNOWN,
         colour=lambda row: "dim",
         left=True,
         spare=5,
@@ -158,13 +158,13 @@ GROUPS: list[Column[GroupRow]] = [
     Column(
         "MEMBERS",
         9,
-        lambda row: words.count(None if row.reading.members is None else len(row.reading.members)),
+        lambda row: formatting.count(None if row.reading.members is None else len(row.reading.members)),
         spare=5,
     ),
     Column(
         "TOPICS",
         30,
-        lambda row: words.listing([topic.topic for topic in row.reading.topics], 2),
+        lambda row: formatting.listing([topic.topic for topic in row.reading.topics], 2),
         colour=lambda row: "dim",
         left=True,
         spare=6,
@@ -187,7 +187,7 @@ PARTITIONS: list[Column[PartitionRow]] = [
     Column(
         "CLIENT",
         22,
-        lambda row: words.UNKNOWN if row.client is None else row.client,
+        lambda row: format.UNKNOWN if row.client is None else row.client,
         lambda row: row.client,
         left=True,
         spare=5,
@@ -216,7 +216,7 @@ BUDGETS: list[Column[Budget]] = [
     _flow("DEMAND/S", "demand"),
     _flow("ADMITTED/S", "admitted", spare=1),
     _flow("REFUSED/S", "refused"),
-    Column("UNCONTROLLED/S", 16, lambda budget: words.rate(budget["uncontrolled"]), spare=4),
+    Column("UNCONTROLLED/S", 16, lambda budget: formatting.rate(budget["uncontrolled"]), spare=4),
     Column("FOR GROUP", 26, lambda budget: budget["group"] or "an override", left=True, spare=3),
 ]
 

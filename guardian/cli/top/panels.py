@@ -8,13 +8,13 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from guardian.chart import Chart, Series
-from guardian.cli.lag_table import COLOURS
+from guardian.cli.render.chart import Chart, Series
+from guardian.cli.render.lag_table import COLOURS
 from guardian.cli.top.columns import Budget, GroupRow, allowance, limited
 from guardian.cli.top.feed import Snapshot
 from guardian.cli.top.layout import shorten
 from guardian.text import printable
-from guardian.watch import words
+from guardian.watch import formatting
 from guardian.watch.readings import GroupReading, Verdict
 
 _SHORTEST_SPAN = 30.0
@@ -25,7 +25,7 @@ def title(snapshot: Snapshot, place: str, silence: float | None, width: int) -> 
     if snapshot.report is None:
         state = Text("no readings", "bold red" if snapshot.sampled else "dim")
     elif silence:
-        state = Text(f"no new sample for {words.duration(silence)}", "bold yellow")
+        state = Text(f"no new sample for {formatting.duration(silence)}", "bold yellow")
     else:
         state = Text(f"as of {datetime.fromtimestamp(snapshot.report.time):%H:%M:%S}", "dim")
     room = max(1, width - len(state) - 15)
@@ -48,7 +48,9 @@ def tally(snapshot: Snapshot) -> Text:
 
 def alarm(snapshot: Snapshot, silence: float | None) -> Text:
     if snapshot.failure and snapshot.sampled:
-        return Text(f"No readings for {words.duration(silence)}: {printable(snapshot.failure)}", "bold red")
+        return Text(
+            f"No readings for {formatting.duration(silence)}: {printable(snapshot.failure)}", "bold red"
+        )
     if snapshot.failure:
         return Text(f"No readings yet: {printable(snapshot.failure)}", "yellow")
     if not snapshot.errors:
@@ -77,36 +79,38 @@ def charts(group: GroupReading, height: int) -> RenderableType:
         return Group()
     times = [point.time for point in points]
     length = max(_SHORTEST_SPAN, times[-1] - times[0])
-    span, ticks = (times[-1] - length, times[-1]), [f"-{words.duration(length)}", "now"]
+    span, ticks = (times[-1] - length, times[-1]), [f"-{formatting.duration(length)}", "now"]
     lags = [Series("", [point.lag for point in points], "yellow", "area")]
     ages = [Series("", [point.age for point in points], "magenta", "area")]
     ceiling = 1.0
     if group.max_age:
         ages.append(
-            Series(f"max {words.duration(group.max_age)}", [group.max_age] * len(points), "red", "guide")
+            Series(f"max {formatting.duration(group.max_age)}", [group.max_age] * len(points), "red", "guide")
         )
         if any(
             (point.age or 0) > group.max_age / 5 for point in points
         ):  # Or the limit would flatten the chart.
             ceiling = group.max_age
     rates = [
-        Series(f"in {words.rate(group.produce_rate)}", [point.produce_rate for point in points], "yellow"),
-        Series(f"out {words.rate(group.drain_rate)}", [point.drain_rate for point in points], "green"),
+        Series(
+            f"in {formatting.rate(group.produce_rate)}", [point.produce_rate for point in points], "yellow"
+        ),
+        Series(f"out {formatting.rate(group.drain_rate)}", [point.drain_rate for point in points], "green"),
     ]
-    age = f"Age {words.age(group.age, group.age_estimated)}"
+    age = f"Age {formatting.age(group.age, group.age_estimated)}"
     grid = Table.grid(expand=True, padding=(0, 1))
     for ratio in 7, 7, 9:
         grid.add_column(ratio=ratio)
     grid.add_row(
-        Chart(f"Lag {words.count(group.lag)}", times, span, lags, words.count, height, ticks, 10),
-        Chart(age, times, span, ages, words.duration, height, ticks, ceiling, (1, 60, 3600, 86400)),
-        Chart("Rate", times, span, rates, words.count, height, ticks, 10),
+        Chart(f"Lag {formatting.count(group.lag)}", times, span, lags, formatting.count, height, ticks, 10),
+        Chart(age, times, span, ages, formatting.duration, height, ticks, ceiling, (1, 60, 3600, 86400)),
+        Chart("Rate", times, span, rates, formatting.count, height, ticks, 10),
     )
     return grid
 
 
 def tabs(group: GroupReading, current: str) -> Text:
-    members = words.UNKNOWN if group.members is None else f"{len(group.members):,}"
+    members = format.UNKNOWN if group.members is None else f"{len(group.members):,}"
     counts = {"partitions": f"{sum(len(topic.partitions) for topic in group.topics):,}", "members": members}
     return Text(" ").join(
         Text(f" {name.capitalize()} {count} ", "bold reverse" if name == current else "dim")
@@ -117,7 +121,7 @@ def tabs(group: GroupReading, current: str) -> Text:
 def _facts(group: GroupReading) -> Iterator[str]:
     if group.kind:
         yield f"{printable(group.kind)} group"
-    yield words.listing([topic.topic for topic in group.topics], 2) or "no topics"
+    yield formatting.listing([topic.topic for topic in group.topics], 2) or "no topics"
     if group.members:
         yield _several(len(group.members), "member")
     if group.state not in (None, "stable", "empty"):
@@ -131,9 +135,7 @@ def _throttle(budget: Budget) -> Text:
     if budget["budget"] is None:
         return Text(f"{topic} is protected, and not throttled now.", "dim")
     verb = "is" if limited([budget]) else "would be"
-    flows = (
-        f"producers offer {words.rate(budget['demand'])}/s, and {words.rate(budget['refused'])}/s are refused"
-    )
+    flows = f"producers offer {formatting.rate(budget['demand'])}/s, and {formatting.rate(budget['refused'])}/s are refused"
     cause = flows if budget["producers"] else "no producer reports that it obeys"
     return Text(f"{topic} {verb} throttled to {allowance(budget)}: {cause}.", "cyan")
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from guardian.cli.top.columns import GroupRow, MemberRow, PartitionRow
 from guardian.cli.top.feed import Snapshot
 from guardian.kafka.admin.members import Member
-from guardian.watch import forecasts
+from guardian.watch.analysis import forecasts
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.pools.adapters import meter
-from guardian.produce.throttle import Throttle, Throttled
-from guardian.produce.ticket import Ticket
+from guardian.produce.throttle.reservation import Reservation
+from guardian.produce.throttle.throttle import Throttle, Throttled
 from guardian.produce.web.client_rates import ClientRates
-from guardian.produce.web.line import Line, Place
 from guardian.produce.web.refusal import REQUESTS, Refusal
+from guardian.produce.web.request_queue import Place, RequestQueue
 from guardian.produce.web.routes import Request, Route, Router, router
 
 HEALTH = ("/health", "/healthz", "/livez", "/readyz", "/metrics")
@@ -22,12 +22,12 @@ _NO_ROUTE = Route()
 
 
 @dataclass
-class Visit:
+class AdmittedRequest:
     """A request that has paid for its records, and is running or queued."""
 
-    line: Line
+    line: RequestQueue
     place: Place
-    ticket: Ticket | None
+    ticket: Reservation | None
 
     @property
     def queued(self) -> bool:
@@ -81,7 +81,7 @@ class Admission:
         if not work or not (concurrency is None or (isinstance(concurrency, int) and concurrency > 0)):
             raise ConfigError("concurrency must be a whole number above 0, and work a time above 0")
         self.queue_length = math.floor(round((concurrency or 0) * self.latency / work, 6))
-        self._line = Line(concurrency or sys.maxsize, self.queue_length)
+        self._line = RequestQueue(concurrency or sys.maxsize, self.queue_length)
         self._pools = [meter(pool) for pool in pools]
 
         self._clients = None
@@ -99,7 +99,7 @@ class Admission:
     def is_health(self, path: str) -> bool:
         return path.strip("/") in self._health
 
-    def enter(self, request: Request, wake: Callable[[], object]) -> Visit:
+    def enter(self, request: Request, wake: Callable[[], object]) -> AdmittedRequest:
         """Decide at once, or raise a `Refusal`. If the visit is queued, `wake` is called when that ends."""
         if self._clients:
             client, rates = self._clients
@@ -109,19 +109,19 @@ class Admission:
             raise Refusal("pool")
         route = self._route(request) or _NO_ROUTE
         place = Place(route.priority(request), wake)
-        visit = Visit(self._line, place, self._pay(route, place) if route.topics else None)
+        visit = AdmittedRequest(self._line, place, self._pay(route, place) if route.topics else None)
         self._line.enter(place)
         return visit
 
-    def _pay(self, route: Route, place: Place) -> Ticket:
+    def _pay(self, route: Route, place: Place) -> Reservation:
         throttle = self._need_throttle()
         for paid, topic in enumerate(route.topics):
             try:
                 throttle.admit(topic, place.priority, 0)
             except Throttled as refusal:
-                Ticket(throttle, place.priority, route.topics[:paid]).end(refund=True)
+                Reservation(throttle, place.priority, route.topics[:paid]).end(refund=True)
                 raise Refusal.of(refusal) from None
-        return Ticket(throttle, place.priority, route.topics)
+        return Reservation(throttle, place.priority, route.topics)
 
     def _need_throttle(self) -> Throttle:
         if self._throttle is None:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, MutableMapping
 from contextlib import suppress
 from typing import Any
 
-from guardian.produce import ticket
+from guardian.produce.throttle import reservation
 from guardian.produce.web.admission import Admission
 from guardian.produce.web.refusal import OVERLOAD, Refusal
 from guardian.produce.web.routes import Request
@@ -44,7 +44,7 @@ class ASGIMiddleware:
 
         moved = asyncio.Event()
         visit = self._admission.enter(_request(scope), moved.set)
-        before = ticket.current.set(visit.ticket or ticket.current.get())
+        before = reservation.current.set(visit.ticket or reservation.current.get())
         try:
             if visit.queued:
                 with suppress(TimeoutError):
@@ -58,7 +58,7 @@ class ASGIMiddleware:
             raise Refusal.of(error) from error
         finally:
             visit.end(status)
-            ticket.current.reset(before)
+            reservation.current.reset(before)
 
 
 def _path(scope: Event) -> str:

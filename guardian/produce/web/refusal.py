@@ -9,7 +9,7 @@ from typing import Literal, Self
 from prometheus_client import Counter
 
 from guardian.pools.pool import PoolTimeout
-from guardian.produce.throttle import Throttled
+from guardian.produce.throttle.throttle import Throttled
 
 Reason = Literal["budget", "client_rate", "queue", "pool"]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, get_args
 
 from guardian.errors import ConfigError
-from guardian.produce.throttle import Priority
+from guardian.produce.throttle.throttle import Priority
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from guardian.produce import ticket
+from guardian.produce.throttle import reservation
 from guardian.produce.web.admission import Admission
 from guardian.produce.web.refusal import OVERLOAD, Refusal
 from guardian.produce.web.routes import Request
@@ -49,12 +49,12 @@ class WSGIMiddleware:
 
         def end() -> None:
             visit.end(status)
-            ticket.current.set(outer)
+            reservation.current.set(outer)
 
         moved = threading.Event()
         visit = self._admission.enter(_request(environ), moved.set)
-        outer = ticket.current.get()
-        ticket.current.set(visit.ticket or outer)
+        outer = reservation.current.get()
+        reservation.current.set(visit.ticket or outer)
         try:
             if visit.queued:
                 moved.wait(self._admission.latency)

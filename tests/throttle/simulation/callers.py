@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 
-from guardian.produce.gate import Gate
+from guardian.produce.throttle.budgets import BudgetTable
 from tests.throttle.simulation.chance import at, poisson
 
 TOPIC = "orders"
@@ -24,7 +24,7 @@ class Caller:
     def __init__(self, source, name, random):
         self.source, self.random = source, random
         mode = "observe" if source.mode == "observe" else "enforce"
-        self.gate = Gate(name, mode, 0.0, random.random())
+        self.gate = BudgetTable(name, mode, 0.0, random.random())
         self.tick_at = random.uniform(0.5, 1.5)
         self.owed = random.random()
         self.turn = None

@@ -1,0 +1,113 @@
+"""The application in the demo: orders come in, and each is billed with one query to a database.
+
+It uses Guardian as any application would. Only the customers and the database are simulated.
+"""
+
+import asyncio
+import json
+import random
+import time
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from guardian import App, Pool, Producer, Record, Throttled
+from guardian.cli.demo.stage import Stage
+
+CALM_RATE = 300
+CALM_SECONDS = 6.0
+RUSH_RATE = 1000
+CAPACITY = 500
+POOL_SIZE = 100
+MAX_AGE = 20.0
+
+_QUERY = 0.08
+_SLACK = 0.2  # The database makes up for this much idle time, so that a busy machine costs it no capacity.
+# Half of these take two seconds to finish. That is longer than a consumer waits before it pauses.
+_MAX_IN_FLIGHT = 4 * CAPACITY
+_TICK = 0.01
+
+
+class Database:
+    """Answers CAPACITY queries a second. Beyond that they queue, each holding its connection."""
+
+    def __init__(self) -> None:
+        self.pool = Pool(POOL_SIZE, name="database")
+        self.answered = 0
+        self._busy_until = 0.0
+        self._most = 0
+
+    def busiest(self) -> int:
+        """The most connections in use since the last call."""
+        most, self._most = self._most, self.pool.used
+        return most
+
+    async def query(self) -> None:
+        async with self.pool:
+            self._most = max(self._most, self.pool.used)
+            now = time.monotonic()
+            self._busy_until = max(self._busy_until + 1 / CAPACITY, now - _SLACK)
+            await asyncio.sleep(max(_QUERY, self._busy_until - now))
+        self.answered += 1
+
+
+def billing(stage: Stage, database: Database) -> App:
+    # The whole backlog is smaller than one usual fetch. With those, partitions would be read in long turns.
+    app = App(stage.group, kafka=stage.kafka | {"max.partition.fetch.bytes": 2048}, grace=5)
+
+    @app.handler(
+        stage.topic, concurrency=200, pools=[database.pool], max_in_flight=_MAX_IN_FLIGHT, decode=json.loads
+    )
+    async def bill(record: Record) -> None:
+        await database.query()
+
+    return app
+
+
+class Checkout:
+    """Offers orders at the customers' pace, and turns away those that the budget refuses."""
+
+    def __init__(self, stage: Stage) -> None:
+        self.offered = self.written = self.refused = 0
+        self.failure: str | None = None  # Of the latest delivery.
+        self._topic = stage.topic
+        settings = (
+            stage.kafka
+            | {
+                "allow.auto.create.topics": False,  # A topic that the demo has removed must not come back.
+                "linger.ms": 100,  # The embedded cluster answers a fetch with one batch, so tiny ones would starve it.
+                "log_level": 0,
+            }
+        )
+        self._producer = Producer(settings, signal_prefix=stage.prefix)
+
+    async def sell(self) -> None:
+        began = last = time.monotonic()
+        due = 0.0
+        while True:
+            await asyncio.sleep(_TICK)
+            now = time.monotonic()
+            rate = CALM_RATE if now - began < CALM_SECONDS else RUSH_RATE
+            due += rate * min(now - last, 1.0)  # A process that was suspended does not make up for it.
+            last = now
+            for _ in range(int(due)):
+                self._order()
+            due %= 1
+            self._producer.poll(0)
+
+    def close(self) -> None:
+        self._producer.purge(blocking=False)  # Or closing would wait for a cluster that is down.
+        self._producer.close()
+
+    def _order(self) -> None:
+        order, customer = json.dumps({"cents": random.randrange(10_000)}), str(random.randrange(10_000))
+        self.offered += 1
+        try:
+            self._producer.produce(self._topic, order, customer, on_delivery=self._delivered, max_wait=0)
+        except Throttled:
+            self.refused += 1
+        except (BufferError, KafkaException) as error:
+            self.failure = f"cannot write to {self._topic}: {error}"
+
+    def _delivered(self, error: KafkaError | None, _: Message) -> None:
+        self.written += error is None
+        self.failure = None if error is None else f"cannot write to {self._topic}: {error.str()}"

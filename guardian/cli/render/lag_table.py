@@ -1,0 +1,101 @@
+"""A report as lines of text. A name that does not fit its column gets a line of its own, and is never cut."""
+
+import textwrap
+from collections.abc import Iterator
+
+import click
+from rich.cells import cell_len, chop_cells, set_cell_size
+
+from guardian.text import printable
+from guardian.watch import formatting
+from guardian.watch.readings import GroupReading, PartitionReading, Report, Totals, Verdict
+
+COLOURS = {
+    Verdict.LOSING_DATA: "red",
+    Verdict.STALLED: "red",
+    Verdict.FALLING_BEHIND: "yellow",
+    Verdict.NO_MEMBERS: "yellow",
+    Verdict.REWOUND: "magenta",
+    Verdict.UNKNOWN: "white",
+    Verdict.CATCHING_UP: "cyan",
+    Verdict.HEALTHY: "green",
+}
+_HEADINGS = "LAG", "AGE", "IN/S", "OUT/S", "GROWTH"
+_NUMBERS = "{:>7}{:>8}{:>7}{:>7}{:>8}"
+_NUMBERS_WIDTH = 37
+_VERDICT_WIDTH = 14
+_KIND_WIDTH = 10  # The column is left out while every group is classic.
+_FEW = 10  # Up to this many groups, the untroubled ones get their details too.
+
+
+def lines(report: Report, width: int, *, partitions: bool) -> Iterator[str]:
+    kinds = _KIND_WIDTH if any(group.kind not in (None, "classic") for group in report.groups) else 0
+    room = max(12, width - _NUMBERS_WIDTH - _VERDICT_WIDTH - kinds - 2)
+    longest = max(cell_len(printable(group.group)) for group in report.groups)
+    column = min(room, max(longest, 27 if partitions else 16))
+    left = column + 2 + kinds + _VERDICT_WIDTH
+    headings = f"{'GROUP':{column}}  {_kind('KIND', kinds)}{'VERDICT':{_VERDICT_WIDTH}}"
+    yield click.style(headings + _NUMBERS.format(*_HEADINGS), bold=True)
+    for group in report.groups:
+        *above, name = _fit(printable(group.group), column, width)
+        yield from (click.style(line, bold=True) for line in above)
+        verdict = click.style(f"{group.verdict.label:{_VERDICT_WIDTH}}", fg=COLOURS[group.verdict])
+        yield f"{click.style(name, bold=True)}  {_kind(group.kind, kinds)}{verdict}{_numbers(group)}"
+        if partitions or len(report.groups) <= _FEW or _troubled(group):
+            yield from _details(group, left, width, partitions)
+
+
+def _kind(kind: str | None, width: int) -> str:
+    return set_cell_size(printable(kind or format.UNKNOWN), width - 2) + "  " if width else ""
+
+
+def _troubled(group: GroupReading) -> bool:
+    if group.verdict is Verdict.HEALTHY:
+        return any(partition.held for topic in group.topics for partition in topic.partitions)
+    return group.lag != 0 or group.verdict is not Verdict.NO_MEMBERS
+
+
+def _details(group: GroupReading, left: int, width: int, partitions: bool) -> Iterator[str]:
+    topic_rows = partitions or len(group.topics) > 1
+    evidence = (
+        group.evidence if topic_rows or not group.topics else f"{group.topics[0].topic}: {group.evidence}"
+    )
+    yield from textwrap.wrap(
+        printable(evidence), width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+    )
+    if len(group.history) > 1 and (peak := max(point.lag or 0 for point in group.history)):
+        span = formatting.duration(group.history[-1].time - group.history[0].time)
+        chart = formatting.sparkline([point.lag for point in group.history])
+        yield f"  {chart} lag over the last {span}, up to {formatting.count(peak)}"
+    for topic in group.topics if topic_rows else ():
+        *above, name = _fit(f"  {printable(topic.topic)}", left, width)
+        yield from above
+        yield name + _numbers(topic)
+        for partition in topic.partitions if partitions else ():
+            *above, name = _fit(f"  {partition.partition:>4}  {_offsets(partition)}", left, width)
+            yield from above
+            yield name + _numbers(partition)
+
+
+def _fit(name: str, column: int, width: int) -> list[str]:
+    """The lines that go above a row, and then the row's own first cell."""
+    if cell_len(name) <= column:
+        return [name + " " * (column - cell_len(name))]
+    return [*chop_cells(name, width), " " * column]
+
+
+def _offsets(partition: PartitionReading) -> str:
+    at = "no commit" if partition.committed is None else f"at {partition.committed}"
+    end = "" if partition.end is None else f" of {partition.end}"
+    notes = {", stalled": partition.stalled_for, ", lost data": partition.lost > 1, ", held": partition.held}
+    return at + end + "".join(note for note, applies in notes.items() if applies)
+
+
+def _numbers(reading: Totals | PartitionReading) -> str:
+    return _NUMBERS.format(
+        formatting.count(reading.lag),
+        formatting.age(reading.age, reading.age_estimated),
+        formatting.rate(reading.produce_rate),
+        formatting.rate(reading.drain_rate),
+        formatting.growth(reading.growth),
+    )

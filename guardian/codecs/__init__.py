@@ -1,0 +1,1 @@
+"""Decoders and encoders for keys and values."""

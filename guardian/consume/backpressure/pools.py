@@ -1,0 +1,28 @@
+"""A pool's headroom, kept up to date by reading the pool."""
+
+from collections.abc import Collection
+
+from guardian.consume.backpressure.headroom import Headroom
+from guardian.consume.log import Sparing, describe
+from guardian.pools.adapters import Usage, meter, resolve
+
+
+class PoolLimiter(Headroom):
+    def __init__(self, pool: object, taken_names: Collection[str]) -> None:
+        super().__init__()
+        self.pool = resolve(pool)
+        # Never its repr, which may hold a password.
+        name = getattr(self.pool, "__name__", None) or getattr(self.pool, "name", None)
+        name = name if isinstance(name, str) else type(self.pool).__module__.partition(".")[0]
+        self.name = f"{name}-{len(taken_names) + 1}" if name in taken_names else name
+        self._meter = meter(pool)
+        self.usage = self._meter()  # so that a pool which cannot be read stops the start
+        self._log = Sparing()
+
+    def read(self, now: float) -> None:
+        try:
+            usage = self._meter()
+        except Exception as error:
+            self._log(f"pool {self.name} cannot be read, and limits nothing until it can: {describe(error)}")
+            usage = Usage(0, None)
+        self.measure(usage, now)

@@ -1,0 +1,1 @@
+"""What follows a failed call: retries, the circuit breaker, and dead letters."""

@@ -1,0 +1,1 @@
+"""A consumer's status, metrics and health endpoints."""

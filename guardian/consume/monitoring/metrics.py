@@ -1,0 +1,91 @@
+"""The consumer's metrics. They are read from its status when Prometheus asks, and cost a record nothing."""
+
+from collections.abc import Callable, Iterator
+from itertools import accumulate
+from typing import Any, get_args
+
+from prometheus_client import REGISTRY, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+
+from guardian.consume.backpressure.pause import Reason
+from guardian.consume.monitoring.status import Status
+
+_Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
+_BY_HANDLER: list[tuple[_Family, str, str, Callable[[Status], Any]]] = [
+    (GaugeMetricFamily, "in_flight_records", "Records taken and not finished.", lambda h: h["in_flight"]),
+    (GaugeMetricFamily, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
+    (GaugeMetricFamily, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
+    (GaugeMetricFamily, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
+    (GaugeMetricFamily, "breaker_open", "1 while every record fails.", lambda h: h["breaker_open"]),
+    (
+        GaugeMetricFamily,
+        "pool_limited",
+        "1 while a pool keeps calls back.",
+        lambda h: bool(h["limiting_pool"]),
+    ),
+    (
+        GaugeMetricFamily,
+        "oldest_unfinished_seconds",
+        "Time since the oldest unfinished record was taken.",
+        lambda h: h["oldest"]["seconds"] if h["oldest"] else 0,
+    ),
+    (CounterMetricFamily, "pauses", "Times that a partition was paused.", lambda h: h["pauses"]),
+    (
+        CounterMetricFamily,
+        "waiting_seconds",
+        "Time from taking records to their start.",
+        lambda h: h["waited"],
+    ),
+    (CounterMetricFamily, "working_seconds", "Time spent in calls of the handler.", lambda h: h["worked"]),
+]
+_PREFIX = "guardian_consumer_"
+_LABELS = ["group", "handler"]
+
+
+class Metrics(Collector):
+    """All the apps that run in this process."""
+
+    def __init__(self) -> None:
+        self.apps: list[Callable[[], Status]] = []
+
+    def collect(self) -> Iterator[Metric]:
+        statuses = [status() for status in list(self.apps)]
+        handlers = {(s["group"], h["name"]): h for s in statuses for h in s["handlers"]}
+        for kind, name, meaning, read in _BY_HANDLER:
+            family = kind(_PREFIX + name, meaning, labels=_LABELS)
+            for labels, handler in handlers.items():
+                family.add_metric(labels, float(read(handler)))
+            yield family
+
+        held = GaugeMetricFamily(
+            _PREFIX + "assigned_partitions", "Partitions held.", labels=[*_LABELS, "topic"]
+        )
+        paused = GaugeMetricFamily(_PREFIX + "paused_partitions", "Paused now.", labels=[*_LABELS, "reason"])
+        outcomes = CounterMetricFamily(
+            _PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"]
+        )
+        ages = HistogramMetricFamily(
+            _PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS
+        )
+        for labels, handler in handlers.items():
+            for topic, count in handler["topics"].items():
+                held.add_metric([*labels, topic], count)
+            for reason in get_args(Reason):
+                paused.add_metric([*labels, reason], handler["paused"].get(reason, 0))
+            for outcome, count in handler["outcomes"].items():
+                outcomes.add_metric([*labels, outcome], count)
+            buckets = list(zip(handler["ages"], accumulate(handler["ages"].values()), strict=True))
+            ages.add_metric(labels, buckets, handler["age_sum"])
+
+        pools = GaugeMetricFamily(
+            _PREFIX + "pool_utilization_ratio", "Use over size.", labels=["group", "pool"]
+        )
+        for labels, pool in {(s["group"], p["name"]): p for s in statuses for p in s["pools"]}.items():
+            if pool["size"]:
+                pools.add_metric(labels, pool["used"] / pool["size"])
+        yield from (held, paused, outcomes, ages, pools)
+
+
+metrics = Metrics()
+REGISTRY.register(metrics)

@@ -1,0 +1,1 @@
+"""Runs handlers on records, in key order. It knows partitions and offsets, but no Kafka client."""

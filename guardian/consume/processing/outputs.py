@@ -1,0 +1,65 @@
+"""What handlers send onward. It is collected during a call and sent once the call has succeeded."""
+
+from collections.abc import Generator, Sequence
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Protocol
+
+from confluent_kafka import Message
+
+from guardian.errors import GuardianError
+from guardian.retry import NeverRetry
+from guardian.wire.dead_letter import Headers
+from guardian.wire.signals import Priority
+
+MAX_OUTPUTS = 100_000
+
+
+class Output(NamedTuple):
+    topic: str
+    value: bytes | None
+    key: bytes | None
+    headers: Headers
+    partition: int
+    priority: Priority
+
+
+class Writer(Protocol):
+    """Where records leave a consumer. Each method returns only when its records are safely stored."""
+
+    async def send(self, outputs: Sequence[Output]) -> None: ...
+
+    async def bury(self, message: Message, error: str, attempts: int) -> None: ...
+
+
+class Outbox(list[Output]):
+    __slots__ = ("sealed",)
+
+    sealed: bool  # its call has returned
+
+
+current: ContextVar[Outbox] = ContextVar("outbox")
+
+
+class Queued:
+    """What `app.produce` returns. Awaiting it is allowed, and changes nothing."""
+
+    def __await__(self) -> Generator[Any, None, None]:
+        yield from ()
+
+
+def queue(output: Output) -> Queued:
+    outbox = current.get(None)
+    if outbox is None or outbox.sealed:
+        raise GuardianError("app.produce works only while a handler runs; elsewhere use guardian.Producer")
+    if len(outbox) >= MAX_OUTPUTS:
+        raise NeverRetry(f"one call of a handler may produce at most {MAX_OUTPUTS:,} records")
+    outbox.append(output)
+    return Queued()
+
+
+def as_bytes(content: object, part: str) -> bytes | None:
+    if isinstance(content, str):
+        return content.encode()
+    if content is None or isinstance(content, bytes):
+        return content
+    raise TypeError(f"a record's {part} is bytes, text or None, not {type(content).__name__}")

@@ -1,0 +1,1 @@
+"""Turns samples into rates, forecasts and verdicts. It does no I/O."""

@@ -1,0 +1,1 @@
+"""Asks Kafka for groups, offsets and timestamps."""

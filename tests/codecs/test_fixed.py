@@ -1,0 +1,179 @@
+import contextlib
+import json
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from uuid import UUID
+
+import pytest
+from fastavro.read import SchemaResolutionError
+from hypothesis import given
+from hypothesis import strategies as st
+
+from guardian import Avro, ConfigError
+from tests.codecs.samples import ADA, USER, framed, record, varint
+
+MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2}
+CHAIN = record("Link", next=["null", "Link"])
+EVERYTHING = Avro(
+    record(
+        "a.All",
+        flag="boolean",
+        small="int",
+        large="long",
+        ratio="double",
+        single="float",
+        text="string",
+        raw="bytes",
+        pair={"type": "fixed", "name": "Pair", "size": 2},
+        colour={"type": "enum", "name": "Colour", "symbols": ["RED", "GREEN"]},
+        tags={"type": "map", "values": ["null", "Colour"]},
+        children={"type": "array", "items": "All"},
+    )
+)
+
+
+def values(children):
+    colours = st.sampled_from(["RED", "GREEN"])
+    return st.fixed_dictionaries(
+        {
+            "flag": st.booleans(),
+            "small": st.integers(-(2**31), 2**31 - 1),
+            "large": st.integers(-(2**63), 2**63 - 1),
+            "ratio": st.floats(allow_nan=False),
+            "single": st.floats(allow_nan=False, width=32),
+            "text": st.text(max_size=100),
+            "raw": st.binary(max_size=200),
+            "pair": st.binary(min_size=2, max_size=2),
+            "colour": colours,
+            "tags": st.dictionaries(st.text(), st.none() | colours, max_size=3),
+            "children": children,
+        }
+    )
+
+
+VALUES = values(st.lists(values(st.just([])), max_size=2))
+
+
+@given(VALUES)
+def test_what_is_encoded_is_decoded(value):
+    assert EVERYTHING(EVERYTHING.encode(value)) == value
+
+
+@given(VALUES, st.data())
+def test_damaged_bytes_give_a_valid_value_or_a_value_error(value, data):
+    damaged = bytearray(EVERYTHING.encode(value))
+    at = data.draw(st.integers(0, len(damaged) - 1))
+    damaged[at : at + data.draw(st.integers(0, 3))] = data.draw(st.binary(max_size=3))
+    with contextlib.suppress(ValueError):
+        assert EVERYTHING(bytes(damaged)).keys() == value.keys()
+
+
+def test_the_bytes_are_those_of_the_specification():
+    assert Avro(record(a="long", b="string")).encode({"a": 27, "b": "foo"}) == bytes.fromhex("3606666f6f")
+    assert Avro("string")(b"\x06foo") == "foo"
+    assert Avro(["null", "string"])(b"\0") is None
+    assert Avro({"type": "array", "items": "long"})(b"\x03\x04\x06\x36\0") == [3, 27]  # a block with its size
+
+
+def test_logical_types_are_python_types():
+    avro = Avro(
+        record(
+            price=MONEY,
+            at={"type": "long", "logicalType": "timestamp-micros"},
+            day={"type": "int", "logicalType": "date"},
+            id={"type": "string", "logicalType": "uuid"},
+        )
+    )
+    value = {"price": Decimal("9.99"), "at": datetime.now(UTC), "day": date(2020, 2, 29), "id": UUID(int=7)}
+    assert avro(avro.encode(value)) == value
+
+
+@pytest.mark.parametrize(
+    ("schema", "data", "cause"),
+    [
+        ({"type": "array", "items": "null"}, varint(2**60) + b"\0", "more values"),
+        ({"type": "array", "items": record()}, varint(5000) * 500 + b"\0", "more values"),
+        ({"type": "array", "items": "boolean"}, varint(2**21) + bytes(2**21 + 1), "more values"),
+        (CHAIN, b"\2" * 500_000 + b"\0", "nested more than 32"),
+        (record("Self", again="Self"), b"", "nested more than 32"),
+        (MONEY, varint(900_000) + b"\x7f" * 900_000, "decimal is longer"),
+        ("string", varint(2**50) + b"a", "ends before"),
+        ("string", varint(-1) + b"a", "negative"),
+        (["long"], b"\0" + b"\xff" * 20 + b"\1", "longer than 64 bits"),
+        (["null", "int"], varint(-1) + b"\2", "no choice -1"),
+        ({"type": "enum", "name": "E", "symbols": ["A"]}, varint(1), "no choice 1"),
+        ("int", b"\2\2\2", "2 bytes are left"),
+        (USER, b"", "ends before"),
+        (USER, framed(1, b"\2\6Ada"), "give registry="),
+    ],
+    ids=lambda part: part if isinstance(part, str) else "",
+)
+def test_bytes_that_would_hang_crash_or_mislead_fastavro_are_refused(schema, data, cause):
+    with pytest.raises(ValueError, match=cause):
+        Avro(schema)(data)
+
+
+def test_large_and_deep_records_within_the_limits_are_read():
+    numbers = Avro({"type": "array", "items": "int"})
+    assert numbers(varint(200_000) + bytes(200_001)) == [0] * 200_000
+    assert Avro(CHAIN)(b"\2" * 31 + b"\0")["next"]["next"]
+
+
+def test_an_older_writer_is_read_as_the_newer_schema():
+    newer = record("User", id="double")
+    newer["fields"].append({"name": "plan", "type": "string", "default": "free"})
+    assert Avro(newer, writer=USER)(Avro(USER).encode(ADA)) == {"id": 1.0, "plan": "free"}
+    with pytest.raises(SchemaResolutionError, match="age"):
+        Avro(record("User", age="int"), writer=USER)(Avro(USER).encode(ADA))
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ({"id": "1", "name": "Ada"}, "id"),
+        ({"id": 1}, "name"),
+        (ADA | {"nmae": 1}, "nmae"),
+        ({**ADA, "id": 2**70}, "id"),
+    ],
+)
+def test_a_value_that_does_not_fit_is_not_encoded(value, cause):
+    with pytest.raises(ValueError, match=f"does not fit the schema.*{cause}"):
+        Avro(USER).encode(value)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_schema_is_a_value_json_text_or_a_file(tmp_path, encoding):
+    path = tmp_path / "user.avsc"
+    path.write_text(json.dumps(USER, indent=2), encoding, newline="\r\n")
+    for source in USER, "\n" + json.dumps(USER), path, str(path):
+        assert Avro(source)(b"\2\6Ada") == ADA
+
+
+def test_references_define_types_that_are_used_more_than_once():
+    avro = Avro(
+        record("shop.Sale", buyer="crm.User", seller="crm.User"), references=[USER | {"namespace": "crm"}]
+    )
+    assert avro(avro.encode({"buyer": ADA, "seller": ADA})) == {"buyer": ADA, "seller": ADA}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({}, "needs registry=URL, or a schema"),
+        ({"schema": "{nope"}, "not valid JSON"),
+        ({"schema": "missing.avsc"}, "missing.avsc"),
+        ({"schema": record(a="strng")}, "strng is not defined"),
+        ({"schema": {"type": "array"}}, "'items' is missing"),
+        ({"schema": USER, "auth": ("a", "hunter2")}, "needs registry"),
+        ({"registry": "http://127.0.0.1", "writer": USER}, "remove writer"),
+        ({"registry": "http://127.0.0.1", "auth": "a:hunter2"}, "a user and a password"),
+        ({"registry": "a:hunter2@127.0.0.1:8081"}, "one URL"),
+        ({"registry": "http://a:hunter2/x@127.0.0.1"}, "one URL"),
+        ({"registry": "http://a:1/hunter2@127.0.0.1"}, "one URL"),
+        ({"registry": "http://127.0.0.1,http://127.0.0.2"}, "one URL"),
+    ],
+)
+def test_a_wrong_argument_is_named_without_its_secret(arguments, cause):
+    with pytest.raises(ConfigError, match=cause) as refusal:
+        Avro(**arguments)
+    assert "hunter2" not in str(refusal.value)

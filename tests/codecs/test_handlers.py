@@ -1,0 +1,103 @@
+"""Avro through a running app, on real Kafka."""
+
+import asyncio
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from guardian import App, Avro
+from tests.codecs.samples import ADA, USER, framed, record, serializer, varint
+from tests.services import processes
+from tests.services.waiting import until_async
+
+
+def collecting(kafka, topic, **options):
+    app, got = App(kafka.unique(), kafka=kafka.settings), []
+
+    @app.handler(topic, **options)
+    async def collect(given):
+        got.extend((each.key, each.value) for each in (given if "batch" in options else [given]))
+
+    return app, got
+
+
+def outcome(app, name):
+    return sum(handler["outcomes"][name] for handler in app.status()["handlers"])
+
+
+@pytest.mark.parametrize("options", [{}, {"batch": 50}], ids=str)
+async def test_good_records_are_handled_and_a_run_of_bad_ones_goes_to_dead_letters(
+    kafka, registry, client, options
+):
+    key, user = serializer(client, "string"), serializer(client, USER)
+    nulls = serializer(client, record(nulls={"type": "array", "items": "null"}))({"nulls": []})
+    kinds = [b"{}", user(ADA)[:-1], nulls[:5] + varint(2**60), framed(2**30)]
+    bad = [*(kinds * 225), *(framed(2**29 + n) for n in range(100))]
+    topic = kafka.create_topic()
+    records = [
+        (key("a"), user(ADA)),
+        *((key(f"k{n}"), value) for n, value in enumerate(bad)),
+        (key("a"), None),
+    ]
+    kafka.produce(topic, records)
+    app, got = collecting(
+        kafka, topic, decode=Avro(registry=registry), decode_key=Avro(registry=registry), **options
+    )
+    async with app.running():
+        await until_async(lambda: outcome(app, "dead_lettered") == len(bad) and len(got) == 2)
+    assert got == [("a", ADA), ("a", None)]
+    assert sorted(letter.value() for letter in kafka.read(f"{topic}.{app.group}.dlq")) == sorted(bad)
+
+
+async def test_records_wait_in_order_while_the_registry_refuses(kafka, client, front, caplog):
+    topic, user = kafka.create_topic(2), serializer(client, USER)
+    kafka.produce(topic, [(f"k{n % 10}", user(ADA | {"id": n})) for n in range(100)])
+    front.answer = lambda _: (401, b"")
+    avro = Avro(registry=front.url, auth=("ada", "hunter2"))
+    app, got = collecting(kafka, topic, decode=avro, attempts=1, give_up_after=0)
+    async with app.running():
+        await until_async(lambda: len(front.seen) >= 2)
+        front.answer = lambda _: None
+        await until_async(lambda: len(got) == 100 and outcome(app, "handled") == 100)
+        assert outcome(app, "dead_lettered") == outcome(app, "failed") == 0
+    assert [value["id"] for key, value in got if key == b"k3"] == list(range(3, 100, 10))
+    assert "refuses the credentials" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+async def test_a_stalled_lookup_holds_up_no_other_record_and_is_not_the_handlers_time(kafka, client, front):
+    topic, avro = kafka.create_topic(), Avro(registry=front.url)
+    known, new = serializer(client, USER)(ADA), serializer(client, "string")("new")
+    avro.decode(known)
+    front.open.clear()
+    kafka.produce(topic, [("new", new)])
+    app, got = collecting(kafka, topic, decode=avro, timeout="1s", attempts=1, give_up_after=0)
+    async with app.running():
+        await until_async(lambda: len(front.seen) == 2)
+        await asyncio.to_thread(kafka.produce, topic, [("known", known)])
+        await until_async(
+            lambda: got and (app.status()["handlers"][0]["oldest"] or {"seconds": 9})["seconds"] > 2
+        )
+        front.open.set()
+        await until_async(lambda: len(got) == 2 or outcome(app, "dead_lettered"))
+    assert got == [(b"known", ADA), (b"new", "new")]
+
+
+def test_the_manual_s_examples_run(kafka, registry, guardian, tmp_path):
+    topic = kafka.create_topic()
+    page = (Path(__file__).parents[2] / "docs/avro.md").read_text()
+    for old, new in (
+        ("http://localhost:8081", registry),
+        ("localhost:9092", kafka.bootstrap),
+        ("orders", topic),
+    ):
+        page = page.replace(old, new)
+    consumer, producer = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    (tmp_path / "billing.py").write_text(consumer.replace('"billing"', f'"{kafka.unique()}"'))
+    processes.run([sys.executable, "-c", producer])
+    running = guardian.spawn(
+        "run", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path, env={"PYTHONUNBUFFERED": 1}
+    )
+    running.wait_for_output("{'id': 7, 'total': 9.5}")

@@ -1,0 +1,54 @@
+"""Publishes fixed budgets on real signal topics, as a watcher would."""
+
+import contextlib
+import math
+import threading
+
+from confluent_kafka import Producer
+
+from guardian.wire.signals import Budget, Demand, Limits, SignalTopics
+from tests.services.waiting import until
+
+
+class Budgets:
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.prefix = cluster.unique("signals")
+        self.topics = SignalTopics.named(self.prefix)
+        self.limits = {}
+        cluster.create_topic(name=self.topics.budgets)
+        cluster.create_topic(name=self.topics.demand)
+
+    def set(self, topic, throttle=None, **limits):
+        """Publish limits by priority from now on, and wait until `throttle` has them."""
+        self.limits[topic] = limits
+        wanted = dict.fromkeys(["critical", "normal", "low"], math.inf) | limits
+        if throttle:
+            until(lambda: (status := throttle.status(topic)) and status.limits == wanted)
+
+    def demand(self, topic):
+        reports = [Demand.decode(record.value()) for record in self.cluster.read(self.topics.demand)]
+        return [report for report in reports if report.topic == topic]
+
+    def admitted(self, topic):
+        return sum(counts.admitted for report in self.demand(topic) for counts in report.priorities.values())
+
+    def repeat(self, stop):
+        with Producer(self.cluster.settings) as producer:
+            while not stop.wait(0.1):
+                for topic, limits in list(self.limits.items()):
+                    budget = Budget(version=1, topic=topic, watcher="test", limits=Limits(**limits), ttl=60)
+                    producer.produce(self.topics.budgets, budget.encode())
+                producer.poll(0)
+
+
+@contextlib.contextmanager
+def publishing(cluster):
+    budgets, stop = Budgets(cluster), threading.Event()
+    thread = threading.Thread(target=budgets.repeat, args=[stop])
+    thread.start()
+    try:
+        yield budgets
+    finally:
+        stop.set()
+        thread.join()
