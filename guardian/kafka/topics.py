@@ -1,4 +1,4 @@
-"""Creates the topics that Guardian itself writes to."""
+"""Names a partition, and creates the topics that Guardian itself writes to."""
 
 import time
 from collections.abc import Mapping
@@ -8,6 +8,8 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from guardian.errors import GuardianError
+
+PartitionId = tuple[str, int]  # A topic and a partition number.
 
 _TIMEOUT = 10.0
 
