@@ -30,7 +30,7 @@ from guardian.wire.signals import (
     Budget,
     Demand,
     Override,
-    Topics,
+    SignalTopics,
     UnreadableSignal,
 )
 
@@ -57,7 +57,7 @@ class Throttling:
             raise ConfigError(
                 f"name: {name!r} must be up to 100 letters, digits, dots, dashes and underscores"
             )
-        self.topics = Topics.named(signal_prefix)
+        self.topics = SignalTopics.named(signal_prefix)
         self.collector = ThrottleCollector(self.state)
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
         self._controller = Controller(rules, name, ttl)

@@ -46,7 +46,7 @@ def lines(report: Report, width: int, *, partitions: bool) -> Iterator[str]:
 
 
 def _kind(kind: str | None, width: int) -> str:
-    return set_cell_size(printable(kind or format.UNKNOWN), width - 2) + "  " if width else ""
+    return set_cell_size(printable(kind or formatting.UNKNOWN), width - 2) + "  " if width else ""
 
 
 def _troubled(group: GroupReading) -> bool:

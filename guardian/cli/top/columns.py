@@ -109,7 +109,7 @@ def _number(title: str, width: int, field: str, say: Callable[[Any], str], spare
 
 
 def _offset(offset: int | None) -> str:
-    return format.UNKNOWN if offset is None else str(offset)
+    return formatting.UNKNOWN if offset is None else str(offset)
 
 
 def _verdict_colour(row: GroupRow) -> str:
@@ -150,7 +150,7 @@ GROUPS: list[Column[GroupRow]] = [
     Column(
         "KIND",
         10,
-        lambda row: row.reading.kind or format.UNKNOWN,
+        lambda row: row.reading.kind or formatting.UNKNOWN,
         colour=lambda row: "dim",
         left=True,
         spare=5,
@@ -187,7 +187,7 @@ PARTITIONS: list[Column[PartitionRow]] = [
     Column(
         "CLIENT",
         22,
-        lambda row: format.UNKNOWN if row.client is None else row.client,
+        lambda row: formatting.UNKNOWN if row.client is None else row.client,
         lambda row: row.client,
         left=True,
         spare=5,

@@ -110,7 +110,7 @@ def charts(group: GroupReading, height: int) -> RenderableType:
 
 
 def tabs(group: GroupReading, current: str) -> Text:
-    members = format.UNKNOWN if group.members is None else f"{len(group.members):,}"
+    members = formatting.UNKNOWN if group.members is None else f"{len(group.members):,}"
     counts = {"partitions": f"{sum(len(topic.partitions) for topic in group.topics):,}", "members": members}
     return Text(" ").join(
         Text(f" {name.capitalize()} {count} ", "bold reverse" if name == current else "dim")
