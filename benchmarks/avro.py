@@ -1,6 +1,6 @@
-"""S7: decoding Avro with a registry, beside confluent-kafka's AvroDeserializer and bare fastavro.
+"""Decoding Avro with a registry, compared with confluent-kafka's AvroDeserializer and bare fastavro.
 
-Run it as `python -m benchmarks.avro`. Turns alternate, so each ratio compares neighbours in time.
+Run it as `python -m benchmarks.avro`. The decoders alternate, so each ratio compares runs made close in time.
 """
 
 import json
@@ -49,23 +49,20 @@ ORDER = (
 
 
 def decoders(url: str, schema: dict, value: dict) -> list[Callable[[], object]]:
-    """Confluent's default and tuned way to decode one record, Guardian's and bare fastavro's, caches filled."""
+    """Four calls that decode one record with warm caches: Confluent's default and tuned, Guardian, fastavro."""
     client = SchemaRegistryClient({"url": url})
     context = SerializationContext(schema["name"], MessageField.VALUE)
-    by_topic = {
-        "subject.name.strategy": topic_subject_name_strategy
-    }  # its default asks the registry for more
+    # The default strategy makes more requests to the registry.
+    by_topic = {"subject.name.strategy": topic_subject_name_strategy}
     data = AvroSerializer(client, json.dumps(schema), conf=by_topic)(value, context)
-    theirs, ours, parsed = (
-        AvroDeserializer(client, conf=by_topic),
-        Avro(registry=url),
-        fastavro.parse_schema(schema),
-    )
+    tuned = AvroDeserializer(client, conf=by_topic)
+    ours = Avro(registry=url)
+    parsed = fastavro.parse_schema(schema)
     by_default = AvroDeserializer(client)
     ours.decode(data)
     calls = [
         lambda: by_default(data, context),
-        lambda: theirs(data, context),
+        lambda: tuned(data, context),
         lambda: ours(data),
         lambda: fastavro.schemaless_reader(BytesIO(data[5:]), parsed),
     ]
@@ -95,7 +92,7 @@ def main(turns: int, records: int) -> None:
         for name, calls in cases.items():
             rounds = [[microseconds(call, records) for call in calls] for _ in range(turns)]
             times = " | ".join(f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True))
-            low, ratio, high = statistics.quantiles(theirs / ours for _, theirs, ours, _ in rounds)
+            low, ratio, high = statistics.quantiles(tuned / ours for _, tuned, ours, _ in rounds)
             click.echo(f"| {name} | {times} | {ratio:.1f}x ({low:.1f} to {high:.1f}) |")
             ratios.append(ratio)
     click.echo(f"\nThe target is {TARGET}x on two fields: {'met' if ratios[0] >= TARGET else 'MISSED'}")

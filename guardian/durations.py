@@ -1,4 +1,4 @@
-"""Durations as users type them."""
+"""Parses durations in settings and options."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Where a command serves HTTP, as users type it."""
+"""Parses the address on which a command serves HTTP."""
 
 import re
 

@@ -1,15 +1,15 @@
-"""Names of groups and topics that may be patterns, as in a shell."""
+"""Matches group and topic names against shell patterns."""
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 
 
 def is_pattern(name: str) -> bool:
-    return any(mark in name for mark in "*?[")
+    return any(char in name for char in "*?[")
 
 
 def matches(name: str, pattern: str) -> bool:
-    """A group's name may hold a pattern's characters, so a name always matches itself."""
+    """A name always matches itself, because a group's name may contain `*`, `?` or `[`."""
     return name == pattern or fnmatchcase(name, pattern)
 
 

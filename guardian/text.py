@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Spell out control and formatting characters, so that text cannot forge a line or drive a terminal."""
+    """Escape control and formatting characters, so that text cannot fake a log line or control a terminal."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -1,1 +1,1 @@
-"""`guardian doctor`: what a role needs of Kafka, whether it has it, and the commands that would mend it."""
+"""`guardian doctor`: checks the topics and ACLs that a role needs, and gives the commands that fix them."""

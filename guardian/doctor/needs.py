@@ -25,8 +25,8 @@ class Need:
     purpose: str
     optional: bool = False  # The role works without it, but does less.
     matches: Sequence[str] | None = None  # For a pattern, the visible names that it stands for.
-    config: Mapping[str, str] | None = None  # For one of Guardian's own topics, how it is to be made.
-    creates: bool = False  # This role makes that topic, where it may.
+    config: Mapping[str, str] | None = None  # For one of Guardian's own topics, its settings.
+    creates: bool = False  # This role creates that topic, if it is authorized to.
 
     @property
     def names(self) -> Sequence[str]:
@@ -38,15 +38,15 @@ class Need:
         return self.name[:-1] if self.matches is not None and re.fullmatch(r"[^*?\[]*\*", self.name) else None
 
     @property
-    def stand_in(self) -> str | None:
-        """If nothing visible matches, a name that would. Asking about it tells absent from hidden."""
+    def probe_name(self) -> str | None:
+        """If nothing visible matches, a made-up name that does. Describing it shows if an ACL covers the pattern."""
         return None if self.matches or self.prefix is None else f"{self.prefix}guardian-doctor"
 
 
 def watcher(config: Config, visible: Visible) -> Iterator[Need]:
     rules, scope = config.protect, config.scope
     groups = list(filter(scope.has_group, visible["group"]))
-    topics = list(filter(scope.has_topic, _ordinary(visible["topic"])))
+    topics = list(filter(scope.has_topic, _user_topics(visible["topic"])))
     for group in _scope(config.groups, [rule.group for rule in rules], scope.excludes_group):
         yield Need("group", group, "Describe", "offsets", matches=_matching(group, groups))
     for topic in _scope(config.topics, [rule.topic for rule in rules], scope.excludes_topic):
@@ -65,20 +65,18 @@ def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[
     for topic in topics:
         shown = topic if isinstance(topic, str) else f"/{topic.pattern}/"
         source = Need(
-            "topic", shown, "Read", "consuming", matches=_matching(topic, _ordinary(visible["topic"]))
+            "topic", shown, "Read", "consuming", matches=_matching(topic, _user_topics(visible["topic"]))
         )
         yield source
         for name in source.names:
-            letters = dead_letter.topic_name(name, group)
-            yield Need(
-                "topic", letters, "Write", "dead letters", config=dead_letter.TOPIC_CONFIG, creates=True
-            )
+            dlq = dead_letter.topic_name(name, group)
+            yield Need("topic", dlq, "Write", "dead letters", config=dead_letter.TOPIC_CONFIG, creates=True)
 
 
 def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     for topic in topics:
         yield Need(
-            "topic", topic, "Write", "producing", matches=_matching(topic, _ordinary(visible["topic"]))
+            "topic", topic, "Write", "producing", matches=_matching(topic, _user_topics(visible["topic"]))
         )
     yield from _signals(signals, ("Read", "Write", None))
 
@@ -86,15 +84,15 @@ def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> 
 def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     yield from _signals(signals, ("Read", "Read", "Write"))
     for group in groups:
-        ending = f".{group}{dead_letter.SUFFIX}"
-        # A name that had to be mended is found only from its source's.
-        possible = {dead_letter.topic_name(topic.removesuffix(ending), group) for topic in visible["topic"]}
-        letters = sorted(possible.intersection(visible["topic"]))
-        for topic in letters:
+        suffix = f".{group}{dead_letter.SUFFIX}"
+        # A dead-letter topic whose name was sanitized can be found only from its source topic's name.
+        possible = {dead_letter.topic_name(topic.removesuffix(suffix), group) for topic in visible["topic"]}
+        dlqs = sorted(possible.intersection(visible["topic"]))
+        for topic in dlqs:
             yield Need("topic", topic, "Read", "reading dead letters")
             yield Need("topic", topic, "Write", "letters that fail again")
-        if not letters:
-            yield Need("topic", f"*{ending}", "Read", "reading dead letters", matches=[])
+        if not dlqs:
+            yield Need("topic", f"*{suffix}", "Read", "reading dead letters", matches=[])
         yield Need("group", replay_group(group), "Read", "the progress of replays")
 
 
@@ -119,8 +117,8 @@ def _matching(name: Topic, names: Sequence[str]) -> list[str] | None:
     return [each for each in names if matches(each, name)] if is_pattern(name) else None
 
 
-def _ordinary(topics: Sequence[str]) -> list[str]:
-    """Without Kafka's and Guardian's own."""
+def _user_topics(topics: Sequence[str]) -> list[str]:
+    """Leave out internal, dead-letter and signal topics."""
     return [
         t for t in topics if not (t.startswith("_") or t.endswith(dead_letter.SUFFIX) or is_signal_topic(t))
     ]

@@ -1,4 +1,4 @@
-"""The commands of Kafka's own tools that would mend the findings."""
+"""The commands of Kafka's own tools that fix the findings."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ _Target = tuple[str, str, str]  # The type of pattern, the kind of resource, and
 
 
 def principal(kafka: Settings) -> str:
-    """Who Kafka takes us for. The name in a token or a certificate goes through the broker's own mapping."""
+    """The principal of these settings. It is unknown for a token or certificate, whose name the broker maps."""
     protocol = str(kafka.get("security.protocol", "PLAINTEXT")).upper()
     if protocol == "PLAINTEXT":
         return "User:ANONYMOUS"
@@ -24,9 +24,9 @@ def principal(kafka: Settings) -> str:
     return f"User:{kafka['sasl.username']}" if by_password else UNKNOWN_PRINCIPAL
 
 
-def commands(findings: Sequence[Finding], kafka: Settings, who: str) -> list[str]:
+def commands(findings: Sequence[Finding], kafka: Settings, grantee: str) -> list[str]:
     cluster = ["--bootstrap-server", ",".join(addresses(kafka)), "--command-config", "admin.properties"]
-    lines = [*_topics(findings), *_grants([finding.need for finding in findings if finding.grant], who)]
+    lines = [*_topics(findings), *_grants([finding.need for finding in findings if finding.grant], grantee)]
     return list(dict.fromkeys(shlex.join([tool, *cluster, *arguments]) for tool, *arguments in lines))
 
 
@@ -34,15 +34,15 @@ def _topics(findings: Sequence[Finding]) -> Iterator[list[str]]:
     for finding in findings:
         name, config = finding.need.name, finding.need.config or {}
         if finding.create:
-            shape = ["--partitions", "1"] if config else []
-            shape += [part for key, value in config.items() for part in ("--config", f"{key}={value}")]
-            yield ["kafka-topics.sh", "--create", "--if-not-exists", "--topic", name, *shape]
+            options = ["--partitions", "1"] if config else []
+            options += [part for key, value in config.items() for part in ("--config", f"{key}={value}")]
+            yield ["kafka-topics.sh", "--create", "--if-not-exists", "--topic", name, *options]
         if changes := ",".join(f"{key}={config[key]}" for key in finding.configure):
             yield ["kafka-configs.sh", "--alter", "--topic", name, "--add-config", changes]
 
 
-def _grants(needs: Sequence[Need], who: str) -> Iterator[list[str]]:
-    """One command grants each of its rights on each of its resources, so only equal sets share one."""
+def _grants(needs: Sequence[Need], grantee: str) -> Iterator[list[str]]:
+    """A command grants all its operations on all its resources, so only resources with equal rights share one."""
     rights: defaultdict[_Target, set[str]] = defaultdict(set)
     for need in needs:
         for target in _targets(need):
@@ -53,7 +53,7 @@ def _grants(needs: Sequence[Need], who: str) -> Iterator[list[str]]:
     for (pattern, *operations), resources in shared.items():
         flags = [part for operation in operations for part in ("--operation", operation)]
         prefixed = ["--resource-pattern-type", pattern] if pattern != "literal" else []
-        yield ["kafka-acls.sh", "--add", "--allow-principal", who, *flags, *prefixed, *resources]
+        yield ["kafka-acls.sh", "--add", "--allow-principal", grantee, *flags, *prefixed, *resources]
 
 
 def _targets(need: Need) -> list[_Target]:

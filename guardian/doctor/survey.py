@@ -25,13 +25,13 @@ _DENIED = KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATIO
 
 @dataclass
 class Resource:
-    """What is None, Kafka would not tell."""
+    """A topic or group. `exists` and `rights` are None if Kafka did not report them."""
 
     exists: bool | None = None
     rights: Collection[str] | None = None
-    fault: str | None = None  # Why it cannot be used, whatever the rights.
+    error: str | None = None  # Why it cannot be used, whatever the rights.
     creatable: bool = False
-    obstacle: str | None = None  # Why it cannot be created, if that is not for want of a right.
+    create_error: str | None = None  # Why it cannot be created, unless the cause is a missing ACL.
     config: dict[str, str] = field(default_factory=dict)
 
 
@@ -49,7 +49,9 @@ def visible(kafka: Settings) -> Visible:
 
 def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
     topics, groups = (
-        sorted({name for need in needs if need.kind == kind for name in (*need.names, need.stand_in) if name})
+        sorted(
+            {name for need in needs if need.kind == kind for name in (*need.names, need.probe_name) if name}
+        )
         for kind in ("topic", "group")
     )
     return _groups(kafka, groups) | _topics(clients.admin(kafka), topics, needs)
@@ -57,49 +59,49 @@ def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
 
 def _groups(kafka: Settings, names: list[str]) -> Survey:
     with Admin(kafka, _TIMEOUT) as admin:
-        answers = describe_groups(admin, names, rights=True)
-    return {("group", name): _group(answer) for name, answer in answers.items()}
+        results = describe_groups(admin, names, rights=True)
+    return {("group", name): _group(result) for name, result in results.items()}
 
 
-def _group(answer: Description | RequestError) -> Resource:
-    if isinstance(answer, RequestError):
-        denied = answer.code is ErrorCode.group_authorization_failed
-        return Resource(rights=()) if denied else Resource(fault=str(answer))
-    bits = answer.operations
+def _group(result: Description | RequestError) -> Resource:
+    if isinstance(result, RequestError):
+        denied = result.code is ErrorCode.group_authorization_failed
+        return Resource(rights=()) if denied else Resource(error=str(result))
+    bits = result.operations
     rights = None if bits is None else {_right(each) for each in AclOperation if bits >> each.value & 1}
-    return Resource(answer.state != "dead", rights)
+    return Resource(result.state != "dead", rights)
 
 
 def _topics(admin: AdminClient, names: list[str], needs: Sequence[Need]) -> Survey:
-    asking = {"include_authorized_operations": True, "request_timeout": _TIMEOUT}
-    answers = admin.describe_topics(TopicCollection(names), **asking) if names else {}
-    survey: Survey = {("topic", name): _topic(answer) for name, answer in answers.items()}
+    options = {"include_authorized_operations": True, "request_timeout": _TIMEOUT}
+    results = admin.describe_topics(TopicCollection(names), **options) if names else {}
+    survey: Survey = {("topic", name): _topic(result) for name, result in results.items()}
 
     configs = {need.name: dict(need.config) for need in needs if need.config}
     own = {name: survey["topic", name] for name in configs}
-    # With its settings, since a cluster's policy may refuse those.
+    # Validate the creation with the topic's settings, since the cluster's policy may refuse them.
     if absent := [NewTopic(name, 1, config=configs[name]) for name in own if own[name].exists is False]:
-        for name, answer in admin.create_topics(absent, validate_only=True, request_timeout=_TIMEOUT).items():
-            failure = answer.exception()
+        for name, result in admin.create_topics(absent, validate_only=True, request_timeout=_TIMEOUT).items():
+            failure = result.exception()
             own[name].creatable = not failure
             if failure and failure.args[0].code() not in _DENIED:
-                own[name].obstacle = failure.args[0].str()
+                own[name].create_error = failure.args[0].str()
     if present := [ConfigResource(ResourceType.TOPIC, name) for name, topic in own.items() if topic.exists]:
-        for topic, answer in admin.describe_configs(present, request_timeout=_TIMEOUT).items():
-            if not answer.exception():  # No role needs this right on these topics.
-                own[topic.name].config = {key: entry.value for key, entry in answer.result().items()}
+        for topic, result in admin.describe_configs(present, request_timeout=_TIMEOUT).items():
+            if not result.exception():  # No role needs DescribeConfigs on these topics.
+                own[topic.name].config = {key: entry.value for key, entry in result.result().items()}
     return survey
 
 
-def _topic(answer: "Future[Any]") -> Resource:
+def _topic(result: "Future[Any]") -> Resource:
     try:
-        description = answer.result()
+        description = result.result()
     except KafkaException as failure:
         error = failure.args[0]
         if error.code() in _DENIED:
             return Resource(rights=())
         missing = error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
-        return Resource(exists=False) if missing else Resource(fault=error.str())
+        return Resource(exists=False) if missing else Resource(error=error.str())
     operations = description.authorized_operations
     rights = None if operations is None else set(map(_right, operations))
     leaderless = [part.id for part in description.partitions if part.leader is None or part.leader.id < 0]

@@ -1,1 +1,1 @@
-"""Client settings and authentication, for every part."""
+"""Kafka clients, settings and authentication, shared by the consumer, the watcher and the producers."""

@@ -1,6 +1,6 @@
-"""Reads and writes short-lived records in one partition, beside the user's own clients.
+"""Reads and writes one partition of the throttle's signal topics, with clients separate from the user's.
 
-Neither class blocks on an outage or raises for one: each tells its `complain` function what is wrong.
+Neither class blocks or raises during an outage. Each passes a message to its `on_error` callback.
 """
 
 import time
@@ -17,28 +17,28 @@ Complain = Callable[[str], None]
 # By default, a client waits on a frozen broker for a minute, long after its partitions have moved.
 QUICK_TO_RECOVER = {
     "socket.timeout.ms": 3000,
-    "topic.metadata.refresh.interval.ms": 3000,  # It also finds a topic that is made or allowed later.
+    "topic.metadata.refresh.interval.ms": 3000,  # Also finds a topic that is created or authorized later.
     "reconnect.backoff.max.ms": 2000,
 }
-_LOOK_AGAIN = 3.0
-_MISSING = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
+_TOPIC_CHECK_INTERVAL = 3.0
+_MISSING_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
 
-def side_settings(kafka: Settings, complain: Complain) -> Settings:
-    """The connection of `kafka`, for a client that is quiet and quick to recover."""
+def side_settings(kafka: Settings, on_error: Complain) -> Settings:
+    """The connection settings of `kafka`, for a client that logs nothing and recovers quickly."""
 
-    def on_error(error: KafkaError) -> None:
+    def error_cb(error: KafkaError) -> None:
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
-            complain("no Kafka broker answers")
+            on_error("no Kafka broker answers")
         elif error.code() == KafkaError._AUTHENTICATION:
-            complain("Kafka refused the credentials")
+            on_error("Kafka refused the credentials")
 
     return (
         connection(kafka)
         | QUICK_TO_RECOVER
         | {
             "client.id": "guardian-signal",
-            "error_cb": on_error,
+            "error_cb": error_cb,
             "log_level": 0,
             "allow.auto.create.topics": False,
         }
@@ -49,14 +49,14 @@ class Reader:
     """Follows topics from the given offsets, without joining a group or committing."""
 
     def __init__(
-        self, kafka: Settings, starts: Mapping[str, int], partition: int, complain: Complain
+        self, kafka: Settings, starts: Mapping[str, int], partition: int, on_error: Complain
     ) -> None:
         self.behind = set(starts)  # The topics whose end has not been reached yet.
-        self._complain, self._look_at = complain, time.monotonic() + 1
+        self._on_error, self._next_topic_check = on_error, time.monotonic() + 1
         self._consumer = clients.consumer(
-            side_settings(kafka, complain)
+            side_settings(kafka, on_error)
             | {
-                "group.id": "guardian-signal",  # The client demands one even to assign.
+                "group.id": "guardian-signal",  # librdkafka requires one, even for `assign`.
                 "enable.auto.commit": False,
                 "enable.partition.eof": True,
                 "auto.offset.reset": "latest",
@@ -69,9 +69,9 @@ class Reader:
         self._consumer.assign([TopicPartition(topic, partition, start) for topic, start in starts.items()])
 
     def read(self, timeout: float, limit: int = 1000) -> list[Message]:
-        """Return as soon as there is a record, with those that came along."""
-        if self.behind and time.monotonic() > self._look_at:
-            self._look()
+        """Wait for one record, and return it with up to `limit` more that are already fetched."""
+        if self.behind and time.monotonic() > self._next_topic_check:
+            self._check_topics()
         first = self._consumer.poll(timeout)
         records = []
         for message in [] if first is None else [first, *self._consumer.consume(limit, 0)]:
@@ -81,29 +81,29 @@ class Reader:
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.behind.discard(message.topic() or "")
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is never used.
-                self._complain(_explain(error, message.topic(), "Read"))
+                self._on_error(_explain(error, message.topic(), "Read"))
         return records
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _look(self) -> None:
-        """librdkafka says nothing about an assigned topic that does not exist."""
-        with suppress(KafkaException):  # An outage has its own complaint.
+    def _check_topics(self) -> None:
+        """Report missing topics. librdkafka gives no error for an assigned topic that does not exist."""
+        with suppress(KafkaException):  # `error_cb` reports an outage.
             for topic in sorted(self.behind):
                 if error := self._consumer.list_topics(topic, timeout=0.5).topics[topic].error:
-                    self._complain(_explain(error, topic, "Read"))
-        self._look_at = time.monotonic() + _LOOK_AGAIN
+                    self._on_error(_explain(error, topic, "Read"))
+        self._next_topic_check = time.monotonic() + _TOPIC_CHECK_INTERVAL
 
 
 class Writer:
-    """Drops a record that it cannot deliver within `timeout`, since a late one would mislead."""
+    """Drops a record that it cannot deliver within `timeout`, because a late signal is out of date."""
 
-    def __init__(self, kafka: Settings, partition: int, complain: Complain, timeout: float = 3.0) -> None:
-        self._partition, self._complain = partition, complain
-        self.delivered: float | None = None  # When Kafka last took a record, by the monotonic clock.
+    def __init__(self, kafka: Settings, partition: int, on_error: Complain, timeout: float = 3.0) -> None:
+        self._partition, self._on_error = partition, on_error
+        self.delivered: float | None = None  # The monotonic time of the last acknowledgement.
         self._producer = clients.producer(
-            side_settings(kafka, complain)
+            side_settings(kafka, on_error)
             | {
                 "linger.ms": 2,
                 "message.timeout.ms": int(timeout * 1000),
@@ -114,20 +114,19 @@ class Writer:
         )
 
     def write(self, topic: str, key: str, value: bytes | None) -> None:
-        complain = self._complain
 
         def on_delivery(error: KafkaError | None, _: Message) -> None:
             if not error:
                 self.delivered = time.monotonic()
             elif error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
-                complain(_explain(error, topic, "Write"))
+                self._on_error(_explain(error, topic, "Write"))
 
         try:
             self._producer.produce(topic, value, key, self._partition, on_delivery=on_delivery)
         except BufferError:
-            complain(f"cannot write to {topic}: too many records are waiting")
+            self._on_error(f"cannot write to {topic}: too many records are waiting")
         except KafkaException as error:
-            complain(_explain(error.args[0], topic, "Write"))
+            self._on_error(_explain(error.args[0], topic, "Write"))
 
     def serve(self) -> None:
         """Call often: it reports failed deliveries and refreshes OAuth tokens."""
@@ -143,11 +142,11 @@ class Writer:
         del self._producer
 
 
-def _explain(error: KafkaError, topic: str | None, right: str) -> str:
-    if error.code() in _MISSING:
+def _explain(error: KafkaError, topic: str | None, operation: str) -> str:
+    if error.code() in _MISSING_TOPIC:
         return f"topic {topic} does not exist; `guardian watch` creates it once it has a `protect` rule"
     if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-        return f"topic {topic} is denied; grant {right} on it"
+        return f"topic {topic} is denied; grant {operation} on it"
     if error.code() == KafkaError._MSG_TIMED_OUT:
         return f"cannot write to topic {topic}: Kafka did not answer in time"
-    return f"cannot {right.lower()} topic {topic}: {KafkaError(error.code()).str()}"
+    return f"cannot {operation.lower()} topic {topic}: {KafkaError(error.code()).str()}"

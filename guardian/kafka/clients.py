@@ -11,7 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import diagnosis, msk
-from guardian.kafka.logs import Log, Tokens
+from guardian.kafka.logs import ClientLogger, TokenCallback
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings, connection, normalized
 from guardian.kafka.validation import addresses, check_properties, check_security
@@ -20,14 +20,16 @@ Client = TypeVar("Client")
 
 # Without this, asking about a misspelt topic creates it.
 _NEVER_CREATE = {"allow.auto.create.topics": False}
-# How long `reach` goes on trying once every address has failed.
-_PATIENCE = 3.0
+# If every address has failed, `reach` gives up this many seconds after it started.
+_GIVE_UP_AFTER = 3.0
 
 
 def admin(settings: Settings) -> AdminClient:
     """An admin client that needs no polling by its user."""
     client = _build(AdminClient, settings | _NEVER_CREATE)
-    threading.Thread(target=_serve, args=[weakref.ref(client)], name="guardian-admin", daemon=True).start()
+    threading.Thread(
+        target=_poll_admin, args=[weakref.ref(client)], name="guardian-admin", daemon=True
+    ).start()
     return client
 
 
@@ -43,35 +45,35 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     """Return once the cluster can be used, or raise a GuardianError that says why it cannot."""
     settings = normalized(settings)
     check_properties(settings)
-    evidence = diagnosis.Evidence(Log(settings).log if "debug" in settings else None)
-    # A broker that hangs up, as it does on the wrong protocol, shows only in the debug log.
+    failures = diagnosis.ConnectionFailures(ClientLogger(settings).log if "debug" in settings else None)
+    # With the wrong protocol the broker closes the connection, which only the debug log shows.
     probe = {
-        "error_cb": evidence.note,
-        "logger": evidence,
+        "error_cb": failures.on_error,
+        "logger": failures,
         "debug": f"broker,{settings.get('debug', 'broker')}",
     }
     client = _build(AdminClient, connection(settings) | _NEVER_CREATE | probe)
 
     started = time.monotonic()
     wait = 0.5
-    while (left := started + timeout - time.monotonic()) > 0:
+    while (remaining := started + timeout - time.monotonic()) > 0:
         try:
-            # Any one topic will do, denied or missing. Listing them all can take seconds on a large cluster.
-            brokers = client.list_topics("__consumer_offsets", timeout=min(wait, left)).brokers.values()
+            # Any topic works, even a denied or missing one. Listing all can take seconds on a large cluster.
+            brokers = client.list_topics("__consumer_offsets", timeout=min(wait, remaining)).brokers.values()
         except KafkaException:
             client.poll(0)
-            if evidence.login or (evidence.all_failed and time.monotonic() > started + _PATIENCE):
+            if failures.login_error or (failures.all_failed and time.monotonic() > started + _GIVE_UP_AFTER):
                 break
             wait *= 2
         else:
             advertised = [(str(broker.host), broker.port) for broker in brokers]
             diagnosis.check_advertised(settings, advertised, max(1, started + timeout - time.monotonic()))
             return
-    raise GuardianError(evidence.explain(settings, timeout))
+    raise GuardianError(failures.explain(settings, timeout))
 
 
 def prepared(settings: Settings) -> Settings:
-    """`settings`, checked, as a confluent-kafka client takes them."""
+    """Validate `settings`, and convert them to the form that a confluent-kafka client takes."""
     settings = normalized(settings)
     check_properties(settings)
     if "test.mock.num.brokers" not in settings:
@@ -81,20 +83,20 @@ def prepared(settings: Settings) -> Settings:
     return settings
 
 
-def _build(kind: Callable[[Settings], Client], settings: Settings) -> Client:
+def _build(client_class: Callable[[Settings], Client], settings: Settings) -> Client:
     settings = prepared(settings)
-    tokens = Tokens(settings)
+    tokens = TokenCallback(settings)
     if settings.get("oauth_cb"):
         settings["oauth_cb"] = tokens.fetch
     try:
-        return kind({"logger": Log(settings)} | settings)
+        return client_class({"logger": ClientLogger(settings)} | settings)
     except KafkaException as error:
         reason = conceal(error.args[0].str(), settings)
-        raise ConfigError(tokens.failure or diagnosis.explain_refusal(reason)) from None
+        raise ConfigError(tokens.failure or diagnosis.explain_config_error(reason)) from None
 
 
-def _serve(reference: "weakref.ref[AdminClient]") -> None:
-    """Deliver an admin client's logs and errors while it lives. Unpolled, they would queue without bound."""
+def _poll_admin(reference: "weakref.ref[AdminClient]") -> None:
+    """Poll an admin client until it is garbage-collected, or its logs and errors would queue without bound."""
     while (client := reference()) is not None:
         try:
             client.poll(0)

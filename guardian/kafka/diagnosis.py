@@ -14,10 +14,10 @@ from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
 
-_MOST_BROKERS_TRIED = 16
+_MAX_BROKERS_TRIED = 16
 _WRONG_PROTOCOL = "wrong protocol for {kafka}: security.protocol is {protocol}, but "
 _UNREACHABLE = "cannot reach {kafka}: {reason}; check the address, and that the broker is running"
-# Patterns for the protocol followed by what librdkafka says, and what it means. The first match holds.
+# Each pattern is searched in "<security.protocol> <librdkafka's error>". The first match gives the message.
 _CAUSES = [
     (
         "not valid in current SASL state",
@@ -58,53 +58,53 @@ _CAUSES = [
 ]
 
 
-class Evidence:
+class ConnectionFailures:
     """The latest failures of one client. It serves as that client's `error_cb` and `logger`."""
 
     def __init__(self, forward: Callable[..., None] | None) -> None:
         self._forward = forward
         self._all_were_down = self._connected = False
-        self.login = ""
-        self.connection = ""
+        self.login_error = ""
+        self._connection_error = ""
 
     @property
     def all_failed(self) -> bool:
-        """Every address has failed, and none has since become a connection that is merely slow."""
+        """Every address has failed, and no connection has opened since."""
         return self._all_were_down and not self._connected
 
-    def note(self, error: KafkaError) -> None:
+    def on_error(self, error: KafkaError) -> None:
         if error.code() == KafkaError._ALL_BROKERS_DOWN:
             self._all_were_down = True
         elif error.code() == KafkaError._AUTHENTICATION:
-            self.login = error.str()
+            self.login_error = error.str()
 
     def log(self, level: int, template: str, facility: str, client: str, line: str) -> None:
         if self._forward:
             self._forward(level, template, facility, client, line)
         if facility in ("CONNECTED", "FAIL"):
             self._connected = facility == "CONNECTED"
-        # A name such as localhost has several addresses. One that refuses says less than one that answers.
+        # A name such as localhost has several addresses. Prefer the error of one that accepted the connection.
         failed = facility == "FAIL" and "in state" in line and "_DESTROY" not in line
-        if failed and not (self.connection and "in state CONNECT)" in line):
-            self.connection = line
+        if failed and not (self._connection_error and "in state CONNECT)" in line):
+            self._connection_error = line
 
     def explain(self, settings: Settings, timeout: float) -> str:
         """Why no broker could be used."""
-        report = self.login or self.connection
+        report = self.login_error or self._connection_error
         protocol = str(settings.get("security.protocol", "PLAINTEXT")).upper()
         advice = next(
-            (text for sign, text in _CAUSES if re.search(sign, f"{protocol} {report}")), _UNREACHABLE
+            (text for pattern, text in _CAUSES if re.search(pattern, f"{protocol} {report}")), _UNREACHABLE
         )
         return advice.format(
             kafka=f"Kafka at {','.join(addresses(settings))}",
             protocol=protocol,
             mechanism=settings.get("sasl.mechanism"),
-            reason=conceal(_gist(report), settings) or f"no answer in {timeout:g} s",
+            reason=conceal(_strip_context(report), settings) or f"no answer in {timeout:g} s",
         )
 
 
-def explain_refusal(reason: str) -> str:
-    """Why librdkafka would not make a client."""
+def explain_config_error(reason: str) -> str:
+    """Why librdkafka could not create a client."""
     if "mac verify failure" in reason:
         return "ssl.keystore.password does not open ssl.keystore.location"
     if "No provider for SASL mechanism GSSAPI" in reason:
@@ -116,11 +116,11 @@ def explain_refusal(reason: str) -> str:
 
 
 def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout: float) -> None:
-    """Raise if the cluster answered, but none of the addresses that it sends clients on to does."""
+    """Raise if the bootstrap server answered, but none of the advertised addresses is reachable."""
     names = [f"{host}:{port}" for host, port in brokers]
     if not brokers or addresses(settings) == names[:1] == names:
         return
-    tried = brokers[:_MOST_BROKERS_TRIED]
+    tried = brokers[:_MAX_BROKERS_TRIED]
     outcomes: queue.Queue[str | None] = queue.Queue(len(tried))
 
     def connect(address: tuple[str, int]) -> None:
@@ -130,7 +130,7 @@ def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout
         except (OSError, UnicodeError) as error:
             outcomes.put(getattr(error, "strerror", None) or str(error))
 
-    # Threads, because looking up a name takes no timeout.
+    # Threads, because a DNS lookup has no timeout.
     for address in tried:
         threading.Thread(target=connect, args=[address], daemon=True).start()
     deadline = time.monotonic() + timeout
@@ -149,6 +149,6 @@ def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout
     )
 
 
-def _gist(reason: str) -> str:
-    """Without the name of librdkafka's thread before it, and its state after it."""
+def _strip_context(reason: str) -> str:
+    """Remove librdkafka's thread name from the start, and the connection's state from the end."""
     return re.sub(r"^.*/(bootstrap|\d+): | \(after \d+ms in state .*$", "", reason)

@@ -1,4 +1,4 @@
-"""The small files that settings and secrets are kept in."""
+"""Reads the small files that hold settings and secrets."""
 
 import re
 from pathlib import Path
@@ -30,7 +30,7 @@ def read_properties(path: str | Path) -> dict[str, str]:
     try:
         for entry in javaproperties.parse(read_text(path)):
             if isinstance(entry, javaproperties.KeyValue):
-                # Not quoted, since a stray line is often a password that wrapped.
+                # The error does not quote the line, which is often the rest of a wrapped password.
                 if not re.fullmatch(r"[\w.-]+", entry.key) or not (
                     entry.value.strip("=") or "." in entry.key
                 ):

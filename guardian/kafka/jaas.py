@@ -30,7 +30,7 @@ _OPTIONS = {
     "awsRoleArn": "aws.role.arn",
     "awsRoleSessionName": "aws.role.session.name",
 }
-_HARMLESS_OPTIONS = {"serviceName", "awsDebugCreds", "awsStsRegion", "awsMaxRetries", "awsMaxBackOffTimeMs"}
+_IGNORED_OPTIONS = {"serviceName", "awsDebugCreds", "awsStsRegion", "awsMaxRetries", "awsMaxBackOffTimeMs"}
 _MODULES = {"PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule", "IAMLoginModule"}
 _MSK_HANDLERS = {"IAMClientCallbackHandler", "IAMOAuthBearerLoginCallbackHandler"}
 _OIDC_HANDLERS = {"OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler"}
@@ -39,7 +39,7 @@ _OIDC_HANDLERS = {"OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallba
 def translate(settings: dict[str, Any]) -> None:
     """Replace the Java login properties in `settings` with librdkafka's."""
     if entry := settings.pop("sasl.jaas.config", None):
-        for name, value in _login(str(entry)).items():
+        for name, value in _parse_login(str(entry)).items():
             settings.setdefault(name, value)
     for name in ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class"):
         handler = str(settings.pop(name, "")).rpartition(".")[2]
@@ -54,7 +54,7 @@ def translate(settings: dict[str, Any]) -> None:
         settings.setdefault("sasl.oauthbearer.method", "oidc")
 
 
-def _login(text: str) -> dict[str, str]:
+def _parse_login(text: str) -> dict[str, str]:
     entry = _ENTRY.fullmatch(text)
     if not entry or (entry["module"].startswith(("Plain", "Scram")) and text.strip().endswith("required")):
         raise ConfigError(
@@ -67,13 +67,13 @@ def _login(text: str) -> dict[str, str]:
             "set librdkafka's sasl.* properties instead"
         )
     login, extensions = {}, []
-    for name, *spellings in _OPTION.findall(entry["options"]):
-        value = re.sub(r"\\(.)", r"\1", "".join(spellings))
+    for name, *alternatives in _OPTION.findall(entry["options"]):
+        value = re.sub(r"\\(.)", r"\1", "".join(alternatives))
         if name in _OPTIONS:
             login[_OPTIONS[name]] = value
         elif name.startswith("extension_"):
             extensions.append(f"{name.removeprefix('extension_')}={value}")
-        elif name not in _HARMLESS_OPTIONS:
+        elif name not in _IGNORED_OPTIONS:
             raise ConfigError(f"sasl.jaas.config: librdkafka has nothing like the option {name}")
     if extensions:
         login["sasl.oauthbearer.extensions"] = ",".join(extensions)

@@ -1,4 +1,4 @@
-"""Properties of Kafka's Java client, translated for librdkafka. Its own properties pass through unchanged."""
+"""Properties of Kafka's Java client, translated for librdkafka. Other properties pass through unchanged."""
 
 import re
 import shlex
@@ -62,7 +62,7 @@ def _translate_stores(settings: dict[str, Any]) -> None:
             settings[name] = _with_line_breaks(str(settings.pop(java_name)))
 
     if truststore := settings.pop("ssl.truststore.location", None):
-        if b"-----BEGIN" not in _head("ssl.truststore.location", truststore):
+        if b"-----BEGIN" not in _read_start("ssl.truststore.location", truststore):
             raise ConfigError(
                 "ssl.truststore.location: librdkafka cannot read a JKS or PKCS12 trust store. "
                 f"Convert it with `keytool -list -rfc -keystore {shlex.quote(str(truststore))} > ca.pem`, "
@@ -70,23 +70,23 @@ def _translate_stores(settings: dict[str, Any]) -> None:
             )
         settings["ssl.ca.location"] = truststore
 
-    # The content decides, since keytool has written PKCS12 into files named .jks since Java 9.
+    # Detect the format from the content: from Java 9 on, keytool writes PKCS12 even into files named .jks.
     if keystore := settings.get("ssl.keystore.location"):
-        head = _head("ssl.keystore.location", keystore)
-        if head.startswith(_JAVA_STORE_MAGIC):
+        start = _read_start("ssl.keystore.location", keystore)
+        if start.startswith(_JAVA_STORE_MAGIC):
             raise ConfigError(
                 "ssl.keystore.location: librdkafka cannot read a JKS key store. Convert it with "
                 f"`keytool -importkeystore -srckeystore {shlex.quote(str(keystore))} "
                 "-destkeystore client.p12 -deststoretype PKCS12`, "
                 "and set ssl.keystore.location=client.p12 and ssl.keystore.type=PKCS12"
             )
-        if b"-----BEGIN" in head:
+        if b"-----BEGIN" in start:
             del settings["ssl.keystore.location"]
             settings.pop("ssl.keystore.password", None)
             settings["ssl.certificate.location"] = settings["ssl.key.location"] = keystore
 
 
-def _head(name: str, path: str) -> bytes:
+def _read_start(name: str, path: str) -> bytes:
     try:
         with Path(path).open("rb") as file:
             return file.read(65536)
@@ -95,7 +95,7 @@ def _head(name: str, path: str) -> bytes:
 
 
 def _with_line_breaks(pem: str) -> str:
-    """A properties file joins continued lines, and OpenSSL needs them apart."""
+    """Restore the line breaks that OpenSSL needs. A properties file joins continued lines."""
     blocks = re.findall(r"(-----BEGIN [^-]+-----)([^-]+)(-----END [^-]+-----)", pem)
     lines = [[begin, *re.findall(".{1,64}", "".join(body.split())), end] for begin, body, end in blocks]
     return "".join(f"{line}\n" for block in lines for line in block) or pem

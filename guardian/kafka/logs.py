@@ -15,7 +15,7 @@ REPEAT_AFTER = 10.0
 MOST_LINES = 64
 
 
-class Log:
+class ClientLogger:
     """A client's `logger`. In an outage librdkafka repeats itself many times a second, so in each period
     a line passes once, and at most MOST_LINES do. Debug lines all pass."""
 
@@ -40,7 +40,7 @@ class Log:
         return True
 
 
-class Tokens:
+class TokenCallback:
     """Calls an `oauth_cb`, and logs and keeps the cause of its failure, which confluent-kafka would drop."""
 
     def __init__(self, settings: Settings) -> None:

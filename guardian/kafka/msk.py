@@ -36,7 +36,7 @@ def with_iam(settings: Settings) -> Settings:
     def fetch_token(_config: str | None) -> tuple[str, float]:
         try:
             token, expiry_ms = sign()
-        except AttributeError:  # the signer's way of finding none
+        except AttributeError:  # The signer raises this when it finds no credentials.
             raise ConfigError("no AWS credentials were found for AWS_MSK_IAM") from None
         return token, expiry_ms / 1000
 

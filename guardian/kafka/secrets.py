@@ -1,4 +1,4 @@
-"""Secrets come in from variables and files, and are kept out of messages."""
+"""Reads secrets from environment variables and files, and redacts them from messages."""
 
 import os
 import re
@@ -22,12 +22,12 @@ def resolve(name: str, value: str) -> str:
         raise ConfigError(f"{name}: {error}") from None
 
 
-def _look_up(provider: str, place: str) -> str:
+def _look_up(provider: str, location: str) -> str:
     if provider == "env":
-        if place not in os.environ:
-            raise ConfigError(f"the variable {place} is not set")
-        return os.environ[place].rstrip("\r\n")
-    path, _, key = place.partition(":")
+        if location not in os.environ:
+            raise ConfigError(f"the variable {location} is not set")
+        return os.environ[location].rstrip("\r\n")
+    path, _, key = location.partition(":")
     if provider == "dir" or not key:
         return read_text(Path(path, key)).rstrip("\r\n")
     properties = read_properties(path)
@@ -37,10 +37,10 @@ def _look_up(provider: str, place: str) -> str:
 
 
 def conceal(text: str, settings: Mapping[str, Any]) -> str:
-    """Blank the secrets of `settings` in text that librdkafka, a broker or a token server wrote."""
+    """Redact the secrets of `settings` from text that librdkafka, a broker or a token server wrote."""
     for name, value in settings.items():
         if isinstance(value, str) and value.strip() and _SECRET.search(name):
-            # librdkafka quotes sasl.oauthbearer.config from the word that it does not understand.
+            # librdkafka quotes sasl.oauthbearer.config from the first word that it cannot parse.
             for secret in value.split() if name == "sasl.oauthbearer.config" else [value]:
                 text = re.sub(rf"(?<![\w.]){re.escape(secret)}(?!\w)", "***", text)
     return text

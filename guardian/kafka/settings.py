@@ -1,6 +1,6 @@
 """Client settings: where they come from, and which of them say how to connect.
 
-Each source is normalized before it is laid over another, so only one spelling of a property survives.
+Each source is normalized before the sources are merged, so a property also overrides its aliases.
 """
 
 import os
@@ -23,20 +23,20 @@ _CONNECTION = re.compile(
 )
 _VARIABLE_PREFIX = "GUARDIAN_KAFKA_"
 # Kubernetes sets these in every pod for a Service whose name starts with "guardian-kafka".
-_SERVICE_LINK = re.compile(r"_(SERVICE_HOST|PORT)(_|$)")
+_KUBERNETES_VARIABLE = re.compile(r"_(SERVICE_HOST|PORT)(_|$)")
 
 
 def normalized(settings: Mapping[str, Any]) -> Settings:
     """The same settings under librdkafka's names, with references to variables and files filled in."""
-    plain: Settings = {}
+    resolved: Settings = {}
     for name, value in settings.items():
         name = _ALIASES.get(name, str(name))
         if name == "bootstrap.servers" and isinstance(value, list | tuple):
             value = ",".join(map(str, value))
-        plain[name] = resolve(name, value) if isinstance(value, str) else value
-    if isinstance(mechanism := plain.get("sasl.mechanism"), str):
-        plain["sasl.mechanism"] = mechanism.upper()  # librdkafka knows only the capitals
-    return java.translate(plain)
+        resolved[name] = resolve(name, value) if isinstance(value, str) else value
+    if isinstance(mechanism := resolved.get("sasl.mechanism"), str):
+        resolved["sasl.mechanism"] = mechanism.upper()  # librdkafka accepts only upper case.
+    return java.translate(resolved)
 
 
 def from_file(path: str | Path) -> Settings:
@@ -54,7 +54,7 @@ def with_environment(settings: Mapping[str, Any]) -> Settings:
     variables = {
         name.removeprefix(_VARIABLE_PREFIX).lower().replace("_", "."): value.strip()
         for name, value in os.environ.items()
-        if name.startswith(_VARIABLE_PREFIX) and value and not _SERVICE_LINK.search(name)
+        if name.startswith(_VARIABLE_PREFIX) and value and not _KUBERNETES_VARIABLE.search(name)
     }
     if address := os.environ.get("GUARDIAN_BOOTSTRAP_SERVERS"):
         variables["bootstrap.servers"] = address
@@ -62,5 +62,5 @@ def with_environment(settings: Mapping[str, Any]) -> Settings:
 
 
 def connection(settings: Mapping[str, Any]) -> Settings:
-    """Address and authentication alone: what Guardian's own clients inherit from the user's."""
+    """Only the address and authentication settings, which Guardian's own clients inherit from the user's."""
     return {name: value for name, value in normalized(settings).items() if _CONNECTION.fullmatch(name)}

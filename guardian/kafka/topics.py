@@ -1,4 +1,4 @@
-"""Names a partition, and creates the topics that Guardian itself writes to."""
+"""Defines `PartitionId`, and creates the topics that Guardian itself writes to."""
 
 import time
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ def ensure_topic(admin: AdminClient, name: str, *, partitions: int, config: Mapp
         if _exists(admin, name):
             return
         _create(admin, NewTopic(name, partitions, config=dict(config)))
-        # The controller answers before the brokers have heard of the topic.
+        # The controller responds before the topic is in the brokers' metadata.
         deadline = time.monotonic() + _TIMEOUT
         while not _exists(admin, name) and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -15,8 +15,8 @@ _ADDRESS = re.compile(
     r"(?:(?:plaintext|ssl|sasl_plaintext|sasl_ssl)://)?(?:[\w.-]+|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?",
     re.I,
 )
-_END = "guardian.end.of.check"
-_OFTEN_TYPED = """
+_SENTINEL = "guardian.end.of.check"
+_COMMON_PROPERTIES = """
     bootstrap.servers security.protocol sasl.mechanism sasl.username sasl.password sasl.jaas.config
     sasl.oauthbearer.client.id sasl.oauthbearer.client.secret sasl.oauthbearer.token.endpoint.url
     ssl.ca.location ssl.certificate.location ssl.key.location ssl.key.password ssl.keystore.location
@@ -47,20 +47,20 @@ def check_properties(settings: Settings) -> None:
     for name, value in settings.items():
         if not isinstance(value, str | int | float) or name in msk.PROPERTIES:
             continue
-        # librdkafka's list of properties is out of Python's reach. It takes them in order and stops at the
-        # first bad one, so ending on a name that cannot exist gets its verdict without making a client.
+        # Python cannot list librdkafka's properties. librdkafka sets them in order and stops at the first
+        # bad one, so an invalid name at the end checks the property before it without creating a client.
         try:
-            Producer({name: value, _END: ""})
+            Producer({name: value, _SENTINEL: ""})
         except KafkaException as error:
             reason = error.args[0].str()
-            if _END not in reason:
-                raise ConfigError(_refusal(name, conceal(reason, settings))) from None
+            if _SENTINEL not in reason:
+                raise ConfigError(_explain(name, conceal(reason, settings))) from None
         except (TypeError, ValueError) as error:
             raise ConfigError(f"Kafka property {name}: {error}") from None
 
 
 def check_security(settings: Settings) -> None:
-    """Refuse what librdkafka would report in OpenSSL's codes, or wait on for ever."""
+    """Refuse settings for which librdkafka would give only an OpenSSL error code, or wait for ever."""
     for name in ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location"):
         path = settings.get(name)
         if path and path != "probe" and not os.access(path, os.R_OK):
@@ -77,9 +77,9 @@ def check_security(settings: Settings) -> None:
         )
 
 
-def _refusal(name: str, reason: str) -> str:
+def _explain(name: str, reason: str) -> str:
     if not reason.startswith("No such configuration property"):
         return f"Kafka property {name}: {reason}"
-    if nearest := difflib.get_close_matches(name.lower(), _OFTEN_TYPED, n=1, cutoff=0.8):
+    if nearest := difflib.get_close_matches(name.lower(), _COMMON_PROPERTIES, n=1, cutoff=0.8):
         return f"unknown Kafka property {name!r}; did you mean {nearest[0]}?"
     return f"unknown Kafka property {name!r}; the names are those in librdkafka's CONFIGURATION.md"

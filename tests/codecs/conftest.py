@@ -12,13 +12,13 @@ def client(registry):
     return SchemaRegistryClient({"url": registry})
 
 
-class _Request(BaseHTTPRequestHandler):
+class _ProxyHandler(BaseHTTPRequestHandler):
     def do_GET(self):
-        front = self.server
-        front.seen.append((self.command, self.path, self.headers.get("Authorization")))
+        proxy = self.server
+        proxy.requests.append((self.command, self.path, self.headers.get("Authorization")))
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        front.open.wait(60)
-        status, content, *headers = front.answer(self) or self._pass_on(body)
+        proxy.unblocked.wait(60)
+        status, content, *headers = proxy.respond(self) or self._forward(body)
         content = content if isinstance(content, bytes) else json.dumps(content).encode()
         self.send_response(status)
         for name, value in [*headers, ("Content-Length", str(len(content)))]:
@@ -28,26 +28,27 @@ class _Request(BaseHTTPRequestHandler):
 
     do_POST = do_GET
 
-    def _pass_on(self, body):
+    def _forward(self, body):
         headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
-        answer = self.server.behind.request(self.command, self.path, content=body, headers=headers)
-        return answer.status_code, answer.content
+        response = self.server.upstream.request(self.command, self.path, content=body, headers=headers)
+        return response.status_code, response.content
 
     def log_message(self, *_):
         pass
 
 
 @pytest.fixture
-def front(registry):
-    """A proxy before the real registry. `answer(request)` may answer in its place, and `open.clear()` stalls it."""
+def proxy(registry):
+    """A proxy for the real registry. `respond(request)` may replace a response; `unblocked.clear()` stalls it."""
     with (
-        httpx.Client(base_url=registry, trust_env=False, timeout=60) as behind,
-        ThreadingHTTPServer(("127.0.0.1", 0), _Request) as server,
+        httpx.Client(base_url=registry, trust_env=False, timeout=60) as upstream,
+        ThreadingHTTPServer(("127.0.0.1", 0), _ProxyHandler) as server,
     ):
-        server.behind, server.seen, server.answer, server.open = behind, [], lambda _: None, threading.Event()
+        server.upstream, server.requests = upstream, []
+        server.respond, server.unblocked = lambda _: None, threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
-        server.open.set()
+        server.unblocked.set()
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
-        server.open.set()
+        server.unblocked.set()
         server.shutdown()

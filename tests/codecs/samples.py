@@ -25,11 +25,9 @@ def context(topic=None):
 
 def serializer(client, schema, references=()):
     schema = {"type": schema} if isinstance(schema, str) else schema
-    write, where = (
-        AvroSerializer(client, Schema(json.dumps(schema), "AVRO", list(references)), conf=BY_TOPIC),
-        context(),
-    )
-    return lambda value: write(value, where)
+    write = AvroSerializer(client, Schema(json.dumps(schema), "AVRO", list(references)), conf=BY_TOPIC)
+    topic_context = context()
+    return lambda value: write(value, topic_context)
 
 
 def framed(schema_id, body=b"\0"):

@@ -14,13 +14,13 @@ from tests.services.waiting import until_async
 
 
 def collecting(kafka, topic, **options):
-    app, got = App(kafka.unique(), kafka=kafka.settings), []
+    app, received = App(kafka.unique(), kafka=kafka.settings), []
 
     @app.handler(topic, **options)
     async def collect(given):
-        got.extend((each.key, each.value) for each in (given if "batch" in options else [given]))
+        received.extend((each.key, each.value) for each in (given if "batch" in options else [given]))
 
-    return app, got
+    return app, received
 
 
 def outcome(app, name):
@@ -42,50 +42,52 @@ async def test_good_records_are_handled_and_a_run_of_bad_ones_goes_to_dead_lette
         (key("a"), None),
     ]
     kafka.produce(topic, records)
-    app, got = collecting(
+    app, received = collecting(
         kafka, topic, decode=Avro(registry=registry), decode_key=Avro(registry=registry), **options
     )
     async with app.running():
-        await until_async(lambda: outcome(app, "dead_lettered") == len(bad) and len(got) == 2)
-    assert got == [("a", ADA), ("a", None)]
+        await until_async(lambda: outcome(app, "dead_lettered") == len(bad) and len(received) == 2)
+    assert received == [("a", ADA), ("a", None)]
     assert sorted(letter.value() for letter in kafka.read(f"{topic}.{app.group}.dlq")) == sorted(bad)
 
 
-async def test_records_wait_in_order_while_the_registry_refuses(kafka, client, front, caplog):
+async def test_records_wait_in_order_while_the_registry_refuses(kafka, client, proxy, caplog):
     topic, user = kafka.create_topic(2), serializer(client, USER)
     kafka.produce(topic, [(f"k{n % 10}", user(ADA | {"id": n})) for n in range(100)])
-    front.answer = lambda _: (401, b"")
-    avro = Avro(registry=front.url, auth=("ada", "hunter2"))
-    app, got = collecting(kafka, topic, decode=avro, attempts=1, give_up_after=0)
+    proxy.respond = lambda _: (401, b"")
+    avro = Avro(registry=proxy.url, auth=("ada", "hunter2"))
+    app, received = collecting(kafka, topic, decode=avro, attempts=1, give_up_after=0)
     async with app.running():
-        await until_async(lambda: len(front.seen) >= 2)
-        front.answer = lambda _: None
-        await until_async(lambda: len(got) == 100 and outcome(app, "handled") == 100)
+        await until_async(lambda: len(proxy.requests) >= 2)
+        proxy.respond = lambda _: None
+        await until_async(lambda: len(received) == 100 and outcome(app, "handled") == 100)
         assert outcome(app, "dead_lettered") == outcome(app, "failed") == 0
-    assert [value["id"] for key, value in got if key == b"k3"] == list(range(3, 100, 10))
+    assert [value["id"] for key, value in received if key == b"k3"] == list(range(3, 100, 10))
     assert "refuses the credentials" in caplog.text
     assert "hunter2" not in caplog.text
 
 
-async def test_a_stalled_lookup_holds_up_no_other_record_and_is_not_the_handlers_time(kafka, client, front):
-    topic, avro = kafka.create_topic(), Avro(registry=front.url)
+async def test_a_stalled_lookup_blocks_no_other_record_and_does_not_count_toward_the_timeout(
+    kafka, client, proxy
+):
+    topic, avro = kafka.create_topic(), Avro(registry=proxy.url)
     known, new = serializer(client, USER)(ADA), serializer(client, "string")("new")
     avro.decode(known)
-    front.open.clear()
+    proxy.unblocked.clear()
     kafka.produce(topic, [("new", new)])
-    app, got = collecting(kafka, topic, decode=avro, timeout="1s", attempts=1, give_up_after=0)
+    app, received = collecting(kafka, topic, decode=avro, timeout="1s", attempts=1, give_up_after=0)
     async with app.running():
-        await until_async(lambda: len(front.seen) == 2)
+        await until_async(lambda: len(proxy.requests) == 2)
         await asyncio.to_thread(kafka.produce, topic, [("known", known)])
         await until_async(
-            lambda: got and (app.status()["handlers"][0]["oldest"] or {"seconds": 9})["seconds"] > 2
+            lambda: received and (app.status()["handlers"][0]["oldest"] or {"seconds": 9})["seconds"] > 2
         )
-        front.open.set()
-        await until_async(lambda: len(got) == 2 or outcome(app, "dead_lettered"))
-    assert got == [(b"known", ADA), (b"new", "new")]
+        proxy.unblocked.set()
+        await until_async(lambda: len(received) == 2 or outcome(app, "dead_lettered"))
+    assert received == [(b"known", ADA), (b"new", "new")]
 
 
-def test_the_manual_s_examples_run(kafka, registry, guardian, tmp_path):
+def test_the_examples_in_the_docs_run(kafka, registry, guardian, tmp_path):
     topic = kafka.create_topic()
     page = (Path(__file__).parents[2] / "docs/avro.md").read_text()
     for old, new in (

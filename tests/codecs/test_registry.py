@@ -14,11 +14,11 @@ from tests.services.cluster import unique
 from tests.services.ports import free_port
 from tests.services.waiting import until
 
-ABSENT = 404, {"error_code": 40403, "message": "Schema not found"}
+NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
-def fate(avro, data):
-    """What a handler's worker would get in the end."""
+def final_result(avro, data):
+    """The value or exception that decoding gives once the schema lookup has finished."""
     while True:
         try:
             return avro(data)
@@ -38,7 +38,7 @@ def test_it_reads_and_writes_the_same_as_confluent(registry, client, schema, val
     assert AvroDeserializer(client, conf=BY_TOPIC)(data, context(topic)) == value
 
 
-def test_references_are_followed_and_each_is_fetched_once(client, front):
+def test_references_are_followed_and_each_is_fetched_once(client, proxy):
     def register(schema, *references):
         subject = unique("types/a b")
         client.register_schema(subject, Schema(json.dumps(schema), "AVRO", list(references)))
@@ -53,9 +53,9 @@ def test_references_are_followed_and_each_is_fetched_once(client, front):
     value = {"buyer": {"user": ADA}, "seller": {"user": ADA}}
     data = framed(client.get_latest_version(sale.subject).schema_id, b"\2\6Ada" * 2)
 
-    assert Avro(registry=front.url).decode(data) == value
-    assert len(front.seen) == 4
-    assert Avro(registry=front.url).encoder(sale.subject)(value) == data
+    assert Avro(registry=proxy.url).decode(data) == value
+    assert len(proxy.requests) == 4
+    assert Avro(registry=proxy.url).encoder(sale.subject)(value) == data
 
 
 def test_each_writer_is_read_as_the_reader_schema(registry, client):
@@ -67,22 +67,22 @@ def test_each_writer_is_read_as_the_reader_schema(registry, client):
     assert avro.decode(newer({"plan": "gold", "id": 2, "age": 36})) == {"id": 2, "plan": "gold"}
 
 
-def test_a_lookup_never_blocks_and_is_shared_and_remembered(client, front):
-    data, avro, waits = serializer(client, USER)(ADA), Avro(registry=front.url), []
-    front.open.clear()
+def test_a_lookup_never_blocks_and_is_shared_and_cached(client, proxy):
+    data, avro, waits = serializer(client, USER)(ADA), Avro(registry=proxy.url), []
+    proxy.unblocked.clear()
     for _ in range(50):
         with pytest.raises(NotReady) as pending:
             avro(data)
         waits.append(pending.value.future)
     assert not waits[0].cancel()
-    front.open.set()
+    proxy.unblocked.set()
     waits[-1].result(60)
     assert [avro(data) for _ in range(50)] == [ADA] * 50
-    assert len(front.seen) == 1
+    assert len(proxy.requests) == 1
 
 
 @pytest.mark.parametrize(
-    ("answer", "cause"),
+    ("response", "cause"),
     [
         ((503, b"busy"), "unavailable"),
         ((429, {}), "unavailable"),
@@ -93,35 +93,35 @@ def test_a_lookup_never_blocks_and_is_shared_and_remembered(client, front):
         ((200, {"schema": '"int"', "references": [7]}), "strange answer"),
     ],
 )
-def test_trouble_at_the_registry_is_no_decode_error_and_passes(client, front, answer, cause):
-    data, avro = serializer(client, USER)(ADA), Avro(registry=front.url)
-    front.answer = lambda _: answer
-    assert isinstance(error := fate(avro, data), RetryAfter)
+def test_a_registry_failure_makes_the_record_wait_until_it_ends(client, proxy, response, cause):
+    data, avro = serializer(client, USER)(ADA), Avro(registry=proxy.url)
+    proxy.respond = lambda _: response
+    assert isinstance(error := final_result(avro, data), RetryAfter)
     assert cause in str(error)
-    front.answer = lambda _: None
-    until(lambda: fate(avro, data) == ADA)
+    proxy.respond = lambda _: None
+    until(lambda: final_result(avro, data) == ADA)
 
 
-def test_a_wrong_url_is_no_decode_error(registry, client):
+def test_a_wrong_url_is_not_a_decode_error(registry, client):
     data = serializer(client, USER)(ADA)
     for url in f"http://127.0.0.1:{free_port()}", registry.partition("/apis")[0], f"{registry}/v1":
-        assert isinstance(fate(Avro(registry=url), data), RetryAfter)
+        assert isinstance(final_result(Avro(registry=url), data), RetryAfter)
         with pytest.raises(GuardianError, match=r"cannot be reached|check the URL"):
             Avro(registry=url).decode(data)
 
 
 def test_an_unknown_id_is_a_bad_record_only_once_the_registry_has_known_another(registry, client):
     avro = Avro(registry=registry)
-    assert isinstance(error := fate(avro, framed(2**30)), Inconclusive)
+    assert isinstance(error := final_result(avro, framed(2**30)), Inconclusive)
     assert "the producers' registry?" in str(error)
     avro.decode(serializer(client, USER)(ADA))
     with pytest.raises(ValueError, match=f"has no schema {2**30}"):
         avro(framed(2**30))
 
 
-def test_a_schema_that_has_not_reached_a_replica_yet_is_asked_for_again(client, front):
-    front.answer = lambda _: ABSENT if len(front.seen) % 2 else None
-    avro = Avro(registry=front.url)
+def test_a_schema_that_has_not_reached_a_replica_yet_is_asked_for_again(client, proxy):
+    proxy.respond = lambda _: NOT_FOUND if len(proxy.requests) % 2 else None
+    avro = Avro(registry=proxy.url)
     assert avro.decode(serializer(client, USER)(ADA)) == ADA
     assert avro.decode(serializer(client, "string")("next")) == "next"
 
@@ -132,72 +132,74 @@ def test_a_record_without_the_framing_needs_no_lookup(data):
         Avro(registry=f"http://127.0.0.1:{free_port()}")(data)
 
 
-def test_another_format_is_a_bad_record_and_a_wrong_default_is_not(front):
-    front.answer = lambda _: (200, {"schema": "message A {}", "schemaType": "PROTOBUF"})
+def test_another_format_is_a_bad_record_and_a_wrong_default_is_not(proxy):
+    proxy.respond = lambda _: (200, {"schema": "message A {}", "schemaType": "PROTOBUF"})
     with pytest.raises(ValueError, match="PROTOBUF, not Avro"):
-        Avro(registry=front.url).decode(framed(1))
-    lax = record() | {"fields": [{"name": "a", "type": "string", "default": None}]}
-    front.answer = lambda _: (200, {"schema": json.dumps(lax)})
-    assert Avro(registry=front.url).decode(framed(1)) == {"a": ""}
+        Avro(registry=proxy.url).decode(framed(1))
+    wrong_default = record() | {"fields": [{"name": "a", "type": "string", "default": None}]}
+    proxy.respond = lambda _: (200, {"schema": json.dumps(wrong_default)})
+    assert Avro(registry=proxy.url).decode(framed(1)) == {"a": ""}
 
 
-def test_the_cache_is_bounded_and_garbage_pushes_no_schema_out(front, monkeypatch):
+def test_the_cache_is_bounded_and_invalid_ids_evict_no_schema(proxy, monkeypatch):
     monkeypatch.setattr(lookups, "MAX_SCHEMAS", 5)
     monkeypatch.setattr(lookups, "_REPLICA_LAG", 0)
-    front.answer = lambda request: (
-        ABSENT if int(request.path.split("/")[-1]) > 99 else (200, {"schema": '"int"'})
+    proxy.respond = lambda request: (
+        NOT_FOUND if int(request.path.split("/")[-1]) > 99 else (200, {"schema": '"int"'})
     )
-    avro = Avro(registry=front.url)
+    avro = Avro(registry=proxy.url)
     for schema_id in [*range(1, 8), *range(100, 120)]:
-        fate(avro, framed(schema_id))
+        final_result(avro, framed(schema_id))
     assert [avro(framed(schema_id)) for schema_id in range(3, 8)] == [0] * 5
-    for forgotten in 1, 100:
+    for evicted in 1, 100:
         with pytest.raises(NotReady):
-            avro(framed(forgotten))
+            avro(framed(evicted))
 
 
-def test_credentials_are_sent_in_each_form_and_not_after_a_redirect(client, front):
+def test_credentials_are_sent_in_each_form_and_not_after_a_redirect(client, proxy):
     data, basic = serializer(client, USER)(ADA), "Basic " + base64.b64encode(b"ada:p@ss/1").decode()
     tokens = iter(["Bearer 1", "Bearer 2"])
-    Avro(registry=front.url, auth=("ada", "p@ss/1")).decode(data)
-    Avro(registry=front.url.replace("//", "//ada:p%40ss%2F1@")).decode(data)
-    Avro(registry=front.url, headers={"Authorization": "Bearer 0\n"}).decode(data)
-    Avro(USER, registry=front.url, headers=lambda: {"Authorization": next(tokens)}).encoder(unique())
-    assert [seen[2] for seen in front.seen] == [basic, basic, "Bearer 0", "Bearer 1", "Bearer 2"]
+    Avro(registry=proxy.url, auth=("ada", "p@ss/1")).decode(data)
+    Avro(registry=proxy.url.replace("//", "//ada:p%40ss%2F1@")).decode(data)
+    Avro(registry=proxy.url, headers={"Authorization": "Bearer 0\n"}).decode(data)
+    Avro(USER, registry=proxy.url, headers=lambda: {"Authorization": next(tokens)}).encoder(unique())
+    assert [request[2] for request in proxy.requests] == [basic, basic, "Bearer 0", "Bearer 1", "Bearer 2"]
 
-    front.answer = lambda request: request.headers["Authorization"] and (302, b"", ("Location", request.path))
-    assert Avro(registry=front.url, auth=("ada", "p@ss/1")).decode(data) == ADA
-    assert front.seen[-1][2] is None
+    proxy.respond = lambda request: (
+        request.headers["Authorization"] and (302, b"", ("Location", request.path))
+    )
+    assert Avro(registry=proxy.url, auth=("ada", "p@ss/1")).decode(data) == ADA
+    assert proxy.requests[-1][2] is None
 
 
-def test_no_secret_reaches_an_error(front):
+def test_no_secret_reaches_an_error(proxy):
     secret = "hunter2"
 
     def fail():
         raise RuntimeError(f"{secret} has expired")
 
-    front.answer = lambda _: (401, {"message": f"{secret} is wrong"})
+    proxy.respond = lambda _: (401, {"message": f"{secret} is wrong"})
     for avro in (
-        Avro(registry=front.url.replace("//", f"//ada:{secret}@")),
+        Avro(registry=proxy.url.replace("//", f"//ada:{secret}@")),
         Avro(registry=f"http://ada:{secret}@127.0.0.1:{free_port()}"),
-        Avro(registry=front.url, headers={"Authorization": f"{secret}\nX: y"}),
-        Avro(registry=front.url, headers=fail),
+        Avro(registry=proxy.url, headers={"Authorization": f"{secret}\nX: y"}),
+        Avro(registry=proxy.url, headers=fail),
     ):
-        assert isinstance(error := fate(avro, framed(1)), RetryAfter)
+        assert isinstance(error := final_result(avro, framed(1)), RetryAfter)
         with pytest.raises(GuardianError) as refusal:
             avro.encoder("subject")
         assert secret not in "".join(traceback.format_exception(refusal.value)) + repr(error) + repr(avro)
 
 
-async def test_an_encoder_registers_only_what_is_new_and_allowed(client, front):
-    avro, subject = Avro(USER, registry=front.url), unique()
+async def test_an_encoder_registers_only_what_is_new_and_allowed(client, proxy):
+    avro, subject = Avro(USER, registry=proxy.url), unique()
     with pytest.raises(GuardianError, match="does not have this schema"):
         await avro.encoder_async(subject, register=False)
     data = (await avro.encoder_async(subject))(ADA)
-    front.answer = lambda request: request.path.endswith("/versions") and (403, b"")
+    proxy.respond = lambda request: request.path.endswith("/versions") and (403, b"")
     assert avro.encoder(subject)(ADA) == data
 
-    front.answer = lambda _: None
+    proxy.respond = lambda _: None
     client.set_compatibility(subject, "BACKWARD")
     with pytest.raises(GuardianError, match="refuses the schema"):
-        Avro(record("User", id="string"), registry=front.url).encoder(subject)
+        Avro(record("User", id="string"), registry=proxy.url).encoder(subject)

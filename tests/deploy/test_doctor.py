@@ -38,7 +38,7 @@ def rows(result):
     return {(right, name): status for status, right, name in found}
 
 
-def mend(kafka, result, tmp_path):
+def run_fixes(kafka, result, tmp_path):
     """Run the printed commands with Kafka's own tools."""
     admin = tmp_path / "admin.properties"
     admin.write_text(
@@ -50,43 +50,43 @@ def mend(kafka, result, tmp_path):
         kafka.tool(TOOLS[tool], *arguments)
 
 
-def test_the_printed_commands_mend_a_consumer_that_may_do_nothing(secured_kafka, tmp_path):
+def test_the_printed_commands_fix_a_consumer_with_no_acls(secured_kafka, tmp_path):
     topic, group, user = (
         secured_kafka.create_topic(),
         secured_kafka.unique("it's;a;$group"),
         secured_kafka.user([]),
     )
-    letters = dead_letter.topic_name(topic, group)
+    dlq = dead_letter.topic_name(topic, group)
     before = doctor(user, "consumer", "-g", group, "-t", topic)
     assert before.exit_code == 1
-    assert rows(before) == dict.fromkeys([("Read", group), ("Read", topic), ("Write", letters)], "FAIL")
+    assert rows(before) == dict.fromkeys([("Read", group), ("Read", topic), ("Write", dlq)], "FAIL")
     assert PASSWORD not in before.output
-    assert letters not in secured_kafka.admin.list_topics(timeout=30).topics
+    assert dlq not in secured_kafka.admin.list_topics(timeout=30).topics
 
-    mend(secured_kafka, before, tmp_path)
+    run_fixes(secured_kafka, before, tmp_path)
     until(lambda: set(rows(doctor(user, "consumer", "-g", group, "-t", topic)).values()) == {"ok"})
     assert "kafka-" not in doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic).output
 
 
-def test_a_dead_letter_topic_that_would_lose_letters_is_mended(secured_kafka, tmp_path):
+def test_a_dead_letter_topic_that_would_lose_records_is_fixed(secured_kafka, tmp_path):
     topic, group = secured_kafka.create_topic(), secured_kafka.unique("group")
     secured_kafka.create_topic(1, {"max.message.bytes": 2**25}, name=dead_letter.topic_name(topic, group))
     result = doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic)
     assert result.exit_code == 0
     assert "it has retention.ms=604800000" in result.output
     assert "max.message.bytes" not in result.output
-    mend(secured_kafka, result, tmp_path)
+    run_fixes(secured_kafka, result, tmp_path)
     until(lambda: "warn" not in doctor(secured_kafka.login(), "consumer", "-g", group, "-t", topic).output)
 
 
-def test_describe_is_not_taken_for_read_on_a_group_that_is_yet_to_exist(secured_kafka):
+def test_describe_is_not_taken_for_read_on_a_group_that_does_not_exist_yet(secured_kafka):
     topic, group = secured_kafka.create_topic(), secured_kafka.unique("group")
-    letters = dead_letter.topic_name(topic, group)
+    dlq = dead_letter.topic_name(topic, group)
     user = secured_kafka.user(
-        [("Describe", "group", group), ("Read", "topic", topic), ("Write", "topic", letters)]
+        [("Describe", "group", group), ("Read", "topic", topic), ("Write", "topic", dlq)]
     )
     result = doctor(user, "consumer", "-g", group, "-t", topic)
-    assert rows(result) == {("Read", group): "FAIL", ("Read", topic): "ok", ("Write", letters): "FAIL"}
+    assert rows(result) == {("Read", group): "FAIL", ("Read", topic): "ok", ("Write", dlq): "FAIL"}
     assert "may not be created" in result.output
 
 
@@ -116,47 +116,47 @@ def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secur
         ("Read", signals.overrides),
         ("Read", signals.election("guardian")),
     }
-    required = throttling.output.partition("# To mend")[2].partition("# Optional")[0]
+    required = throttling.output.partition("# To ")[2].partition("# Optional")[0]
     assert "--config cleanup.policy=compact" in required
     assert "'*'" not in required
 
 
 def test_a_pattern_fails_if_everything_is_hidden_but_not_if_nothing_exists(secured_kafka):
-    blind = doctor(secured_kafka.user([]), "watcher")
-    assert blind.exit_code == 1
-    assert "--operation Describe --group '*' --topic '*'\n" in blind.output.partition("# Optional")[0]
+    no_acls = doctor(secured_kafka.user([]), "watcher")
+    assert no_acls.exit_code == 1
+    assert "--operation Describe --group '*' --topic '*'\n" in no_acls.output.partition("# Optional")[0]
 
     pattern = f"{secured_kafka.unique('new')}*"
     user = secured_kafka.user([("Describe", kind, pattern) for kind in ("group", "topic")])
-    early = doctor(user, "watcher", "-g", pattern, "-t", pattern)
-    assert early.exit_code == 0
-    assert early.output.count("none exists yet") == 4
-    assert "kafka-acls" not in early.output
+    not_yet_created = doctor(user, "watcher", "-g", pattern, "-t", pattern)
+    assert not_yet_created.exit_code == 0
+    assert not_yet_created.output.count("none exists yet") == 4
+    assert "kafka-acls" not in not_yet_created.output
 
 
-def test_an_operator_is_checked_on_dead_letters_whose_name_was_mended():
-    letters = dead_letter.topic_name("orders", "shop:billing")
-    visible = {"topic": ["orders", letters, "orders.other.dlq"], "group": []}
+def test_an_operator_is_checked_on_dead_letters_whose_name_was_sanitized():
+    dlq = dead_letter.topic_name("orders", "shop:billing")
+    visible = {"topic": ["orders", dlq, "orders.other.dlq"], "group": []}
     wanted = needs.operator(["shop:billing"], SignalTopics.named(), visible)
-    assert {need.name for need in wanted if need.name.endswith(".dlq")} == {letters}
+    assert {need.name for need in wanted if need.name.endswith(".dlq")} == {dlq}
 
 
-def test_a_producer_and_an_operator(secured_kafka):
+def test_a_producer_and_an_operator_are_checked_on_the_signal_topics(secured_kafka):
     topic, prefix = secured_kafka.create_topic(), secured_kafka.unique("p")
     signals = SignalTopics.named(prefix)
     for name in signals:
         secured_kafka.create_topic(name=name)
-    letters = secured_kafka.create_topic(name=dead_letter.topic_name(topic, prefix))
+    dlq = secured_kafka.create_topic(name=dead_letter.topic_name(topic, prefix))
     user = secured_kafka.user(
         [("Write", "topic", name) for name in (topic, signals.demand)]
-        + [("Read", "topic", name) for name in (signals.budgets, letters)]
+        + [("Read", "topic", name) for name in (signals.budgets, dlq)]
     )
     assert set(rows(doctor(user, "producer", "-t", topic, "--signal-prefix", prefix)).values()) == {"ok"}
     operating = rows(doctor(user, "operator", "-g", prefix, "--signal-prefix", prefix))
     assert {row for row, status in operating.items() if status == "FAIL"} == {
         ("Read", signals.demand),
         ("Write", signals.overrides),
-        ("Write", letters),
+        ("Write", dlq),
         ("Read", f"{prefix}.dlq-replay"),
     }
 
@@ -172,19 +172,19 @@ def test_without_acls_only_topics_can_be_missing(kafka):
 
 
 def test_an_unreachable_cluster_or_an_incomplete_command_gets_one_line():
-    nowhere = {"bootstrap.servers": f"127.0.0.1:{free_port()}"}
+    unreachable = {"bootstrap.servers": f"127.0.0.1:{free_port()}"}
     for arguments, message in [
         (["watcher"], "cannot reach Kafka"),
         (["consumer", "-g", "billing"], "both -g GROUP and -t TOPIC"),
         (["producer"], "-t TOPIC"),
     ]:
-        result = doctor(nowhere, *arguments)
+        result = doctor(unreachable, *arguments)
         assert result.exit_code == 1
         assert message in result.output
         assert result.output.count("\n") == 1
 
 
-def test_an_apps_patterns_stand_for_what_is_visible():
+def test_an_apps_patterns_expand_to_the_visible_topics():
     visible = {"topic": ["orders.eu", "orders.eu.billing.dlq", "refunds-1", "other"], "group": []}
     wanted = needs.consumer("billing", ["orders.*", re.compile(r"refunds-\d")], visible)
     topics = [name for need in wanted if need.kind == "topic" for name in need.names]

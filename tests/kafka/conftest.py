@@ -9,7 +9,7 @@ from guardian import App, GuardianError, NeverRetry
 from guardian.service.config import Config
 from guardian.service.service import Service
 
-MANUAL = Path(__file__).parents[2] / "docs/connecting.md"
+DOCS_PAGE = Path(__file__).parents[2] / "docs/connecting.md"
 
 
 class Shop:
@@ -24,7 +24,7 @@ class Shop:
 
     def rights(self, role):
         """The role's rows in the manual."""
-        rows = re.findall(rf"^\| {role} \| (.+?) \| (\w+) \| `(.+?)` \|", MANUAL.read_text(), re.MULTILINE)
+        rows = re.findall(rf"^\| {role} \| (.+?) \| (\w+) \| `(.+?)` \|", DOCS_PAGE.read_text(), re.MULTILINE)
         assert rows, f"the manual has no role {role}"
         names = {"TOPIC": self.topic, "GROUP": self.group, "WATCHER": "guardian", "guardian": self.prefix}
         return [
@@ -34,7 +34,7 @@ class Shop:
         ]
 
     def user(self, role, *, without=None):
-        """The settings of a user with those rights, but for any on names that start with `without`."""
+        """The settings of a user with the role's ACLs, except those on names that start with `without`."""
         return self.cluster.user(
             [acl for acl in self.rights(role) if not (without and acl[2].startswith(without))]
         )

@@ -1,4 +1,4 @@
-"""The admin client among brokers that stop, freeze, hang up and answer strangely."""
+"""The admin client against brokers that stop, freeze, disconnect or send invalid responses."""
 
 import contextlib
 import socket
@@ -22,8 +22,10 @@ from tests.services.waiting import until
 def offsets(admin, groups):
     """Each group's one committed offset, or its error."""
     return {
-        group: answer if isinstance(answer, RequestError) else next(iter(answer.values()))[0].committed_offset
-        for group, answer in committed_offsets(admin, dict.fromkeys(groups)).items()
+        group: response
+        if isinstance(response, RequestError)
+        else next(iter(response.values()))[0].committed_offset
+        for group, response in committed_offsets(admin, dict.fromkeys(groups)).items()
     }
 
 
@@ -33,41 +35,40 @@ def broker_threads():
 
 @pytest.mark.timeout(400)
 def test_it_follows_coordinators_and_leaders_and_a_frozen_broker_costs_one_timeout():
-    with kafka_service.start(3) as cluster, Admin(cluster.settings, timeout=60) as patient:
+    with kafka_service.start(3) as cluster, Admin(cluster.settings, timeout=60) as admin:
         topic = cluster.create_topic(3)
         cluster.produce(topic, [{"value": b"x", "partition": n % 3} for n in range(30)])
         expected = {group: offset for offset, group in enumerate("abcd")}
         for group, offset in expected.items():
             cluster.commit(group, topic, {0: offset})
-        assert offsets(patient, expected) == expected
+        assert offsets(admin, expected) == expected
 
         frozen = cluster.coordinator("a")
         elsewhere = [group for group in expected if cluster.coordinator(group) != frozen]
-        with Admin(cluster.settings, timeout=2) as hasty:
-            until(lambda: offsets(hasty, expected) == expected)
-            hasty.retry_until = 0
-            broker = hasty._open[hasty.coordinators["a"]]
+        with Admin(cluster.settings, timeout=2) as short_timeout:
+            until(lambda: offsets(short_timeout, expected) == expected)
+            short_timeout.retry_until = 0
+            broker = short_timeout._by_address[short_timeout.coordinators["a"]]
             cluster.freeze_broker(frozen)
             try:
-                answers = offsets(hasty, expected)
-                assert [answers[group] for group in elsewhere] == [expected[group] for group in elsewhere]
-                until(lambda: broker.submit(lambda connection: None).done())  # Refused, and not waited for.
+                results = offsets(short_timeout, expected)
+                assert [results[group] for group in elsewhere] == [expected[group] for group in elsewhere]
+                until(lambda: broker.submit(lambda connection: None).done())  # It fails immediately.
             finally:
                 cluster.thaw_broker(frozen)
-            until(lambda: offsets(hasty, expected) == expected)
+            until(lambda: offsets(short_timeout, expected) == expected)
 
         stopped = cluster.coordinator("a")
-        assert offsets(patient, expected) == expected
+        assert offsets(admin, expected) == expected
         cluster.stop_broker(stopped)
-        assert offsets(patient, expected) == expected
-        assert {each.state for each in describe_groups(patient, expected).values()} == {"empty"}
+        assert offsets(admin, expected) == expected
+        assert {each.state for each in describe_groups(admin, expected).values()} == {"empty"}
         partitions = {(topic, number): stopped for number in range(3)}
-        assert [end.offset for end in Leaders(patient, partitions).offsets(partitions, LATEST).values()] == [
-            10
-        ] * 3
+        ends = Leaders(admin, partitions).offsets(partitions, LATEST)
+        assert [end.offset for end in ends.values()] == [10] * 3
 
 
-def test_the_first_question_to_a_new_cluster_waits_for_the_offsets_topic(own_kafka):
+def test_the_first_request_to_a_new_cluster_waits_for_the_offsets_topic(own_kafka):
     own_kafka.admin.delete_topics(["__consumer_offsets"])["__consumer_offsets"].result()
     with Admin(own_kafka.settings, timeout=60) as admin:
         until(lambda: admin.metadata(["__consumer_offsets"]).topics[0].error_code)
@@ -85,12 +86,12 @@ def test_groups_are_listed_and_deleted(kafka):
 
 def test_a_connection_that_was_closed_while_idle_is_opened_again(kafka):
     with Admin(kafka.settings, timeout=30) as admin:
-        admin.ask_any(lambda connection: connection._socket.shutdown(socket.SHUT_RDWR))
-        (broker,) = admin._open.values()
+        admin.request_any_broker(lambda connection: connection._socket.shutdown(socket.SHUT_RDWR))
+        (broker,) = admin._by_address.values()
         assert isinstance(broker.result(broker.submit(lambda c: c._socket.sendall(b"") or c)), Connection)
 
 
-def test_an_answer_with_a_vendors_own_field_is_asked_for_in_an_older_version(kafka, monkeypatch):
+def test_a_response_with_an_unknown_tagged_field_is_requested_again_in_an_older_version(kafka, monkeypatch):
     decode, versions = codec.decode, []
 
     def with_a_tagged_field(api, version, data):
@@ -107,7 +108,7 @@ def test_an_answer_with_a_vendors_own_field_is_asked_for_in_an_older_version(kaf
 
 
 @pytest.mark.parametrize(
-    ("answer", "message"),
+    ("response", "message"),
     [
         (None, "did not answer in time"),
         (b"", "closed the connection|reset"),
@@ -115,13 +116,13 @@ def test_an_answer_with_a_vendors_own_field_is_asked_for_in_an_older_version(kaf
         (b"\0\0\0\2ab", "cannot be decoded"),
     ],
 )
-def test_a_server_that_is_no_broker_gives_an_error_and_leaves_no_thread(answer, message):
+def test_a_server_that_is_not_a_broker_gives_an_error_and_leaves_no_thread(response, message):
     def serve():
         with contextlib.suppress(OSError):
-            while answer is not None:
+            while response is not None:
                 with server.accept()[0] as client:
                     client.recv(1000)
-                    client.sendall(answer)
+                    client.sendall(response)
 
     before = broker_threads()
     with socket.create_server(("127.0.0.1", 0)) as server:
@@ -133,7 +134,7 @@ def test_a_server_that_is_no_broker_gives_an_error_and_leaves_no_thread(answer, 
         server.shutdown(socket.SHUT_RDWR)
 
 
-def test_a_name_lookup_that_hangs_is_given_up_on(monkeypatch):
+def test_a_dns_lookup_that_hangs_times_out(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", lambda *_: time.sleep(5) or [])
     with (
         Admin({"bootstrap.servers": "127.0.0.1:1"}, timeout=0.2) as admin,

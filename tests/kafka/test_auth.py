@@ -1,4 +1,4 @@
-"""What the admin client's logins do that a healthy broker cannot show."""
+"""The admin client's TLS and SASL, in the cases that a healthy broker does not produce."""
 
 import base64
 import json
@@ -29,7 +29,7 @@ ASSERTION = "sasl.oauthbearer.assertion"
 JWT_BEARER = {"sasl.oauthbearer.grant.type": "urn:ietf:params:oauth:grant-type:jwt-bearer"}
 
 
-def sent(mechanism):
+def login_fields(mechanism):
     """The fields of an OAuth login, to a broker that accepts it."""
     messages = []
     mechanism.authenticate("broker", lambda message: messages.append(message) or b"")
@@ -42,7 +42,7 @@ def issuer():
         yield issuer
 
 
-def test_plaintext_needs_neither():
+def test_tls_and_sasl_are_off_unless_the_protocol_has_them():
     assert tls.context({"ssl.ca.pem": "unused"}) is None
     assert sasl.mechanism({"security.protocol": "SSL", "sasl.mechanism": "PLAIN"}) is None
 
@@ -78,7 +78,7 @@ def test_what_cannot_be_used_is_refused_by_name(settings, named, monkeypatch):
     assert "hidden" not in str(refusal.value)
 
 
-def test_inline_pem_may_be_long_and_replaces_the_systems_authorities(tmp_path):
+def test_inline_pem_may_be_long_and_replaces_the_system_cas(tmp_path):
     certificates.write(tmp_path)
     authority = (tmp_path / "ca.pem").read_text()
     context = tls.context(
@@ -115,7 +115,7 @@ def test_scram_checks_the_broker(challenge, message):
         sasl.mechanism(SCRAM).authenticate("broker", exchange)
 
 
-def test_a_token_is_renewed_at_half_its_life_and_outlasts_a_failure_until_nine_tenths():
+def test_a_token_is_renewed_at_half_its_lifetime_and_used_until_90_percent_if_that_fails():
     now, calls, down = 0, [], False
 
     def oauth_cb(_):
@@ -128,12 +128,12 @@ def test_a_token_is_renewed_at_half_its_life_and_outlasts_a_failure_until_nine_t
     assert calls == []
     for moment, issued in (0, 0), (49, 0), (50, 50), (138, 50), (139, 50):
         now, down = moment, moment > 100
-        assert sent(mechanism) == [f"auth=Bearer issued-{issued}"]
+        assert login_fields(mechanism) == [f"auth=Bearer issued-{issued}"]
     now = 140
     with pytest.raises(GuardianError, match="cannot get an OAuth token: RuntimeError: issuer is down"):
-        sent(mechanism)
+        login_fields(mechanism)
     now, down = 138 + oauth.RETRY_AFTER, False
-    assert sent(mechanism) == [f"auth=Bearer issued-{now}"]
+    assert login_fields(mechanism) == [f"auth=Bearer issued-{now}"]
     assert calls == [0, 50, 138, now]
 
 
@@ -143,7 +143,7 @@ def test_a_refused_token_is_not_quoted_and_is_soon_replaced():
     with pytest.raises(GuardianError, match=r"refused the OAuth token: \*\*\* is revoked"):
         mechanism.authenticate("broker", lambda _: b"issued-0 is revoked")
     now = oauth.RETRY_AFTER
-    assert sent(mechanism) == [f"auth=Bearer issued-{now}"]
+    assert login_fields(mechanism) == [f"auth=Bearer issued-{now}"]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +158,7 @@ def test_a_refused_token_is_not_quoted_and_is_soon_replaced():
 )
 def test_an_unusable_result_of_oauth_cb_is_explained(result, message):
     with pytest.raises(GuardianError, match=message) as refusal:
-        sent(sasl.mechanism(OAUTH | {"oauth_cb": lambda _: result}))
+        login_fields(sasl.mechanism(OAUTH | {"oauth_cb": lambda _: result}))
     assert "hidden" not in str(refusal.value)
 
 
@@ -167,15 +167,15 @@ def test_threads_share_one_token_with_its_scope_and_extensions(issuer):
     mechanism = sasl.mechanism(OIDC | more | {ENDPOINT: issuer.url})
     assert issuer.requests == []
     with ThreadPoolExecutor(8) as pool:
-        logins = list(pool.map(sent, [mechanism] * 8))
+        logins = list(pool.map(login_fields, [mechanism] * 8))
     assert [fields[1:] for fields in logins] == [["a=1", "b=2,3"]] * 8
     assert issuer.requests == [{"grant_type": "client_credentials", "scope": "read write"}]
 
 
-def test_a_silent_token_endpoint_is_given_up_on(monkeypatch):
+def test_a_silent_token_endpoint_times_out(monkeypatch):
     monkeypatch.setattr(oidc, "TIMEOUT", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(GuardianError, match="timed out"):
-        sent(sasl.mechanism(OIDC | {ENDPOINT: f"http://127.0.0.1:{silent.getsockname()[1]}/token"}))
+        login_fields(sasl.mechanism(OIDC | {ENDPOINT: f"http://127.0.0.1:{silent.getsockname()[1]}/token"}))
 
 
 @pytest.mark.parametrize("algorithm", ["RS256", "ES256"])
@@ -199,7 +199,7 @@ def test_an_assertion_is_signed_and_holds_the_template_and_the_claims(algorithm,
         "claim.jti.include": "true",
     }
     settings = {f"{ASSERTION}.{name}": value for name, value in properties.items()}
-    sent(sasl.mechanism(OIDC | JWT_BEARER | settings | {ENDPOINT: issuer.url}))
+    login_fields(sasl.mechanism(OIDC | JWT_BEARER | settings | {ENDPOINT: issuer.url}))
 
     assertion = issuer.requests[0]["assertion"]
     header, claims, signature = (base64.urlsafe_b64decode(part + "==") for part in assertion.split("."))
@@ -220,5 +220,5 @@ def test_an_assertion_file_is_read_for_each_token(issuer, tmp_path):
     file.write_text("first\n")
     mechanism = sasl.mechanism(OIDC | JWT_BEARER | {f"{ASSERTION}.file": str(file), ENDPOINT: issuer.url})
     file.write_text("rotated\n")
-    sent(mechanism)
+    login_fields(mechanism)
     assert issuer.requests[0]["assertion"] == "rotated"

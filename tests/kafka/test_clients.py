@@ -29,7 +29,7 @@ def test_an_admin_client_logs_without_being_polled_and_ends_with_its_last_refere
 
 def test_an_outage_does_not_flood_the_log(caplog):
     now = 1.0
-    log = logs.Log({}, clock=lambda: now)
+    log = logs.ClientLogger({}, clock=lambda: now)
     for attempt in range(100):
         now += logs.REPEAT_AFTER / 60
         log.log(logging.ERROR, "%s", f"flood (after {attempt}ms in state CONNECT)")
@@ -39,7 +39,7 @@ def test_an_outage_does_not_flood_the_log(caplog):
     assert sum("flood" in line for line in caplog.messages) == 1 + logs.MOST_LINES
 
 
-def test_a_topic_is_created_once_however_many_ask(kafka):
+def test_a_topic_is_created_once_by_concurrent_callers(kafka):
     admin, name = clients.admin(kafka.settings), kafka.unique()
     with ThreadPoolExecutor() as pool:
         list(
@@ -60,7 +60,7 @@ def test_a_topic_that_the_broker_refuses_is_named_with_the_cause(kafka):
         ensure_topic(clients.admin(kafka.settings), name, partitions=1, config={"colour": "red"})
 
 
-def test_without_the_right_to_create_an_existing_topic_will_do(secured_kafka):
+def test_an_existing_topic_needs_no_create_acl(secured_kafka):
     existing, missing = secured_kafka.create_topic(), secured_kafka.unique()
     admin = clients.admin(
         secured_kafka.user([("Describe", "Topic", existing), ("Describe", "Topic", missing)])
@@ -70,6 +70,6 @@ def test_without_the_right_to_create_an_existing_topic_will_do(secured_kafka):
         ensure_topic(admin, missing, partitions=2, config={"a": "b"})
 
 
-def test_text_cannot_forge_a_line_or_drive_a_terminal():
+def test_control_characters_are_escaped():
     assert printable("naïve 名前") == "naïve 名前"
     assert printable("a\n\x1b[2J\u202eb\udc80") == r"a\n\x1b[2J\u202eb\udc80"

@@ -1,4 +1,4 @@
-"""Translation alone. test_security.py connects with such files."""
+"""Translating Java client properties. test_security.py connects with such files."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from guardian.kafka.validation import check_properties
 MODULES = "org.apache.kafka.common.security"
 
 
-def test_an_applications_whole_file_is_taken(tmp_path):
+def test_an_applications_whole_file_is_accepted(tmp_path):
     (tmp_path / "client.properties").write_text(
         rf"""
         security.protocol=SASL_SSL

@@ -24,7 +24,7 @@ def variables(settings):
     return {f"GUARDIAN_KAFKA_{name.upper().replace('.', '_')}": value for name, value in settings.items()}
 
 
-def complaints(caplog):
+def warnings_logged(caplog):
     return [record.getMessage() for record in caplog.records if record.levelno >= logging.WARNING]
 
 
@@ -68,7 +68,7 @@ def test_an_operator_throttles_a_producer_through_a_watcher(shop, guardian, capl
         assert watcher.throttle()["errors"] == []
         assert watcher.report().errors == []
     assert shop.cluster.read(shop.topic)[0].value() == b"first"
-    assert [line for line in complaints(caplog) if "denied" in line or "uthoriz" in line] == []
+    assert [line for line in warnings_logged(caplog) if "denied" in line or "uthoriz" in line] == []
 
 
 async def test_a_consumer_writes_dead_letters_and_an_operator_replays_them(shop, guardian, tmp_path):
@@ -82,14 +82,14 @@ async def test_a_consumer_writes_dead_letters_and_an_operator_replays_them(shop,
     assert shop.handled == [b"good", b"good"]
 
     operator = variables(shop.user("operator"))
-    (tmp_path / "mended.py").write_text(REPLAYER.format(group=shop.group, topic=shop.topic))
-    replay = guardian("dlq", "replay", "mended:app", env=operator, cwd=tmp_path)
+    (tmp_path / "fixed.py").write_text(REPLAYER.format(group=shop.group, topic=shop.topic))
+    replay = guardian("dlq", "replay", "fixed:app", env=operator, cwd=tmp_path)
     assert "1 handled, and 1 failed again" in replay.stdout, replay.stderr
 
-    looker = shop.cluster.user(
+    viewer = shop.cluster.user(
         [("Read", "Topic", shop.dead_letters), ("Describe", "Group", f"{shop.group}.dlq-replay")]
     )
-    listing = guardian("dlq", "list", "-g", shop.group, "--json", env=variables(looker), check=True)
+    listing = guardian("dlq", "list", "-g", shop.group, "--json", env=variables(viewer), check=True)
     assert [json.loads(line)["offset"] for line in listing.stdout.splitlines()] == [2]
 
 
@@ -102,7 +102,7 @@ async def test_a_denied_dead_letter_holds_the_commit_until_it_is_allowed(shop, c
 
     async with shop.consuming(settings):
         await until_async(
-            lambda: any(f"create topic {shop.dead_letters}" in line for line in complaints(caplog))
+            lambda: any(f"create topic {shop.dead_letters}" in line for line in warnings_logged(caplog))
         )
         await until_async(lambda: len(shop.handled) == 2)
     assert await committed(1)
@@ -112,11 +112,11 @@ async def test_a_denied_dead_letter_holds_the_commit_until_it_is_allowed(shop, c
     caplog.clear()
     async with shop.consuming(settings):
         await until_async(
-            lambda: any(shop.dead_letters in line and "uthoriz" in line for line in complaints(caplog))
+            lambda: any(shop.dead_letters in line and "uthoriz" in line for line in warnings_logged(caplog))
         )
         assert await committed(1)
         shop.cluster.allow(settings["sasl.username"], [("Write", "Topic", shop.dead_letters)])
-        await until_async(lambda: committed(3), 120, interval=0.2, message=lambda: complaints(caplog))
+        await until_async(lambda: committed(3), 120, interval=0.2, message=lambda: warnings_logged(caplog))
     assert [letter.value() for letter in shop.cluster.read(shop.dead_letters)] == [b"bad"]
 
 
@@ -127,7 +127,7 @@ def test_a_producer_denied_the_signal_topics_goes_on_and_says_so_once(shop, capl
         for _ in range(1000):
             producer.produce(shop.topic, b"x", max_wait=0)
     assert len(shop.cluster.read(shop.topic)) == 1000
-    (line,) = [line for line in complaints(caplog) if shop.prefix in line]
+    (line,) = [line for line in warnings_logged(caplog) if shop.prefix in line]
     assert f"{shop.prefix}.signal.budgets is denied" in line
 
 
@@ -139,4 +139,4 @@ def test_a_watcher_denied_the_signal_topics_still_watches(shop, caplog):
         assert f"not authorized to see or create topic {shop.prefix}.signal.budgets" in error
         assert not watcher.throttle()["publishing"]
         until(lambda: shop.lags(watcher) == [4])
-    assert any(error in line for line in complaints(caplog))
+    assert any(error in line for line in warnings_logged(caplog))

@@ -1,4 +1,4 @@
-"""Each way to connect, and each way to fail to, on a real broker."""
+"""Each way to connect, and each connection failure, on a real broker."""
 
 import base64
 import logging
@@ -65,7 +65,7 @@ def load(secured_kafka, tmp_path):
 
 
 def assert_usable(cluster, settings):
-    """Both librdkafka and Guardian's admin client get in, and a watcher, which needs both, reads a group."""
+    """Both librdkafka and Guardian's admin client connect, and a watcher, which needs both, reads a group."""
     clients.reach(settings, timeout=60)
     topic = cluster.create_topic()
     producer = clients.producer(settings)
@@ -85,7 +85,7 @@ def assert_usable(cluster, settings):
 
 
 def log_in(settings):
-    """With the admin client alone."""
+    """Connect with the admin client only."""
     with Admin(settings, timeout=5) as admin:
         admin.metadata([])
 
@@ -103,7 +103,7 @@ ASSERTION = (
     "sasl.oauthbearer.assertion.private.key.file={files}/client.locked\n"
     "sasl.oauthbearer.assertion.private.key.passphrase="
 )
-WAYS = {
+CONNECTION_METHODS = {
     "tls": ("TLS", SSL + "ssl.ca.location={files}/ca.pem"),
     "tls-unverified": ("TLS", SSL + "enable.ssl.certificate.verification=false"),
     "tls-any-host": ("TLS", SSL + TRUST + BY_NAME + "ssl.endpoint.identification.algorithm="),
@@ -142,11 +142,11 @@ WAYS = {
 }
 
 
-@pytest.mark.parametrize("way", WAYS)
-def test_connects_and_logs_no_secret(way, secured_kafka, load, caplog):
+@pytest.mark.parametrize("method", CONNECTION_METHODS)
+def test_connects_and_logs_no_secret(method, secured_kafka, load, caplog):
     caplog.set_level(logging.DEBUG)
     caplog.set_level(logging.DEBUG, "guardian")
-    assert_usable(secured_kafka, load(*WAYS[way]) | {"debug": "all"})
+    assert_usable(secured_kafka, load(*CONNECTION_METHODS[method]) | {"debug": "all"})
     assert {"guardian.librdkafka", "guardian.admin"} <= {record.name for record in caplog.records}
     key_line = (secured_kafka.files / "client.key").read_text().splitlines()[2]
     unsigned_token = base64.b64encode(b'{"alg": "none"}').decode()
@@ -154,7 +154,7 @@ def test_connects_and_logs_no_secret(way, secured_kafka, load, caplog):
         assert secret not in caplog.text
 
 
-def test_authorities_may_be_a_directory(secured_kafka, load, tmp_path):
+def test_the_ca_location_may_be_a_directory(secured_kafka, load, tmp_path):
     # OpenSSL finds a certificate by the hash of its subject: `openssl x509 -subject_hash` for CN=authority.
     (tmp_path / "aabdaf6b.0").write_bytes((secured_kafka.files / "ca.pem").read_bytes())
     assert_usable(secured_kafka, load("TLS", f"{SSL}ssl.ca.location={tmp_path}"))
@@ -278,12 +278,12 @@ def test_the_admin_client_names_each_failure_and_no_secret(failure, load, caplog
     listener, text, message = ADMIN_FAILURES[failure]
     with pytest.raises(GuardianError, match=message) as refusal:
         log_in(load(listener, text) | {"debug": "all"})
-    told = caplog.text + "".join(traceback.format_exception(refusal.value))
+    output = caplog.text + "".join(traceback.format_exception(refusal.value))
     for secret in [WRONG, PASSWORD, tokens.CLIENT_SECRET]:
-        assert secret not in told
+        assert secret not in output
 
 
-def test_a_port_that_never_answers_is_given_up_on():
+def test_a_port_that_never_answers_times_out():
     with (
         socket.create_server(("127.0.0.1", 0)) as silent,
         pytest.raises(GuardianError, match="no answer in 1 s"),
@@ -292,7 +292,7 @@ def test_a_port_that_never_answers_is_given_up_on():
 
 
 @pytest.fixture
-def made_up_aws(monkeypatch):
+def fake_aws(monkeypatch):
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
@@ -310,7 +310,7 @@ MSK = {
 }
 
 
-def test_msk_tokens_are_signed_for_the_brokers_region(made_up_aws):
+def test_msk_tokens_are_signed_for_the_brokers_region(fake_aws):
     """No client is made, so the address is only read."""
     settings = msk.with_iam(
         normalized(MSK | {"bootstrap.servers": "b-1.x.c2.kafka.eu-west-1.amazonaws.com:9098"})
@@ -321,7 +321,7 @@ def test_msk_tokens_are_signed_for_the_brokers_region(made_up_aws):
     assert time.time() < expiry < time.time() + 3600
 
 
-def test_an_msk_token_reaches_the_broker(made_up_aws, load):
+def test_an_msk_token_reaches_the_broker(fake_aws, load):
     """Apache Kafka cannot check it, and says so."""
     settings = load("SASLTLS", TRUST) | MSK | {"aws.region": "eu-west-1"}
     with pytest.raises(GuardianError, match="refused the OAuth token"):

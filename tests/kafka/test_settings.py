@@ -45,7 +45,7 @@ def test_variables_that_kubernetes_adds_are_not_properties(monkeypatch):
     assert with_environment({}) == {}
 
 
-def test_side_clients_inherit_address_and_authentication_alone():
+def test_guardians_own_clients_inherit_only_address_and_authentication():
     inherited = {"bootstrap.servers": "a:1", "sasl.password": "p", "ssl.ca.pem": "c", "oauth_cb": print}
     own = {"transactional.id": "t", "group.id": "g", "client.id": "c", "error_cb": print, "acks": 0}
     assert connection(inherited | own) == inherited
@@ -103,7 +103,7 @@ def test_a_file_that_cannot_be_read_is_refused_without_quoting_it(content, cause
 
 
 @pytest.mark.parametrize("entry", ["kafka", "a.b-c:9092", "[::1]:9092", "SASL_SSL://kafka_1:9093"])
-def test_addresses_that_librdkafka_takes_are_taken(entry):
+def test_addresses_that_librdkafka_takes_are_accepted(entry):
     assert addresses({"bootstrap.servers": f"{entry}, {entry}"}) == [entry, entry]
 
 
@@ -128,6 +128,6 @@ def test_a_bad_property_is_named(settings, cause):
     assert SECRET not in str(refusal.value)
 
 
-def test_secrets_are_blanked_in_the_words_of_others():
+def test_secrets_are_redacted_from_text():
     settings = {"sasl.password": SECRET, "sasl.username": "alice", "sasl.oauthbearer.config": "a=1 key=k3y"}
     assert conceal(f"alice:{SECRET} near key=k3y", settings) == "alice:*** near ***"

@@ -11,7 +11,7 @@ LIFETIME = 6
 
 
 @pytest.mark.parametrize("source", ["endpoint", "callback"])
-async def test_watcher_consumer_and_producers_outlast_their_tokens(source, shop):
+async def test_watcher_consumer_and_producers_keep_working_after_their_tokens_expire(source, shop):
     with tokens.start(LIFETIME) as issuer:
         endpoint = {
             "sasl.oauthbearer.token.endpoint.url": issuer.url,
@@ -23,12 +23,12 @@ async def test_watcher_consumer_and_producers_outlast_their_tokens(source, shop)
             "security.protocol": "SASL_PLAINTEXT",
             "sasl.mechanism": "OAUTHBEARER",
         } | (endpoint if source == "endpoint" else {"oauth_cb": issuer.issue})
-        on_loop = AsyncProducer(settings, signal_prefix=shop.prefix)
+        async_producer = AsyncProducer(settings, signal_prefix=shop.prefix)
 
         async def everything_works(plain, watcher, records):
             since = time.time()
             plain.produce(shop.topic, b"plain")  # never polled, as in a program that only fires and forgets
-            await (await on_loop.produce(shop.topic, b"async"))
+            await (await async_producer.produce(shop.topic, b"async"))
 
             def watcher_saw_the_commit():
                 groups = shop.lags(watcher) and watcher.report().groups
@@ -47,4 +47,4 @@ async def test_watcher_consumer_and_producers_outlast_their_tokens(source, shop)
                 await everything_works(plain, watcher, 2)
                 await asyncio.sleep(max(issuer.expiries) + 1 - time.time())  # every token so far expires
                 await everything_works(plain, watcher, 4)
-        await on_loop.close()
+        await async_producer.close()

@@ -7,55 +7,59 @@ from typing import Any
 from fastavro import parse_schema, schemaless_reader, schemaless_writer, validate
 from fastavro.validation import ValidationError
 
-from guardian.codecs.avro.validate import is_flat, screen
+from guardian.codecs.avro.validate import is_flat, make_validator
 
 Read = Callable[[bytes], Any]
 Write = Callable[[Any], bytes]
 
-_MAX_FAULT = 300
+_MAX_REASON_LENGTH = 300
 
 
-def reading(writer: Any, reader: Any = None, start: int = 0) -> Read:
-    """Reads what was written with the schema `writer`, from position `start`, as the schema `reader`."""
-    check, risky = screen(writer), not is_flat(writer)
+def make_reader(writer: Any, reader: Any = None, start: int = 0) -> Read:
+    """Return a function that decodes from byte `start`, and resolves the schema `writer` to `reader`."""
+    check, check_first = make_validator(writer), not is_flat(writer)
     reader = None if reader == writer else reader
-    boxed = not all(isinstance(each, dict) and "fields" in each for each in (writer, reader or writer))
-    written, wanted = (each and _parsed(_box(each) if boxed else each) for each in (writer, reader))
+    wrapped = not all(isinstance(each, dict) and "fields" in each for each in (writer, reader or writer))
+    parsed_writer, parsed_reader = (
+        each and _parsed(_wrap(each) if wrapped else each) for each in (writer, reader)
+    )
 
     def read(data: bytes) -> Any:
-        if risky:
+        if check_first:
             check(data, start)
         stream = BytesIO(data[start:])
         try:
-            value: Any = schemaless_reader(stream, written, wanted)
+            value: Any = schemaless_reader(stream, parsed_writer, parsed_reader)
         except EOFError:
-            check(data, start)  # which says why
+            check(data, start)  # Raises a clearer error.
             raise
         if stream.read(1):
             check(data, start)
-        return value["value"] if boxed else value
+        return value["value"] if wrapped else value
 
     return read
 
 
-def writing(schema: Any, prefix: bytes = b"") -> Write:
-    boxed = _parsed(_box(schema))
+def make_writer(schema: Any, prefix: bytes = b"") -> Write:
+    wrapped = _parsed(_wrap(schema))
 
     def write(value: Any) -> bytes:
-        box, out = {"value": value}, BytesIO()
+        wrapper, out = {"value": value}, BytesIO()
         try:
-            validate(box, boxed)  # the writer alone takes 2**40 for an int, and "no" for true
-            schemaless_writer(out, boxed, box, strict_allow_default=True)
+            validate(wrapper, wrapped)  # The writer would accept 2**40 as an int, and "no" as a boolean.
+            schemaless_writer(out, wrapped, wrapper, strict_allow_default=True)
         except (ValidationError, ValueError) as error:
-            fault = error.errors[0] if isinstance(error, ValidationError) else error
-            raise ValueError(f"the value does not fit the schema: {str(fault)[:_MAX_FAULT]}") from None
+            reason = error.errors[0] if isinstance(error, ValidationError) else error
+            raise ValueError(
+                f"the value does not fit the schema: {str(reason)[:_MAX_REASON_LENGTH]}"
+            ) from None
         return prefix + out.getvalue()
 
     return write
 
 
-def _box(schema: Any) -> Any:
-    """A record of one field has the same bytes as that field. fastavro parses all but records anew on each call."""
+def _wrap(schema: Any) -> Any:
+    """Wrap it in a record of one field, which has the same bytes. fastavro reparses other schemas on each call."""
     return {"type": "record", "name": "_", "fields": [{"name": "value", "type": schema}]}
 
 

@@ -9,22 +9,22 @@ from typing import Any
 
 from guardian.codecs.avro import binary, schemas
 from guardian.codecs.avro.binary import Read, Write
-from guardian.codecs.avro.lookups import Lookups
+from guardian.codecs.avro.lookups import ReaderCache
 from guardian.codecs.avro.schemas import Source
 from guardian.codecs.registry import Entry, Headers, Registry
 from guardian.errors import ConfigError, GuardianError
 from guardian.retry import Inconclusive, NotReady, RetryAfter
 
-_FRAME = struct.Struct(">bi")  # Confluent's: a zero, then the schema's id
-_BYTES = ("bytes", {"type": "bytes"})  # Confluent's serializers write these bare, with no length
+_FRAME = struct.Struct(">bi")  # Confluent's framing: a zero byte, then the schema id.
+_BYTES = ("bytes", {"type": "bytes"})  # Confluent's serializers write these with no length prefix.
 
 
 class Avro:
     """Pass it as `decode=` or `decode_key=`.
 
     Records are read as `schema`, and written with it. With a `registry`, each record names the schema that it
-    was written with, and `schema` may be left out. Without one, that is `writer`, or else `schema` itself.
-    `references` define the types that these two use. `auth`, `headers` and `tls` are for the registry.
+    was written with, and `schema` may be left out. Without one, the writer's schema is `writer` or `schema`.
+    `references` define the types that both use. `auth`, `headers` and `tls` are for the registry.
     """
 
     def __init__(
@@ -38,23 +38,23 @@ class Avro:
         headers: Headers | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        self._schema = None if schema is None else _given("schema", schema, references)
+        self._schema = None if schema is None else _load_argument("schema", schema, references)
         self._registry = None if registry is None else Registry(registry, auth, headers, tls)
-        self._lookups = None
+        self._cache = None
         if self._registry:
             if writer is not None:
                 raise ConfigError("remove writer=: with a registry, each record names its writer's schema")
-            self._lookups = Lookups(self._registry, self._reading)
+            self._cache = ReaderCache(self._registry, self._make_reader)
         elif schema is None or auth or headers or tls:
             raise ConfigError("Avro needs registry=URL" + (", or a schema" if schema is None else ""))
         else:
-            written = self._schema if writer is None else _given("writer", writer, references)
-            self._read = binary.reading(written, self._schema)
-            self._write = binary.writing(self._schema)
+            writer_schema = self._schema if writer is None else _load_argument("writer", writer, references)
+            self._read = binary.make_reader(writer_schema, self._schema)
+            self._write = binary.make_writer(self._schema)
 
     def __call__(self, data: bytes) -> Any:
-        """Decode for a handler. It never waits: the record is offered again when its schema has come."""
-        if (lookups := self._lookups) is None:
+        """Decode for a handler. It never blocks: it raises NotReady, and is called again once the schema is fetched."""
+        if (cache := self._cache) is None:
             try:
                 return self._read(data)
             except ValueError as error:
@@ -64,7 +64,7 @@ class Avro:
         magic, schema_id = _FRAME.unpack_from(data) if len(data) >= _FRAME.size else (1, 0)
         if magic or schema_id < 1:
             raise ValueError("it does not start with Confluent's framing, a zero byte and a schema's id")
-        return (lookups.readers.get(schema_id) or lookups.reader(schema_id))(data)
+        return (cache.readers.get(schema_id) or cache.reader(schema_id))(data)
 
     def decode(self, data: bytes) -> Any:
         """Decode outside a handler, as in a script or a test. It blocks while a schema is fetched."""
@@ -75,8 +75,8 @@ class Avro:
                 pending.future.result()
             except RetryAfter as outage:
                 raise GuardianError(outage.args[1]) from None
-            except Inconclusive as doubt:
-                raise ValueError(str(doubt)) from None
+            except Inconclusive as error:
+                raise ValueError(str(error)) from None
 
     def encode(self, value: Any) -> bytes:
         """The bytes of `value`, with no framing."""
@@ -87,7 +87,7 @@ class Avro:
         return self._write(value)
 
     def encoder(self, subject: str, *, register: bool = True) -> Write:
-        """A function that gives a value's bytes in Confluent's framing. This call blocks; that function does not.
+        """Return a function that encodes a value in Confluent's framing. This call blocks; that function does not.
 
         It writes with `schema`, which is registered under `subject` if it is new there and `register` allows.
         With no `schema`, it writes with the subject's latest version.
@@ -98,27 +98,27 @@ class Avro:
         if schema is not None:
             schema_id = self._registry.id_of(subject, schema, register=register)
         elif entry := self._registry.latest(subject):
-            schema, schema_id = _registered(entry), entry.id
+            schema, schema_id = _parse_entry(entry), entry.id
         if schema_id is None:
             what = "any schema" if schema is None else "this schema"
             raise GuardianError(
                 f"the schema registry at {self._registry.url} does not have {what} under {subject!r}"
             )
         frame = _FRAME.pack(0, schema_id)
-        return frame.__add__ if schema in _BYTES else binary.writing(schema, frame)
+        return frame.__add__ if schema in _BYTES else binary.make_writer(schema, frame)
 
     async def encoder_async(self, subject: str, *, register: bool = True) -> Write:
         """`encoder`, without blocking the event loop."""
         return await asyncio.to_thread(self.encoder, subject, register=register)
 
-    def _reading(self, entry: Entry) -> Read:
-        writer = _registered(entry)
+    def _make_reader(self, entry: Entry) -> Read:
+        writer = _parse_entry(entry)
         if writer in _BYTES and self._schema in (None, *_BYTES):
             return lambda data: data[_FRAME.size :]
-        return binary.reading(writer, self._schema, _FRAME.size)
+        return binary.make_reader(writer, self._schema, _FRAME.size)
 
 
-def _given(name: str, source: Source, references: Sequence[Source]) -> Any:
+def _load_argument(name: str, source: Source, references: Sequence[Source]) -> Any:
     schema, others = schemas.load(source), [schemas.load(reference) for reference in references]
     try:
         return schemas.complete(schema, others)
@@ -126,7 +126,7 @@ def _given(name: str, source: Source, references: Sequence[Source]) -> Any:
         raise ConfigError(f"{name}: {error}") from None
 
 
-def _registered(entry: Entry) -> Any:
+def _parse_entry(entry: Entry) -> Any:
     if entry.kind != "AVRO":
         raise ValueError(f"it is {entry.kind}, not Avro")
     # Registries hold many schemas with a default of the wrong type, and a writer's defaults are never read.

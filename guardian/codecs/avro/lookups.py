@@ -1,4 +1,4 @@
-"""Readers by schema id. They are fetched on threads, so that a decoder never waits."""
+"""Caches a reader for each schema id. Schemas are fetched on threads, so that a decoder never blocks."""
 
 import math
 import threading
@@ -16,34 +16,34 @@ MAX_SCHEMAS = 1000
 
 _MAX_LOOKUPS = 8
 _REPLICA_LAG = 1.0
-_SECOND_LOOKS, _SECOND_LOOKS_PER = 16, 10.0
-_LASTS = {"outage": 1.0, "unknown": 10.0, "unusable": 60.0}
+_MAX_RECHECKS, _RECHECK_WINDOW = 16, 10.0
+_FAILURE_TTL = {"outage": 1.0, "unknown": 10.0, "unusable": 60.0}
 
 
-class _Miss(NamedTuple):
+class _Failure(NamedTuple):
     kind: Literal["outage", "unknown", "unusable"]
     reason: str
     at: float
 
 
-class Lookups:
-    def __init__(self, registry: Registry, prepare: Callable[[Entry], Read]) -> None:
+class ReaderCache:
+    def __init__(self, registry: Registry, make_reader: Callable[[Entry], Read]) -> None:
         self._registry = registry
-        self._prepare = prepare
+        self._make_reader = make_reader
         self.readers: dict[int, Read] = {}  # may be read without the lock
-        self._misses: dict[int, _Miss] = {}  # apart, so that garbage cannot push a schema out
+        self._failures: dict[int, _Failure] = {}  # Separate, so that invalid ids cannot evict a schema.
         self._pending: dict[int, Future[None]] = {}
-        self._second_looks = deque([-math.inf] * _SECOND_LOOKS, maxlen=_SECOND_LOOKS)
+        self._recheck_times = deque([-math.inf] * _MAX_RECHECKS, maxlen=_MAX_RECHECKS)
         self._lock = threading.Lock()
 
     def reader(self, schema_id: int) -> Read:
-        """Raises NotReady while it is being fetched, and else what the record's fate is to be."""
+        """Raises NotReady while the schema is being fetched. After a failed lookup, raises `_exception`."""
         with self._lock:
             if schema_id in self.readers:
                 return self.readers[schema_id]
-            miss = self._misses.get(schema_id)
-            if miss and time.monotonic() - miss.at < _LASTS[miss.kind]:
-                raise self._fate(miss)
+            failure = self._failures.get(schema_id)
+            if failure and time.monotonic() - failure.at < _FAILURE_TTL[failure.kind]:
+                raise self._exception(failure)
             if schema_id not in self._pending and len(self._pending) < _MAX_LOOKUPS:
                 threading.Thread(
                     target=self._look_up, args=[schema_id], name="guardian-avro", daemon=True
@@ -52,43 +52,47 @@ class Lookups:
                 future.set_running_or_notify_cancel()  # so that no waiter can cancel it for the others
             raise NotReady(self._pending.get(schema_id) or next(reversed(self._pending.values())))
 
-    def _fate(self, miss: _Miss) -> Exception:
-        if miss.kind == "outage":
-            return RetryAfter(_LASTS["outage"], miss.reason)
-        if miss.kind == "unknown" and not self.readers:
-            return Inconclusive(f"{miss.reason}, and has known none so far; is it the producers' registry?")
-        return ValueError(miss.reason)
+    def _exception(self, failure: _Failure) -> Exception:
+        """RetryAfter makes the record wait, Inconclusive spends an attempt, and ValueError dead-letters it."""
+        if failure.kind == "outage":
+            return RetryAfter(_FAILURE_TTL["outage"], failure.reason)
+        if failure.kind == "unknown" and not self.readers:
+            return Inconclusive(
+                f"{failure.reason}, and has known none so far; is it the producers' registry?"
+            )
+        return ValueError(failure.reason)
 
     def _look_up(self, schema_id: int) -> None:
         try:
             found = self._fetch(schema_id)
         except Exception as error:
-            strange = f"the schema registry at {self._registry.url} gave a strange answer: {error!r}"
-            found = _Miss(
-                "outage", str(error) if isinstance(error, RegistryError) else strange, time.monotonic()
+            unexpected = f"the schema registry at {self._registry.url} gave a strange answer: {error!r}"
+            found = _Failure(
+                "outage", str(error) if isinstance(error, RegistryError) else unexpected, time.monotonic()
             )
         with self._lock:
-            _keep(self._misses if isinstance(found, _Miss) else self.readers, schema_id, found)
+            _store(self._failures if isinstance(found, _Failure) else self.readers, schema_id, found)
             done = self._pending.pop(schema_id)
         done.set_result(None)
 
-    def _fetch(self, schema_id: int) -> Read | _Miss:
+    def _fetch(self, schema_id: int) -> Read | _Failure:
         entry = self._registry.by_id(schema_id)
-        # A new schema may not have reached this replica yet. A run of garbage is not worth the wait each time.
-        if entry is None and time.monotonic() - self._second_looks[0] > _SECOND_LOOKS_PER:
-            self._second_looks.append(time.monotonic())
+        # A new schema may not have reached this replica yet, so check again. The rate of rechecks is limited,
+        # or a run of invalid ids would cost one wait each.
+        if entry is None and time.monotonic() - self._recheck_times[0] > _RECHECK_WINDOW:
+            self._recheck_times.append(time.monotonic())
             time.sleep(_REPLICA_LAG)
             entry = self._registry.by_id(schema_id)
         if entry is None:
             reason = f"the schema registry at {self._registry.url} has no schema {schema_id}"
-            return _Miss("unknown", reason, time.monotonic())
+            return _Failure("unknown", reason, time.monotonic())
         try:
-            return self._prepare(entry)
+            return self._make_reader(entry)
         except Exception as error:
-            return _Miss("unusable", f"schema {schema_id} cannot be used: {error}", time.monotonic())
+            return _Failure("unusable", f"schema {schema_id} cannot be used: {error}", time.monotonic())
 
 
-def _keep(cache: dict[int, Any], schema_id: int, value: object) -> None:
+def _store(cache: dict[int, Any], schema_id: int, value: object) -> None:
     cache.pop(schema_id, None)
     cache[schema_id] = value
     if len(cache) > MAX_SCHEMAS:

@@ -1,4 +1,4 @@
-"""Schemas as users and registries give them, made self-contained."""
+"""Loads schemas, and inlines the types that they take from references."""
 
 import json
 import os
@@ -17,7 +17,7 @@ _PRIMITIVES = {"null", "boolean", "int", "long", "float", "double", "bytes", "st
 
 
 def load(source: Source) -> Any:
-    """The JSON value of a schema that is given as such, as JSON text, or as a file's path."""
+    """Return a schema's JSON value. `source` is that value, JSON text, or a file's path."""
     if not isinstance(source, str | os.PathLike) or source in _PRIMITIVES:
         return source
     text, name = os.fspath(source), "the schema"
@@ -40,9 +40,9 @@ def complete(schema: Any, references: Iterable[Any] = (), *, check_defaults: boo
             parsed = parse_schema(each, named, _ignore_default_error=not check_defaults)
     except UnknownType as error:
         raise ValueError(f"the type {error.name} is not defined in it or in its references") from None
-    except Exception as error:  # fastavro meets a malformed schema with whatever its code happens to raise
-        fault = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise ValueError(f"it is not valid Avro: {fault}") from None
+    except Exception as error:  # fastavro raises many types of exception for a malformed schema.
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"it is not valid Avro: {reason}") from None
     return _inline(parsed, named, set())
 
 
@@ -50,8 +50,8 @@ def _inline(schema: Any, named: dict[str, Any], defined: set[str], namespace: st
     if isinstance(schema, list):
         return [_inline(branch, named, defined, namespace) for branch in schema]
     if isinstance(schema, str):
-        is_due = schema in named and schema not in defined
-        return _inline(named[schema], named, defined, namespace) if is_due else schema
+        is_first_use = schema in named and schema not in defined
+        return _inline(named[schema], named, defined, namespace) if is_first_use else schema
     plain = {key: value for key, value in schema.items() if not key.startswith("__")}
     if name := plain.get("name"):  # fastavro has made it a full name
         if name in defined:

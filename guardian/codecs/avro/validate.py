@@ -1,6 +1,6 @@
-"""Walks a record's bytes before fastavro reads them.
+"""Validates a record's bytes before fastavro reads them.
 
-fastavro trusts its input. It follows nesting until the C stack overflows, counts out an array of 2**60 nulls,
+fastavro trusts its input. It follows nesting until the C stack overflows, builds an array of 2**60 nulls,
 converts a huge decimal in quadratic time, and takes a negative index for a union's last branch.
 """
 
@@ -11,7 +11,7 @@ MAX_DEPTH = 32  # fastavro 1.15 stops at 200 of its own levels, and a record can
 MAX_VALUES = 1_000_000
 MAX_DECIMAL_BYTES = 1024
 
-_FREE_VALUES = 10_000  # beyond these, values are allowed in proportion to the record's size
+_BASE_VALUES = 10_000  # beyond these, values are allowed in proportion to the record's size
 _VALUES_PER_BYTE = 16
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 
@@ -19,13 +19,13 @@ _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 Step = Callable[[bytes, int, int, list[int]], int]
 
 
-def screen(schema: Any) -> Callable[[bytes, int], None]:
+def make_validator(schema: Any) -> Callable[[bytes, int], None]:
     """A check that bytes hold, from a position to their end, one value of `schema` that is safe to read."""
     step = _compile(schema, {})
 
     def check(data: bytes, start: int) -> None:
         size = len(data)
-        allowed = _FREE_VALUES + _VALUES_PER_BYTE * size
+        allowed = _BASE_VALUES + _VALUES_PER_BYTE * size
         try:
             end = step(data, start, 0, [allowed if allowed < MAX_VALUES else MAX_VALUES])
         except IndexError:
@@ -39,7 +39,7 @@ def screen(schema: Any) -> Callable[[bytes, int], None]:
 
 
 def is_flat(schema: Any) -> bool:
-    """Whether it has no union, enum, collection, decimal or named reference, and so none of those traps."""
+    """Whether it has no union, enum, collection, decimal or named reference, and so is safe without a check."""
     match schema:
         case {"type": "record", "fields": fields}:
             return all(is_flat(field["type"]) for field in fields)
@@ -64,7 +64,7 @@ def _compile(schema: Any, named: dict[str, Step]) -> Step:
         case {"type": "array", "items": items}:
             return _blocks([_compile(items, named)])
         case {"type": "map", "values": values}:
-            return _blocks([_sized, _compile(values, named)])
+            return _blocks([_length_prefixed, _compile(values, named)])
         case {"type": "bytes", "logicalType": "decimal"}:
             return _decimal
         case {"type": primitive}:
@@ -72,90 +72,90 @@ def _compile(schema: Any, named: dict[str, Step]) -> Step:
         case "int" | "long":
             return _integer
         case "string" | "bytes":
-            return _sized
+            return _length_prefixed
     return _fixed(_WIDTHS[schema]) if schema in _WIDTHS else named[schema]
 
 
-def _number(data: bytes, at: int) -> tuple[int, int]:
+def _varint(data: bytes, position: int) -> tuple[int, int]:
     """A zigzag varint, and where it ends."""
     bits = shift = 0
-    while (byte := data[at]) > 127:
+    while (byte := data[position]) > 127:
         bits |= (byte & 127) << shift
-        at += 1
+        position += 1
         shift += 7
         if shift > 63:
             raise ValueError("a number is longer than 64 bits")
     bits |= byte << shift
-    return (bits >> 1) ^ -(bits & 1), at + 1
+    return (bits >> 1) ^ -(bits & 1), position + 1
 
 
-def _integer(data: bytes, at: int, depth: int, left: list[int]) -> int:
-    end = at
+def _integer(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+    end = position
     while data[end] > 127:
         end += 1
-        if end - at > 9:
+        if end - position > 9:
             raise ValueError("a number is longer than 64 bits")
     return end + 1
 
 
-def _sized(data: bytes, at: int, depth: int, left: list[int]) -> int:
-    if not (byte := data[at]) & 129:  # one byte, and not negative
-        return at + 1 + (byte >> 1)
-    size, at = _number(data, at)
+def _length_prefixed(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+    if not (byte := data[position]) & 129:  # one byte, and not negative
+        return position + 1 + (byte >> 1)
+    size, position = _varint(data, position)
     if size < 0:
         raise ValueError("a length is negative")
-    return at + size
+    return position + size
 
 
-def _decimal(data: bytes, at: int, depth: int, left: list[int]) -> int:
-    if _number(data, at)[0] > MAX_DECIMAL_BYTES:
+def _decimal(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+    if _varint(data, position)[0] > MAX_DECIMAL_BYTES:
         raise ValueError(f"a decimal is longer than {MAX_DECIMAL_BYTES:,} bytes")
-    return _sized(data, at, depth, left)
+    return _length_prefixed(data, position, depth, budget)
 
 
 def _fixed(width: int) -> Step:
-    return lambda data, at, depth, left: at + width
+    return lambda data, position, depth, budget: position + width
 
 
 def _choice(branches: list[Step]) -> Step:
-    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
-        index, at = _number(data, at)
+    def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+        index, position = _varint(data, position)
         if not 0 <= index < len(branches):
             raise ValueError(f"a union or enum of {len(branches)} has no choice {index}")
-        return branches[index](data, at, depth, left)
+        return branches[index](data, position, depth, budget)
 
     return step
 
 
 def _record(fields: list[Step]) -> Step:
-    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
-        left[0] -= len(fields)
-        if left[0] < 0:
+    def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+        budget[0] -= len(fields)
+        if budget[0] < 0:
             raise _too_many()
         if depth >= MAX_DEPTH:
             raise ValueError(f"its records are nested more than {MAX_DEPTH} deep")
         depth += 1
         for field in fields:
-            at = field(data, at, depth, left)
-        return at
+            position = field(data, position, depth, budget)
+        return position
 
     return step
 
 
 def _blocks(parts: list[Step]) -> Step:
-    def step(data: bytes, at: int, depth: int, left: list[int]) -> int:
+    def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
         while True:
-            count, at = _number(data, at)
+            count, position = _varint(data, position)
             if not count:
-                return at
+                return position
             if count < 0:  # the block's size in bytes follows
-                count, at = -count, _number(data, at)[1]
-            left[0] -= count
-            if left[0] < 0:
+                count, position = -count, _varint(data, position)[1]
+            budget[0] -= count
+            if budget[0] < 0:
                 raise _too_many()
             for _ in range(count):
                 for part in parts:
-                    at = part(data, at, depth, left)
+                    position = part(data, position, depth, budget)
 
     return step
 

@@ -18,12 +18,12 @@ from guardian.text import printable
 
 T = TypeVar("T")
 _Job = tuple[Callable[[Connection], Any], Future[Any]]
-# After a timeout, requests wait this long for a new connection: the broker may only have been slow to answer one.
+# After a timeout, requests wait this long for a new connection: only that one request may have been slow.
 _RECONNECT_GRACE = 0.5
 
 
 class Broker:
-    """Once it has been silent for the timeout, its requests fail at once, until it answers again.
+    """Once the broker has not responded for the timeout, requests fail immediately until it responds again.
 
     So a frozen broker costs its callers one timeout, and not one for each request. Callers wait for what
     they submit, so the queue holds no more than their current calls.
@@ -52,7 +52,7 @@ class Broker:
         return future
 
     def result(self, future: Future[T]) -> T | RequestError:
-        # The socket's own timeout is not enough: looking up a name or getting a token may hang too.
+        # The socket's own timeout is not enough: a DNS lookup or a token request may hang too.
         while not wait([future], max(0, self._time_left())).done:
             if self._time_left() <= 0:
                 future.cancel()
@@ -68,25 +68,27 @@ class Broker:
         if self._closed:
             return 0
         now, since, connection = time.monotonic(), self._waiting_since, self._connection
-        silence = 0 if since is None else now - max(since, connection.answered_at if connection else since)
+        silence = (
+            0 if since is None else now - max(since, connection.last_response_at if connection else since)
+        )
         return self._options.timeout + _RECONNECT_GRACE - silence
 
     def _run(self) -> None:
         while queued := self._jobs.get():
             if queued[1].set_running_or_notify_cancel():
                 self._waiting_since = time.monotonic()
-                self._serve(*queued)
+                self._run_job(*queued)
                 self._waiting_since = None
-            del queued  # An answer may be large.
+            del queued  # Free the response, which may be large.
         self._disconnect()
 
-    def _serve(self, job: Callable[[Connection], Any], future: Future[Any]) -> None:
+    def _run_job(self, job: Callable[[Connection], Any], future: Future[Any]) -> None:
         try:
             future.set_result(self._attempt(job))
         except RequestError as error:
             future.set_exception(error.with_traceback(None))
         except (OSError, UnicodeError, GuardianError) as error:
-            # New requests may now wait for the grace alone, and not for another whole timeout.
+            # New requests now wait only for _RECONNECT_GRACE, not for another whole timeout.
             self._waiting_since = time.monotonic() - self._options.timeout
             self._disconnect()
             failure = self._explain(error)
@@ -94,7 +96,7 @@ class Broker:
             self._fail_queued(failure)
             future.set_exception(failure)
             if isinstance(error, TimeoutError):
-                self._wait_for_an_answer()
+                self._reconnect()
         except Exception as error:  # A bug, which the caller should see.
             future.set_exception(error)
 
@@ -114,8 +116,8 @@ class Broker:
             if queued[1].set_running_or_notify_cancel():
                 queued[1].set_exception(failure)
 
-    def _wait_for_an_answer(self) -> None:
-        """Reconnect until the broker accepts or refuses."""
+    def _reconnect(self) -> None:
+        """Retry after each timeout, until the broker accepts or refuses the connection."""
         with suppress(OSError, GuardianError):
             while not (self._closed or self._connection):
                 with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Encodes a request from plain values, in whichever version a broker takes, and decodes its answer."""
+"""Encodes a request from plain values, in any supported version, and decodes its response."""
 
 import io
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Api:
 
 
 class UnknownTag(CodecError):
-    """The answer has a tagged field that kio does not know, and will not skip."""
+    """The response has a tagged field that kio does not know. kio cannot skip such a field."""
 
 
 def encode(api: Api, version: int, values: Fields, correlation_id: int, client_id: str) -> bytes:
@@ -48,7 +48,7 @@ def encode(api: Api, version: int, values: Fields, correlation_id: int, client_i
 
 
 def decode(api: Api, version: int, data: bytes) -> tuple[int, Any]:
-    """The correlation id and the answer."""
+    """The correlation id and the response."""
     response = _schema(api.name, version, "response")
     try:
         header, size = entity_reader(response.__header_schema__)(data, 0)

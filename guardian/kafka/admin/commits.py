@@ -1,4 +1,4 @@
-"""Reads where groups stand: committed offsets, and the start offsets of share groups."""
+"""Reads groups' committed offsets, and the start offsets of share groups."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -9,7 +9,7 @@ from kio.schema.errors import ErrorCode
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Connection
-from guardian.kafka.admin.coordinators import ask_coordinators
+from guardian.kafka.admin.coordinators import request_from_coordinators
 from guardian.kafka.admin.errors import RequestError
 
 _OFFSET_FETCH = Api("offset_fetch", 9, 2, 8)
@@ -26,20 +26,20 @@ def committed_offsets(
     """Each group's commits on the given partitions, or for None on all that we may describe.
 
     An entry has `partition_index`, `committed_offset` (negative for none) and `metadata`.
-    With `stable`, commits that an open transaction may still change are waited for.
+    With `stable`, it waits for commits that are part of an open transaction.
     """
-    return ask_coordinators(admin, groups, partial(_fetch, groups, stable))
+    return request_from_coordinators(admin, groups, partial(_fetch, groups, stable))
 
 
 def share_offsets(admin: Admin, groups: Iterable[str]) -> dict[str, Offsets | RequestError]:
     """An entry has `partition_index`, `start_offset` and, from Kafka 4.2, `lag`. Negative is unknown."""
 
-    def ask(connection: Connection, names: list[str]) -> dict[str, Offsets | RequestError]:
+    def send(connection: Connection, names: list[str]) -> dict[str, Offsets | RequestError]:
         request = {"groups": [{"group_id": name, "topics": None} for name in names]}
-        answer = connection.ask(_SHARE_GROUP_OFFSETS, request)
-        return {group.group_id: _offsets(group, "topic_name") for group in answer.groups}
+        response = connection.request(_SHARE_GROUP_OFFSETS, request)
+        return {group.group_id: _offsets(group, "topic_name") for group in response.groups}
 
-    return ask_coordinators(admin, groups, ask)
+    return request_from_coordinators(admin, groups, send)
 
 
 def _fetch(
@@ -53,9 +53,11 @@ def _fetch(
 
     options = {"require_stable": stable}
     if connection.version(_OFFSET_FETCH) < 8:  # Before Kafka 3.0, a request takes one group.
-        return {group: _offsets(connection.ask(_OFFSET_FETCH, request(group) | options)) for group in groups}
-    answer = connection.ask(_OFFSET_FETCH, {"groups": list(map(request, groups))} | options)
-    return {group.group_id: _offsets(group) for group in answer.groups}
+        return {
+            group: _offsets(connection.request(_OFFSET_FETCH, request(group) | options)) for group in groups
+        }
+    response = connection.request(_OFFSET_FETCH, {"groups": list(map(request, groups))} | options)
+    return {group.group_id: _offsets(group) for group in response.groups}
 
 
 def _offsets(group: Any, name_field: str = "name") -> Offsets | RequestError:
@@ -64,7 +66,7 @@ def _offsets(group: Any, name_field: str = "name") -> Offsets | RequestError:
     offsets: Offsets = {}
     for topic in group.topics:
         codes = [entry.error_code for entry in topic.partitions if entry.error_code]
-        # An error that may pass counts for the whole group, so that it is asked again.
+        # Return a retriable error for the whole group, so that the group is retried.
         for code in codes:
             if code.retriable and code is not ErrorCode.unknown_topic_or_partition:
                 return RequestError.of(code)

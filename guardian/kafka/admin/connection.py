@@ -1,4 +1,4 @@
-"""One blocking connection to a broker: TLS, the agreement on versions, the login, and then requests."""
+"""One blocking connection to a broker: TLS, version negotiation, the SASL login, and then requests."""
 
 import logging
 import math
@@ -23,12 +23,12 @@ log = logging.getLogger("guardian.admin")
 
 Address = tuple[str, int]
 
-_LARGEST_ANSWER = 100_000_000  # As in librdkafka.
+_MAX_RESPONSE_BYTES = 100_000_000  # As in librdkafka.
 _API_VERSIONS = Api("api_versions", 18, 0, 0)
 _SASL_HANDSHAKE = Api("sasl_handshake", 17, 1, 1)
 _SASL_AUTHENTICATE = Api("sasl_authenticate", 36, 0, 1)
 # Binding to a family's wildcard address rules out the broker's addresses of the other family.
-_SOURCES = {"v4": ("0.0.0.0", 0), "v6": ("::", 0)}
+_SOURCE_ADDRESSES = {"v4": ("0.0.0.0", 0), "v6": ("::", 0)}
 
 
 class Options:
@@ -38,7 +38,7 @@ class Options:
         self.settings = settings
         self.timeout = timeout
         self.client_id = str(settings.get("client.id") or "guardian")
-        self.source = _SOURCES.get(str(settings.get("broker.address.family")).lower())
+        self.source_address = _SOURCE_ADDRESSES.get(str(settings.get("broker.address.family")).lower())
         entries = [urlsplit("//" + entry.rpartition("://")[2]) for entry in addresses(settings)]
         self.bootstrap = [(entry.hostname or "", entry.port or 9092) for entry in entries]
         # These addresses are aliases: certificates and Kerberos know their brokers by the canonical names.
@@ -48,16 +48,16 @@ class Options:
 
 
 class Connection:
-    """After an OSError it is of no more use."""
+    """It cannot be used again after an OSError."""
 
     def __init__(self, address: Address, options: Options) -> None:
         self._name = printable(f"{address[0]}:{address[1]}")
         self._options = options
-        self.answered_at = -math.inf
+        self.last_response_at = -math.inf
         self._correlation_id = 0
         self._expires_at = math.inf
         self._versions = {_API_VERSIONS.key: (0, 0)}
-        self._socket = socket.create_connection(address, options.timeout, options.source)
+        self._socket = socket.create_connection(address, options.timeout, options.source_address)
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             host = (
@@ -67,7 +67,7 @@ class Connection:
             )
             if options.tls:
                 self._socket = options.tls.wrap_socket(self._socket, server_hostname=host)
-            offered = self.ask(_API_VERSIONS, {}).api_keys
+            offered = self.request(_API_VERSIONS, {}).api_keys
             self._versions = {each.api_key: (each.min_version, each.max_version) for each in offered}
             if options.sasl:
                 self._log_in(options.sasl, host)
@@ -85,33 +85,33 @@ class Connection:
         self._socket.close()
 
     def version(self, api: Api) -> int:
-        """The newest that both sides know. Raises RequestError if there is none."""
+        """The newest version that both sides support. Raises RequestError if there is none."""
         oldest, newest = self._versions.get(api.key, (0, -1))
         if (version := min(newest, api.newest)) < max(oldest, api.oldest):
             raise RequestError.of(ErrorCode.unsupported_version)
         return version
 
-    def ask(self, api: Api, values: Fields) -> Any:
+    def request(self, api: Api, values: Fields) -> Any:
         version = self.version(api)
         self._correlation_id = (self._correlation_id + 1) % 2**31
         request = codec.encode(api, version, values, self._correlation_id, self._options.client_id)
         self._socket.sendall(len(request).to_bytes(4) + request)
-        if (size := int.from_bytes(self._receive(4))) > _LARGEST_ANSWER:
+        if (size := int.from_bytes(self._receive(4))) > _MAX_RESPONSE_BYTES:
             self.close()
             raise CodecError("the answer is over 100 MB, or is not in Kafka's protocol")
         try:
-            correlation_id, answer = codec.decode(api, version, self._receive(size))
+            correlation_id, response = codec.decode(api, version, self._receive(size))
         except UnknownTag as error:
-            # Vendors and later releases add such fields. The older versions of a request have none.
+            # Vendors and later releases add tagged fields. Retry with an older version: the oldest have none.
             if version > max(self._versions[api.key][0], api.oldest):
                 self._versions[api.key] = self._versions[api.key][0], version - 1
                 raise RequestError(str(error), error.code, retriable=True) from None
             raise
         if correlation_id != self._correlation_id:
             raise ConnectionError("it answered another request")
-        self.answered_at = time.monotonic()
+        self.last_response_at = time.monotonic()
         log.debug("%s answered %s v%d with %d bytes", self._name, api.name, version, size)
-        return answer
+        return response
 
     def _receive(self, size: int) -> bytes:
         parts = []
@@ -123,18 +123,18 @@ class Connection:
         return b"".join(parts)
 
     def _log_in(self, mechanism: sasl.Mechanism, host: str) -> None:
-        handshake = self.ask(_SASL_HANDSHAKE, {"mechanism": mechanism.name})
+        handshake = self.request(_SASL_HANDSHAKE, {"mechanism": mechanism.name})
         if handshake.error_code:
             offered = printable(", ".join(handshake.mechanisms)) or "none"
             raise GuardianError(f"the broker does not offer sasl.mechanism {mechanism.name}, but {offered}")
 
         def exchange(message: bytes) -> bytes:
-            answer = self.ask(_SASL_AUTHENTICATE, {"auth_bytes": message})
-            if answer.error_code:
-                reason = conceal(answer.error_message or answer.error_code.name, self._options.settings)
+            response = self.request(_SASL_AUTHENTICATE, {"auth_bytes": message})
+            if response.error_code:
+                reason = conceal(response.error_message or response.error_code.name, self._options.settings)
                 raise GuardianError(f"the broker refused the login: {printable(reason)}")
-            if lifetime := getattr(answer, "session_lifetime", None):
+            if lifetime := getattr(response, "session_lifetime", None):
                 self._expires_at = time.monotonic() + 0.8 * lifetime.total_seconds()
-            return bytes(answer.auth_bytes)
+            return bytes(response.auth_bytes)
 
         mechanism.authenticate(host, exchange)

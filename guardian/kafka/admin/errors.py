@@ -1,4 +1,4 @@
-"""Why a request failed, in words that say what to do."""
+"""The admin client's errors, with messages for the user."""
 
 from typing import Self
 
@@ -23,7 +23,7 @@ _REASONS = {
 
 
 class RequestError(GuardianError):
-    """Raised where nothing could be asked, and returned in place of one group's or partition's answer."""
+    """Raised if a whole call fails. Returned in place of a result if only one group or partition does."""
 
     def __init__(self, message: str, code: ErrorCode, *, retriable: bool = False) -> None:
         super().__init__(message)

@@ -6,44 +6,44 @@ from typing import Any, NamedTuple
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection
-from guardian.kafka.admin.coordinators import ask_coordinators
+from guardian.kafka.admin.coordinators import request_from_coordinators
 from guardian.kafka.admin.errors import RequestError
 
 _LIST_GROUPS = Api("list_groups", 16, 0, 5)
 _DELETE_GROUPS = Api("delete_groups", 42, 0, 1)
 
 
-class Listed(NamedTuple):
-    kind: str  # classic, consumer, streams or share; for a classic group of no consumers, its protocol.
+class ListedGroup(NamedTuple):
+    kind: str  # classic, consumer, streams or share; or a non-consumer protocol type, such as connect.
     empty: bool  # False if that is not certain.
 
 
 class Listing(NamedTuple):
-    groups: dict[str, Listed]
+    groups: dict[str, ListedGroup]
     errors: list[RequestError]  # One for each broker that did not list its groups.
 
 
 def list_groups(admin: Admin) -> Listing:
     """A group may be missing while its coordinator moves. Raises RequestError if no broker lists any."""
 
-    def locate(brokers: list[int], again: bool) -> dict[int, Address | RequestError]:
+    def locate(brokers: list[int], is_retry: bool) -> dict[int, Address | RequestError]:
         return {broker: addresses[broker] for broker in brokers}
 
-    def ask(connection: Connection, brokers: list[int]) -> dict[int, Any]:
-        answer = connection.ask(_LIST_GROUPS, {})
-        return {brokers[0]: RequestError.of(answer.error_code) if answer.error_code else answer.groups}
+    def send(connection: Connection, brokers: list[int]) -> dict[int, Any]:
+        response = connection.request(_LIST_GROUPS, {})
+        return {brokers[0]: RequestError.of(response.error_code) if response.error_code else response.groups}
 
     admin.metadata([])
     addresses = admin.brokers
     listing, coordinators = Listing({}, []), {}
-    for broker, entries in admin.ask_each(addresses, locate, ask, 1).items():
+    for broker, entries in admin.request_in_batches(addresses, locate, send, 1).items():
         if isinstance(entries, RequestError):
             listing.errors.append(entries)
             continue
         for entry in entries:
             # A group is listed twice while it moves between brokers, and then either state may be old.
             empty = getattr(entry, "group_state", "") == "Empty" and entry.group_id not in listing.groups
-            listing.groups[entry.group_id] = Listed(_kind(entry), empty)
+            listing.groups[entry.group_id] = ListedGroup(_kind(entry), empty)
             coordinators[entry.group_id] = addresses[broker]
     if len(listing.errors) == len(addresses):
         cause = listing.errors[0]
@@ -53,13 +53,13 @@ def list_groups(admin: Admin) -> Listing:
 
 
 def delete_groups(admin: Admin, groups: Iterable[str]) -> dict[str, RequestError | None]:
-    def ask(connection: Connection, names: list[str]) -> dict[str, RequestError | None]:
-        results = connection.ask(_DELETE_GROUPS, {"groups_names": tuple(names)}).results
+    def send(connection: Connection, names: list[str]) -> dict[str, RequestError | None]:
+        results = connection.request(_DELETE_GROUPS, {"groups_names": tuple(names)}).results
         return {
             each.group_id: RequestError.of(each.error_code) if each.error_code else None for each in results
         }
 
-    return ask_coordinators(admin, groups, ask)
+    return request_from_coordinators(admin, groups, send)
 
 
 def classic_kind(protocol_type: str) -> str:

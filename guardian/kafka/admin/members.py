@@ -12,7 +12,7 @@ from kio.schema.errors import ErrorCode
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Connection
-from guardian.kafka.admin.coordinators import ask_coordinators
+from guardian.kafka.admin.coordinators import request_from_coordinators
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.admin.groups import classic_kind
 
@@ -23,9 +23,9 @@ _DESCRIBE = {
     "streams": Api("streams_group_describe", 89, 0, 0),
     "share": Api("share_group_describe", 77, 1, 1),
 }
-_ANOTHER_KIND = (ErrorCode.group_id_not_found, ErrorCode.unsupported_version)
+_WRONG_KIND = (ErrorCode.group_id_not_found, ErrorCode.unsupported_version)
 _REBALANCING = ("preparingrebalance", "completingrebalance", "assigning", "reconciling", "notready")
-_NOT_TOLD = -(2**31)
+_OPERATIONS_OMITTED = -(2**31)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,10 +38,10 @@ class Member:
 
 @dataclass(frozen=True, slots=True)
 class Description:
-    kind: str | None  # As in a listing. None for a group that Kafka does not know.
+    kind: str | None  # As in `ListedGroup`. None for a group that Kafka does not know.
     state: str | None  # stable, rebalancing, empty, or dead for a group that Kafka does not know.
     members: list[Member] | None
-    missing: str | None = None  # Why the members, or what some are assigned, could not be read.
+    missing: str | None = None  # Why the members, or some of their assignments, could not be read.
     operations: int | None = None  # With `rights`: a bit for each ACL operation that we are allowed.
 
 
@@ -49,32 +49,32 @@ def describe_groups(
     admin: Admin, groups: Iterable[str], kinds: Mapping[str, str] | None = None, *, rights: bool = False
 ) -> dict[str, Description | RequestError]:
     """`kinds` says which request to try first for a group. It may be wrong or incomplete."""
-    return ask_coordinators(admin, groups, partial(_describe, kinds or {}, rights))
+    return request_from_coordinators(admin, groups, partial(_describe, kinds or {}, rights))
 
 
 def _describe(
     kinds: Mapping[str, str], rights: bool, connection: Connection, groups: list[str]
 ) -> dict[str, Description | RequestError]:
-    answers: dict[str, Description | RequestError] = {}
-    unfound = set(groups)
+    results: dict[str, Description | RequestError] = {}
+    remaining = set(groups)
     likely = [(kind, {group for group in groups if kinds.get(group) == kind}) for kind in _DESCRIBE]
     for kind, candidates in likely + [(kind, set(groups) - tried) for kind, tried in likely]:
-        if not (names := tuple(candidates & unfound)):
+        if not (names := tuple(candidates & remaining)):
             continue
         request = {"groups": names, "group_ids": names, "include_authorized_operations": rights}
         try:
-            entries = connection.ask(_DESCRIBE[kind], request).groups
+            entries = connection.request(_DESCRIBE[kind], request).groups
         except RequestError as error:
-            if error.code not in _ANOTHER_KIND:
+            if error.code not in _WRONG_KIND:
                 raise
-            answers = dict.fromkeys(names, error) | answers
+            results = dict.fromkeys(names, error) | results
             continue
         for entry in entries:
-            if entry.error_code not in _ANOTHER_KIND:
-                answer = answers[entry.group_id] = _description(kind, entry)
-                if isinstance(answer, RequestError) or answer.state != "dead":
-                    unfound.discard(entry.group_id)
-    return answers
+            if entry.error_code not in _WRONG_KIND:
+                result = results[entry.group_id] = _description(kind, entry)
+                if isinstance(result, RequestError) or result.state != "dead":
+                    remaining.discard(entry.group_id)
+    return results
 
 
 def _description(kind: str, entry: Any) -> Description | RequestError:
@@ -83,8 +83,8 @@ def _description(kind: str, entry: Any) -> Description | RequestError:
     if entry.error_code:
         return RequestError.of(entry.error_code)
     state = "rebalancing" if entry.group_state.lower() in _REBALANCING else entry.group_state.lower()
-    operations = getattr(entry, "authorized_operations", _NOT_TOLD)
-    if operations == _NOT_TOLD:
+    operations = getattr(entry, "authorized_operations", _OPERATIONS_OMITTED)
+    if operations == _OPERATIONS_OMITTED:
         operations = None
     if state == "dead":
         return Description(None, state, None, operations=operations)
@@ -120,10 +120,10 @@ def _assignment(kind: str, group: Any, member: Any) -> dict[str, list[int]]:
 def _classic_assignment(data: bytes) -> dict[str, list[int]]:
     """Brokers pass these bytes on unchecked from the group's leader, so no count in them is trusted."""
     assignment = {}
-    (topics,), at = struct.unpack_from(">2xI", data) if data else (0,), 6
+    (topics,), position = struct.unpack_from(">2xI", data) if data else (0,), 6
     for _ in range(topics):
-        (length,) = struct.unpack_from(">H", data, at)
-        name, count = struct.unpack_from(f">{length}sI", data, at + 2)
-        assignment[name.decode()] = list(struct.unpack_from(f">{count}i", data, at + 6 + length))
-        at += 6 + length + 4 * count
+        (length,) = struct.unpack_from(">H", data, position)
+        name, count = struct.unpack_from(f">{length}sI", data, position + 2)
+        assignment[name.decode()] = list(struct.unpack_from(f">{count}i", data, position + 6 + length))
+        position += 6 + length + 4 * count
     return assignment

@@ -24,7 +24,7 @@ class Token:
 
 
 def expiry(token: object) -> float | None:
-    """The `exp` claim, or None if `token` is no JWT that has one. Checking the signature is the broker's job."""
+    """The `exp` claim, or None if `token` is not a JWT or lacks it. Only the broker checks the signature."""
     try:
         _, claims, _ = str(token).split(".")
         return float(json.loads(urlsafe_b64decode(claims + "=="))["exp"])
@@ -41,26 +41,26 @@ class Unsecured:
             word.removeprefix("extension_") for word in words if word.startswith("extension_")
         ]
         options = dict(word.partition("=")[::2] for word in words if not word.startswith("extension_"))
-        life = options.get("lifeSeconds", "3600")
-        if options.keys() - _UNSECURED_OPTIONS or not options.get("principal") or not life.isdecimal():
+        lifetime = options.get("lifeSeconds", "3600")
+        if options.keys() - _UNSECURED_OPTIONS or not options.get("principal") or not lifetime.isdecimal():
             raise ConfigError(
                 "sasl.oauthbearer.config must read `principal=NAME`, and may add principalClaimName, scope, "
                 "scopeClaimName, lifeSeconds and extension_NAME"
             )
-        self._life = int(life)
+        self._lifetime = int(lifetime)
         self._claims: dict[str, Any] = {options.get("principalClaimName", "sub"): options["principal"]}
         if scope := options.get("scope"):
             self._claims[options.get("scopeClaimName", "scope")] = scope.split(",")
 
     def issue(self) -> Token:
         now = time.time()
-        claims = self._claims | {"iat": int(now), "exp": round(now + self._life, 3)}
-        return Token(f"{_encode({'alg': 'none'}, claims)}.", now + self._life, self._extensions)
+        claims = self._claims | {"iat": int(now), "exp": round(now + self._lifetime, 3)}
+        return Token(f"{_encode({'alg': 'none'}, claims)}.", now + self._lifetime, self._extensions)
 
 
 class Assertion:
-    """What the jwt-bearer grant (RFC 7523) trades for a token. Its files are read anew each time, as
-    librdkafka reads them, since they may be rotated."""
+    """The JWT that the jwt-bearer grant (RFC 7523) exchanges for a token. As in librdkafka, its files are
+    read again each time, because they may be rotated."""
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -118,7 +118,7 @@ def _sign(content: bytes, algorithm: str, settings: Settings) -> bytes:
     if algorithm == "RS256" and isinstance(key, rsa.RSAPrivateKey):
         return key.sign(content, padding.PKCS1v15(), SHA256())
     if algorithm == "ES256" and isinstance(key, ec.EllipticCurvePrivateKey) and key.key_size == 256:
-        # A JWT holds the signature's two numbers side by side, not in DER.
+        # A JWT holds the signature as r followed by s, not in DER.
         r, s = utils.decode_dss_signature(key.sign(content, ec.ECDSA(SHA256())))
         return r.to_bytes(32) + s.to_bytes(32)
     raise ConfigError(f"{_ASSERTION}.algorithm is {algorithm}, which does not suit the private key")

@@ -51,10 +51,10 @@ class Kerberos:
                 mech=gssapi.MechType.kerberos,
                 usage="initiate",
             )
-            answer = None
+            response = None
             while not context.complete:
-                answer = exchange(context.step(answer) or b"")
-            context.unwrap(answer)  # The broker's offer of security layers, which must bear its signature.
+                response = exchange(context.step(response) or b"")
+            context.unwrap(response)  # Verifies the signature on the broker's offer of security layers.
             exchange(context.wrap(_NO_SECURITY_LAYER, False).message)
         except gssapi.exceptions.GSSError as error:
             raise GuardianError(f"the Kerberos login failed: {printable(str(error))}") from None

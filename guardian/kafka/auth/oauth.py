@@ -1,4 +1,4 @@
-"""The OAUTHBEARER login (RFC 7628), with one token for all connections that is renewed in good time."""
+"""The OAUTHBEARER login (RFC 7628), with one token for all connections, which is renewed before it expires."""
 
 import math
 import re
@@ -12,24 +12,24 @@ from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.auth import jwt
 from guardian.kafka.auth.jwt import Token
 from guardian.kafka.auth.properties import flag, text
-from guardian.kafka.logs import Tokens
+from guardian.kafka.logs import TokenCallback
 from guardian.kafka.settings import Settings
 from guardian.text import printable
 
-RETRY_AFTER = 5.0  # The least time between a failure and the next request for a token.
-_LONGEST_WAIT = 30.0  # For another thread's request: an `oauth_cb` may hang.
+RETRY_AFTER = 5.0  # The minimum time between a failure and the next request for a token.
+_LOCK_TIMEOUT = 30.0  # Limits the wait for another thread's token request, since an `oauth_cb` may hang.
 _TOKEN = re.compile(r"[!-~]+")
 _EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[ -~\t\r\n]*")
 
 
 class OAuthBearer:
-    """A broker ends a session when its token expires. So a token is renewed at half of its life, and while
-    that fails it serves until nine tenths."""
+    """A broker ends a session when its token expires. So a token is renewed at 50% of its lifetime. If
+    renewal fails, the old token is used until 90%."""
 
     name = "OAUTHBEARER"
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.time) -> None:
-        self._fetch, self._clock = _source(settings), clock
+        self._fetch, self._clock = _token_source(settings), clock
         self._lock = threading.Lock()
         self._token: Token | None = None
         self._failure = ""
@@ -38,17 +38,17 @@ class OAuthBearer:
     def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
         token = self._current()
         fields = ["n,,", f"auth=Bearer {token.value}", *token.extensions, "", ""]
-        if refusal := exchange("\x01".join(fields).encode()):
-            # The token may have been revoked, so do not keep it for half of its life.
+        if rejection := exchange("\x01".join(fields).encode()):
+            # The token may have been revoked, so renew it soon.
             self._renew_at = min(self._renew_at, self._clock() + RETRY_AFTER)
             with suppress(GuardianError, OSError):
                 exchange(b"\x01")  # The broker awaits this acknowledgement, and then fails the login.
-            reason = refusal.decode(errors="replace").replace(token.value, "***")
+            reason = rejection.decode(errors="replace").replace(token.value, "***")
             raise GuardianError(f"the broker refused the OAuth token: {printable(reason[:300])}")
 
     def _current(self) -> Token:
-        if not self._lock.acquire(timeout=_LONGEST_WAIT):
-            raise GuardianError(f"cannot get an OAuth token: no answer in {_LONGEST_WAIT:g} s")
+        if not self._lock.acquire(timeout=_LOCK_TIMEOUT):
+            raise GuardianError(f"cannot get an OAuth token: no answer in {_LOCK_TIMEOUT:g} s")
         try:
             if self._clock() >= self._renew_at and (token := self._renew()):
                 return token
@@ -67,8 +67,8 @@ class OAuthBearer:
             self._failure = f"cannot get an OAuth token: {error}"
             self._renew_at = self._clock() + RETRY_AFTER
             return None
-        life = token.expires - now
-        self._token, self._renew_at, self._usable_until = token, now + 0.5 * life, now + 0.9 * life
+        lifetime = token.expires - now
+        self._token, self._renew_at, self._usable_until = token, now + 0.5 * lifetime, now + 0.9 * lifetime
         self._failure = "cannot get an OAuth token that lasts long enough to log in"
         return token
 
@@ -84,9 +84,11 @@ def _check(token: Token, now: float) -> None:
         raise GuardianError("each SASL extension must be NAME=VALUE in ASCII, with only letters in its name")
 
 
-def _source(settings: Settings) -> Callable[[], Token]:
+def _token_source(settings: Settings) -> Callable[[], Token]:
     if settings.get("oauth_cb"):
-        return partial(_from_callback, Tokens(settings), text(settings, "sasl.oauthbearer.config") or None)
+        return partial(
+            _from_callback, TokenCallback(settings), text(settings, "sasl.oauthbearer.config") or None
+        )
     if text(settings, "sasl.oauthbearer.method").lower() == "oidc":
         from guardian.kafka.auth.oidc import TokenEndpoint  # imports an HTTP client
 
@@ -99,11 +101,11 @@ def _source(settings: Settings) -> Callable[[], Token]:
     )
 
 
-def _from_callback(tokens: Tokens, config: str | None) -> Token:
+def _from_callback(callback: TokenCallback, config: str | None) -> Token:
     try:
-        result = tokens.fetch(config)
+        result = callback.fetch(config)
     except Exception:
-        raise GuardianError(str(tokens.failure).removeprefix("cannot get an OAuth token: ")) from None
+        raise GuardianError(str(callback.failure).removeprefix("cannot get an OAuth token: ")) from None
     with suppress(TypeError, ValueError):
         match result:
             case (str(value), expires) | (str(value), expires, str()):

@@ -16,7 +16,7 @@ from guardian.kafka.settings import Settings
 from guardian.text import printable
 
 TIMEOUT = 10.0
-_MOST_BYTES = 1_000_000
+_MAX_RESPONSE_BYTES = 1_000_000
 _JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _AZURE_IMDS = "http://169.254.169.254/metadata/identity/oauth2/token"
 _URL = re.compile(r"https?://(?P<host>[\w.:\[\]-]+)([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
@@ -47,58 +47,58 @@ class TokenEndpoint:
             self._assertion = jwt.Assertion(settings)
         elif not self._azure:
             self._basic = b64encode(
-                f"{_client(settings, 'id')}:{_client(settings, 'secret')}".encode()
+                f"{_client_credential(settings, 'id')}:{_client_credential(settings, 'secret')}".encode()
             ).decode()
 
         # Without the default handlers, no redirect can send the credentials on to another host.
         self._opener = request.OpenerDirector()
         self._opener.add_handler(request.HTTPHandler())
-        self._opener.add_handler(request.HTTPSHandler(context=tls.trusting(settings, "https")))
+        self._opener.add_handler(request.HTTPSHandler(context=tls.context_with_cas(settings, "https")))
         if not self._azure:
             self._opener.add_handler(request.ProxyHandler())
 
     def fetch(self) -> jwt.Token:
         headers = {"Accept": "application/json", "User-Agent": "guardian"}
         if self._azure:
-            answer = self._ask(headers | {"Metadata": "true"}, None, "")
+            response = self._request(headers | {"Metadata": "true"}, None, "")
         elif self._assertion:
             assertion = self._assertion.make()
             form = {"grant_type": _JWT_BEARER, "assertion": assertion, "scope": self._scope}
             body = urlencode({name: value for name, value in form.items() if value})
-            answer = self._ask(headers, body.encode(), assertion)
+            response = self._request(headers, body.encode(), assertion)
         else:
             # librdkafka does not escape this scope, so users give it escaped already.
             body = "grant_type=client_credentials" + (f"&scope={self._scope}" if self._scope else "")
-            answer = self._ask(
+            response = self._request(
                 headers | {"Authorization": f"Basic {self._basic}"}, body.encode(), self._basic
             )
 
         # Google answers an assertion with an `id_token`.
         for name in ("access_token", "id_token") if self._assertion else ("access_token",):
-            if expires := jwt.expiry(answer.get(name)):
-                return jwt.Token(str(answer[name]), expires, self._extensions)
+            if expires := jwt.expiry(response.get(name)):
+                return jwt.Token(str(response[name]), expires, self._extensions)
         raise GuardianError(f"the answer of {self._host} has no access_token that is a JWT with an expiry")
 
-    def _ask(self, headers: dict[str, str], body: bytes | None, credential: str) -> dict[str, Any]:
-        """The endpoint's JSON. `credential` is kept out of the error, should the endpoint quote it."""
+    def _request(self, headers: dict[str, str], body: bytes | None, credential: str) -> dict[str, Any]:
+        """The endpoint's JSON. `credential` is redacted from the error, in case the endpoint quotes it."""
         try:
-            with self._opener.open(request.Request(self._url, body, headers), timeout=TIMEOUT) as response:
-                status, answer = response.status, _json_object(response.read(_MOST_BYTES))
+            with self._opener.open(request.Request(self._url, body, headers), timeout=TIMEOUT) as reply:
+                status, response = reply.status, _json_object(reply.read(_MAX_RESPONSE_BYTES))
         except OSError as error:
             raise GuardianError(f"cannot reach {self._host}: {getattr(error, 'reason', error)}") from None
-        except (
-            HTTPException,
-            ValueError,
-        ) as error:  # Their text may quote the answer, or a proxy's password.
+        except (HTTPException, ValueError) as error:
+            # Their text may quote the response, or a proxy's password.
             raise GuardianError(f"the request to {self._host} failed: {type(error).__name__}") from None
         if status // 100 != 2:
-            reason = " ".join(str(answer[name]) for name in ("error", "error_description") if name in answer)
+            reason = " ".join(
+                str(response[name]) for name in ("error", "error_description") if name in response
+            )
             reason = conceal(reason, self._settings | {"secret": credential})
             raise GuardianError(f"{self._host} answered HTTP {status} {printable(reason[:300])}".rstrip())
-        return answer
+        return response
 
 
-def _client(settings: Settings, part: str) -> str:
+def _client_credential(settings: Settings, part: str) -> str:
     alias = text(settings, f"sasl.oauthbearer.client.credentials.client.{part}")
     return alias or required(settings, f"sasl.oauthbearer.client.{part}")
 

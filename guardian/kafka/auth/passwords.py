@@ -13,7 +13,7 @@ from guardian.kafka.settings import Settings
 
 _BASE64 = rb"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _CHALLENGE = re.compile(rb"r=(?P<nonce>[^,]+),s=(?P<salt>%b),i=(?P<iterations>[0-9]{1,9})(,.*)?" % _BASE64)
-# Kafka allows no fewer, since the proof would be cheap to crack. More would keep a thread busy for long.
+# The lower bound is Kafka's: with fewer, the proof is cheap to crack. The upper bound limits CPU time.
 _ITERATIONS = range(4096, 1_000_001)
 
 
@@ -54,10 +54,10 @@ class Scram:
         client_key = hmac.digest(salted, b"Client Key", self._hash)
         signature = hmac.digest(hashlib.new(self._hash, client_key).digest(), transcript, self._hash)
         proof = bytes(a ^ b for a, b in zip(client_key, signature, strict=True))
-        answer = exchange(final + b",p=" + b64encode(proof))
+        response = exchange(final + b",p=" + b64encode(proof))
 
         expected = hmac.digest(hmac.digest(salted, b"Server Key", self._hash), transcript, self._hash)
-        if not hmac.compare_digest(answer.partition(b",")[0], b"v=" + b64encode(expected)):
+        if not hmac.compare_digest(response.partition(b",")[0], b"v=" + b64encode(expected)):
             raise GuardianError(
                 f"the broker's {self.name} signature is wrong: it did not prove that it knows the password"
             )

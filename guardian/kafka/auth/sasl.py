@@ -12,7 +12,7 @@ from guardian.kafka.settings import Settings
 
 
 class Mechanism(Protocol):
-    """A way to log in. Making one does no network I/O, and several threads may use it at once."""
+    """A SASL mechanism. Creating one does no network I/O, and it is thread-safe."""
 
     name: str
 

@@ -12,9 +12,9 @@ from guardian.kafka.settings import Settings
 
 # Python's ssl module cannot apply these.
 _UNSUPPORTED = ("ssl.engine.location", "ssl.curves.list", "ssl.sigalgs.list")
-# Where Linux, the BSDs and macOS keep their authorities. librdkafka takes the first that exists, in this
-# order, and both clients must trust the same ones.
-_SYSTEM_AUTHORITIES = (
+# Where Linux, the BSDs and macOS keep their CA certificates. librdkafka takes the first that exists, in
+# this order, and the admin client must trust the same CAs.
+_SYSTEM_CA_PATHS = (
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/certs/ca-bundle.crt",
     "/etc/pki/tls/certs/ca-bundle.trust.crt",
@@ -42,36 +42,36 @@ def context(settings: Settings) -> ssl.SSLContext | None:
     if set(text(settings, "ssl.providers").replace(",", " ").split()) - {"default", "legacy", "base"}:
         raise unsupported("ssl.providers", "remove it, and name the providers in OpenSSL's own openssl.cnf")
 
-    tls = trusting(settings, "ssl")
+    tls = context_with_cas(settings, "ssl")
     if not flag(settings, "enable.ssl.certificate.verification", default=True):
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
     if text(settings, "ssl.endpoint.identification.algorithm").lower() == "none":
         tls.check_hostname = False
     if revoked := text(settings, "ssl.crl.location"):
-        with _blaming("ssl.crl.location"):
+        with _as_config_error("ssl.crl.location"):
             tls.load_verify_locations(revoked)
         tls.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
     if ciphers := text(settings, "ssl.cipher.suites"):
-        with _blaming("ssl.cipher.suites"):
+        with _as_config_error("ssl.cipher.suites"):
             tls.set_ciphers(ciphers)
     _load_client_certificate(tls, settings)
     return tls
 
 
-def trusting(settings: Settings, prefix: str) -> ssl.SSLContext:
-    """A context that trusts `PREFIX.ca.location` and `PREFIX.ca.pem`, or else the system's authorities."""
+def context_with_cas(settings: Settings, prefix: str) -> ssl.SSLContext:
+    """A context that trusts `PREFIX.ca.location` and `PREFIX.ca.pem`, or else the system's CAs."""
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     location, pem = text(settings, f"{prefix}.ca.location", "probe"), text(settings, f"{prefix}.ca.pem")
     if pem:
-        with _blaming(f"{prefix}.ca.pem"):
+        with _as_config_error(f"{prefix}.ca.pem"):
             # Bundles have comments with accented names, and Python takes only ASCII.
             tls.load_verify_locations(cadata=pem.encode("ascii", "ignore").decode())
     if location == "probe":
         if pem:
             return tls
-        location = next(filter(os.path.exists, _SYSTEM_AUTHORITIES), "")
-    with _blaming(f"{prefix}.ca.location"):
+        location = next(filter(os.path.exists, _SYSTEM_CA_PATHS), "")
+    with _as_config_error(f"{prefix}.ca.location"):
         if not location:
             tls.set_default_verify_paths()
         elif os.path.isdir(location):
@@ -124,8 +124,8 @@ def _open_key_store(settings: Settings) -> tuple[bytes, bytes]:
 def _as_path(content: bytes) -> Iterator[str]:
     """A path from which `content` can be read once.
 
-    The ssl module loads keys only from paths. With a pipe, no key is written to disk, and a read-only
-    file system will do.
+    The ssl module loads keys only from paths. With a pipe, no key is written to disk, and the file system
+    may be read-only.
     """
     reading, writing = os.pipe()
 
@@ -142,7 +142,7 @@ def _as_path(content: bytes) -> Iterator[str]:
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _as_config_error(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError) as error:
