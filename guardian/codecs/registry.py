@@ -81,7 +81,7 @@ class Registry:
                     continue
                 seen.add(key)
                 if len(seen) > _MAX_REFERENCES:
-                    raise self._error(f"gives schema {schema_id} over {_MAX_REFERENCES} references")
+                    raise self._error(f"lists over {_MAX_REFERENCES} references for schema {schema_id}")
                 found = self._call(f"{_subject_path(subject)}/versions/{version}?deleted=true", "schema")
                 if not found:
                     raise self._error(
@@ -111,7 +111,7 @@ class Registry:
                 raise self._error(f"refuses the credentials (HTTP {status}); check them and their rights")
             case _ if status == 429 or status >= 500:
                 raise self._error(f"is unavailable (HTTP {status})")
-        raise self._error(f"does not answer as a registry does (HTTP {status}); check the URL")
+        raise self._error(f"gave a response that is not a registry's (HTTP {status}); check the URL")
 
     def _send(self, path: str, body: object) -> tuple[int, bytes]:
         request = urllib.request.Request(f"{self.url}/{path}", json.dumps(body).encode() if body else None)
@@ -120,7 +120,9 @@ class Registry:
             for name, value in {**self._base_headers, **custom}.items():
                 request.add_unredirected_header(name, value.strip())  # a redirect may lead to another host
         except Exception as error:  # its text may quote a token
-            raise self._error(f"was not asked: getting the headers raised {type(error).__name__}") from None
+            raise self._error(
+                f"was not contacted: getting the headers raised {type(error).__name__}"
+            ) from None
         try:
             try:
                 response = urllib.request.urlopen(request, timeout=_TIMEOUT, context=self._tls)
@@ -134,7 +136,7 @@ class Registry:
             raise self._error("does not answer in HTTP; check the URL") from None
         except ValueError:
             raise self._error(
-                "was not asked: a header or the URL holds a character that HTTP forbids"
+                "was not contacted: a header or the URL holds a character that HTTP forbids"
             ) from None
 
     def _error(self, what: str) -> RegistryError:

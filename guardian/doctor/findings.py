@@ -61,7 +61,7 @@ def _is_acceptable(key: str, actual: str | None, wanted: str) -> bool:
 
 def _unmatched(need: Need, survey: Survey, severity: Status) -> Finding:
     if not need.probe_name:
-        return Finding(need, "warn", "none is visible; Kafka hides what may not be described")
+        return Finding(need, "warn", "none is visible; Kafka lists only those with a Describe ACL")
     if survey[need.kind, need.probe_name].rights == ():
         return Finding(need, severity, "none is visible, and no ACL covers the pattern", grant=True)
     return Finding(need, "warn", "none exists yet")
@@ -81,7 +81,7 @@ def _absent(need: Need, topic: Resource, severity: Status) -> Finding:
         return Finding(
             need, "FAIL", f"it does not exist, and cannot be created: {topic.create_error}", create=True
         )
-    return Finding(need, "FAIL", "it does not exist, and may not be created", grant=True, create=True)
+    return Finding(need, "FAIL", "it does not exist, and creating it is denied", grant=True, create=True)
 
 
 def _abbreviate(names: list[str]) -> str:

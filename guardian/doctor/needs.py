@@ -90,7 +90,7 @@ def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> 
         dlqs = sorted(possible.intersection(visible["topic"]))
         for topic in dlqs:
             yield Need("topic", topic, "Read", "reading dead letters")
-            yield Need("topic", topic, "Write", "letters that fail again")
+            yield Need("topic", topic, "Write", "replayed records that fail again")
         if not dlqs:
             yield Need("topic", f"*{suffix}", "Read", "reading dead letters", matches=[])
         yield Need("group", replay_group(group), "Read", "the progress of replays")

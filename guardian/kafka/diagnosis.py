@@ -21,7 +21,7 @@ _UNREACHABLE = "cannot reach {kafka}: {reason}; check the address, and that the 
 _CAUSES = [
     (
         "not valid in current SASL state",
-        _WRONG_PROTOCOL + "the listener takes no login; try PLAINTEXT or SSL",
+        _WRONG_PROTOCOL + "the listener does not use SASL; try PLAINTEXT or SSL",
     ),
     ("mechanism handshake failed", "{kafka} does not offer sasl.mechanism {mechanism}: {reason}"),
     ("Failed to acquire SASL", "cannot get an OAuth token for {kafka}: {reason}"),
@@ -35,11 +35,11 @@ _CAUSES = [
     (
         "certificate verify failed",
         "the certificate of {kafka} is not trusted, has expired, or names another host; "
-        "set ssl.ca.location to its authority's certificate, and connect by a name that it holds",
+        "set ssl.ca.location to the CA's certificate, and connect by a name in the broker's certificate",
     ),
     (
         r"alert (bad certificate|certificate|unknown ca)|^\w*SSL .*Disconnected.*in state APIVERSION_QUERY",
-        "{kafka} wants a client certificate that it trusts; "
+        "{kafka} requires a client certificate that it trusts; "
         "set ssl.certificate.location and ssl.key.location",
     ),
     (
@@ -48,11 +48,12 @@ _CAUSES = [
     ),
     (
         "(Disconnected|Invalid response size).*in state APIVERSION_QUERY",
-        _WRONG_PROTOCOL + "the listener hung up at once, as one does that expects TLS; try SSL or SASL_SSL",
+        _WRONG_PROTOCOL + "the listener disconnected at once, so it probably expects TLS; "
+        "try SSL or SASL_SSL",
     ),
     (
         "Disconnected.*in state UP",
-        _WRONG_PROTOCOL + "the listener hung up, as one does that expects a login; "
+        _WRONG_PROTOCOL + "the listener disconnected, so it probably expects a login; "
         "try SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and its credentials",
     ),
 ]
@@ -143,9 +144,9 @@ def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout
         if reason is None:
             return
     raise GuardianError(
-        f"Kafka at {','.join(addresses(settings))} answers, but sends clients on to {', '.join(names[:3])}, "
+        f"Kafka at {','.join(addresses(settings))} answers, but advertises {', '.join(names[:3])}, "
         f"which cannot be reached from here ({reason}); "
-        "mend the broker's advertised.listeners, or connect to a listener meant for this network"
+        "fix the broker's advertised.listeners, or connect to a listener meant for this network"
     )
 
 

@@ -38,5 +38,5 @@ def read_properties(path: str | Path) -> dict[str, str]:
                 properties[entry.key] = entry.value.strip()
             line += entry.source.count("\n")
     except javaproperties.InvalidUEscapeError:
-        raise ConfigError(rf"{path} holds a \u that is no escape; write each backslash as \\") from None
+        raise ConfigError(rf"{path} has an invalid \u escape; write each backslash as \\") from None
     return properties

@@ -59,7 +59,7 @@ def _parse_login(text: str) -> dict[str, str]:
     if not entry or (entry["module"].startswith(("Plain", "Scram")) and text.strip().endswith("required")):
         raise ConfigError(
             'sasl.jaas.config must read `<LoginModule> required name="value" ...;`, '
-            "with a backslash at the end of each line that goes on"
+            "with a backslash at the end of each continued line"
         )
     if entry["module"] not in _MODULES:
         raise ConfigError(
@@ -74,7 +74,7 @@ def _parse_login(text: str) -> dict[str, str]:
         elif name.startswith("extension_"):
             extensions.append(f"{name.removeprefix('extension_')}={value}")
         elif name not in _IGNORED_OPTIONS:
-            raise ConfigError(f"sasl.jaas.config: librdkafka has nothing like the option {name}")
+            raise ConfigError(f"sasl.jaas.config: librdkafka has no equivalent of the option {name}")
     if extensions:
         login["sasl.oauthbearer.extensions"] = ",".join(extensions)
     return login

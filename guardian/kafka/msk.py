@@ -52,5 +52,5 @@ def _region(settings: Settings) -> str:
         or os.environ.get("AWS_DEFAULT_REGION")
     )
     if not region:
-        raise ConfigError("AWS_MSK_IAM: the broker's name shows no region; set aws.region or AWS_REGION")
+        raise ConfigError("AWS_MSK_IAM: the broker's host name has no region; set aws.region or AWS_REGION")
     return str(region)

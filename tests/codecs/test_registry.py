@@ -90,7 +90,7 @@ def test_a_lookup_never_blocks_and_is_shared_and_cached(client, proxy):
         ((403, b""), "credentials"),
         ((404, {"error_code": 404}), "check the URL"),
         ((200, b"<html>Sign in</html>"), "check the URL"),
-        ((200, {"schema": '"int"', "references": [7]}), "strange answer"),
+        ((200, {"schema": '"int"', "references": [7]}), "unexpected response"),
     ],
 )
 def test_a_registry_failure_makes_the_record_wait_until_it_ends(client, proxy, response, cause):

@@ -87,7 +87,7 @@ def test_describe_is_not_taken_for_read_on_a_group_that_does_not_exist_yet(secur
     )
     result = doctor(user, "consumer", "-g", group, "-t", topic)
     assert rows(result) == {("Read", group): "FAIL", ("Read", topic): "ok", ("Write", dlq): "FAIL"}
-    assert "may not be created" in result.output
+    assert "creating it is denied" in result.output
 
 
 def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secured_kafka, tmp_path):

@@ -226,13 +226,13 @@ FAILURES = {
     "no-tls-with-login": ("SASLTLS", login("PLAIN"), "wrong protocol.*expects TLS"),
     "needless-tls": (None, SSL, "wrong protocol.*does not speak TLS"),
     "no-login": ("SASL", "", "wrong protocol.*expects a login"),
-    "needless-login": (None, login("PLAIN"), "wrong protocol.*takes no login"),
+    "needless-login": (None, login("PLAIN"), "wrong protocol.*does not use SASL"),
     "no-mechanism": ("SASL", "security.protocol=SASL_PLAINTEXT", "set sasl.mechanism"),
     "no-tokens": ("SASL", OAUTH, "needs a source of tokens"),
     "unknown-authority": ("TLS", SSL, "certificate of .* is not trusted"),
     "missing-authority": ("TLS", SSL + "ssl.ca.location=absent.pem", "absent.pem does not exist"),
-    "no-client-certificate": ("MTLS", SSL + TRUST, "wants a client certificate"),
-    "advertised-listener": ("ASTRAY", "", "answers, but sends clients on to .*advertised.listeners"),
+    "no-client-certificate": ("MTLS", SSL + TRUST, "requires a client certificate"),
+    "advertised-listener": ("ASTRAY", "", "answers, but advertises .*advertised.listeners"),
     "nothing-listens": ("NOWHERE", "", "cannot reach Kafka.*Connection refused"),
 }
 

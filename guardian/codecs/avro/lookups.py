@@ -58,7 +58,7 @@ class ReaderCache:
             return RetryAfter(_FAILURE_TTL["outage"], failure.reason)
         if failure.kind == "unknown" and not self.readers:
             return Inconclusive(
-                f"{failure.reason}, and has known none so far; is it the producers' registry?"
+                f"{failure.reason}, and no lookup has succeeded yet; is it the producers' registry?"
             )
         return ValueError(failure.reason)
 
@@ -66,7 +66,7 @@ class ReaderCache:
         try:
             found = self._fetch(schema_id)
         except Exception as error:
-            unexpected = f"the schema registry at {self._registry.url} gave a strange answer: {error!r}"
+            unexpected = f"the schema registry at {self._registry.url} gave an unexpected response: {error!r}"
             found = _Failure(
                 "outage", str(error) if isinstance(error, RegistryError) else unexpected, time.monotonic()
             )

@@ -178,7 +178,7 @@ def _run_batches(
     def send(keys: list[Key], connection: Connection) -> Mapping[Key, T | RequestError]:
         return job(connection, keys)
 
-    omitted = RequestError("the broker left it out of its answer", ErrorCode.unknown_server_error)
+    omitted = RequestError("the broker's response omits it", ErrorCode.unknown_server_error)
     running = deque((broker, keys, broker.submit(partial(send, keys))) for broker, keys in batches)
     while running:
         broker, keys, future = running.popleft()

@@ -54,9 +54,9 @@ def decode(api: Api, version: int, data: bytes) -> tuple[int, Any]:
         header, size = entity_reader(response.__header_schema__)(data, 0)
         return header.correlation_id, entity_reader(response)(data, size)[0]
     except KeyError:
-        raise UnknownTag("the broker's answer has a field that this client does not know") from None
+        raise UnknownTag("the broker's response has a field that this client does not know") from None
     except (SerialError, ValueError, OverflowError) as error:
-        raise CodecError(f"the broker's answer cannot be decoded: {error}") from None
+        raise CodecError(f"the broker's response cannot be decoded: {error}") from None
 
 
 @cache

@@ -98,7 +98,7 @@ class Connection:
         self._socket.sendall(len(request).to_bytes(4) + request)
         if (size := int.from_bytes(self._receive(4))) > _MAX_RESPONSE_BYTES:
             self.close()
-            raise CodecError("the answer is over 100 MB, or is not in Kafka's protocol")
+            raise CodecError("the response is over 100 MB, or is not in Kafka's protocol")
         try:
             correlation_id, response = codec.decode(api, version, self._receive(size))
         except UnknownTag as error:
@@ -108,7 +108,7 @@ class Connection:
                 raise RequestError(str(error), error.code, retriable=True) from None
             raise
         if correlation_id != self._correlation_id:
-            raise ConnectionError("it answered another request")
+            raise ConnectionError("its response has the wrong correlation id")
         self.last_response_at = time.monotonic()
         log.debug("%s answered %s v%d with %d bytes", self._name, api.name, version, size)
         return response
@@ -126,7 +126,9 @@ class Connection:
         handshake = self.request(_SASL_HANDSHAKE, {"mechanism": mechanism.name})
         if handshake.error_code:
             offered = printable(", ".join(handshake.mechanisms)) or "none"
-            raise GuardianError(f"the broker does not offer sasl.mechanism {mechanism.name}, but {offered}")
+            raise GuardianError(
+                f"the broker does not offer sasl.mechanism {mechanism.name}; it offers {offered}"
+            )
 
         def exchange(message: bytes) -> bytes:
             response = self.request(_SASL_AUTHENTICATE, {"auth_bytes": message})

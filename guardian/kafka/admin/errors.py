@@ -32,7 +32,9 @@ class RequestError(GuardianError):
 
     @classmethod
     def of(cls, code: ErrorCode) -> Self:
-        return cls(_REASONS.get(code) or f"Kafka says {code.name.upper()}", code, retriable=code.retriable)
+        return cls(
+            _REASONS.get(code) or f"Kafka returned {code.name.upper()}", code, retriable=code.retriable
+        )
 
 
 class CodecError(RequestError):

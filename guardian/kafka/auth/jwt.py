@@ -121,7 +121,7 @@ def _sign(content: bytes, algorithm: str, settings: Settings) -> bytes:
         # A JWT holds the signature as r followed by s, not in DER.
         r, s = utils.decode_dss_signature(key.sign(content, ec.ECDSA(SHA256())))
         return r.to_bytes(32) + s.to_bytes(32)
-    raise ConfigError(f"{_ASSERTION}.algorithm is {algorithm}, which does not suit the private key")
+    raise ConfigError(f"{_ASSERTION}.algorithm is {algorithm}, which does not match the private key's type")
 
 
 def _encode(header: dict[str, Any], claims: dict[str, Any]) -> str:

@@ -77,7 +77,9 @@ class TokenEndpoint:
         for name in ("access_token", "id_token") if self._assertion else ("access_token",):
             if expires := jwt.expiry(response.get(name)):
                 return jwt.Token(str(response[name]), expires, self._extensions)
-        raise GuardianError(f"the answer of {self._host} has no access_token that is a JWT with an expiry")
+        raise GuardianError(
+            f"the response from {self._host} has no access_token that is a JWT with an expiry"
+        )
 
     def _request(self, headers: dict[str, str], body: bytes | None, credential: str) -> dict[str, Any]:
         """The endpoint's JSON. `credential` is redacted from the error, in case the endpoint quotes it."""
