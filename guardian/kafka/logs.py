@@ -1,43 +1,35 @@
-"""What a client has to say, passed to `logging` without secrets, control characters or floods."""
+"""Passes a Kafka client's log lines and OAuth failures to `logging`, redacted and rate-limited."""
 
 import logging
 import time
-from collections.abc import Callable
 from typing import Any
 
+from guardian.clock import Clock
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
+from guardian.logs import RateLimitedLog
 from guardian.text import printable
 
 log = logging.getLogger("guardian.librdkafka")
 
-REPEAT_AFTER = 10.0
-MOST_LINES = 64
-
 
 class ClientLogger:
-    """A client's `logger`. In an outage librdkafka repeats itself many times a second, so in each period
-    a line passes once, and at most MOST_LINES do. Debug lines all pass."""
+    """A client's `logger`. In an outage librdkafka repeats a line many times a second, so each distinct line
+    is rate-limited. Debug lines are not."""
 
-    def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
-        self._clock = clock
+    def __init__(self, settings: Settings, clock: Clock = time.monotonic) -> None:
         self._settings = {name: value for name, value in settings.items() if isinstance(value, str)}
-        self._said: set[str] = set()
-        self._period_ends = 0.0
+        self._rate_limited = RateLimitedLog(log, clock=clock)
 
     def log(self, level: int, template: str, *values: str) -> None:
-        line = template % values
-        if log.isEnabledFor(level) and (level <= logging.DEBUG or self._is_news(line)):
-            log.log(level, "%s", printable(conceal(line, self._settings)))
-
-    def _is_news(self, line: str) -> bool:
-        if (now := self._clock()) >= self._period_ends:
-            self._said, self._period_ends = set(), now + REPEAT_AFTER
-        gist = line.partition(" (after ")[0]
-        if gist in self._said or len(self._said) >= MOST_LINES:
-            return False
-        self._said.add(gist)
-        return True
+        if not log.isEnabledFor(level):
+            return
+        line = conceal(template % values, self._settings)
+        if level <= logging.DEBUG:
+            log.log(level, "%s", printable(line))
+        else:
+            # Repeats differ in their ending, such as "(after 12ms in state CONNECT)".
+            self._rate_limited(line, kind=line.partition(" (after ")[0], level=level)
 
 
 class TokenCallback:

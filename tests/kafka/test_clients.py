@@ -31,12 +31,13 @@ def test_an_outage_does_not_flood_the_log(caplog):
     now = 1.0
     log = logs.ClientLogger({}, clock=lambda: now)
     for attempt in range(100):
-        now += logs.REPEAT_AFTER / 60
+        now += 1 / 6  # The limit's interval of 10 s passes once.
         log.log(logging.ERROR, "%s", f"flood (after {attempt}ms in state CONNECT)")
     assert sum("flood" in line for line in caplog.messages) == 2
+    assert any("flood" in line and "more since the last such line" in line for line in caplog.messages)
     for number in range(1000):
         log.log(logging.ERROR, "%s", f"flood {number}")
-    assert sum("flood" in line for line in caplog.messages) == 1 + logs.MOST_LINES
+    assert sum("flood" in line for line in caplog.messages) == 1 + 64  # Distinct lines in one interval.
 
 
 def test_a_topic_is_created_once_by_concurrent_callers(kafka):
