@@ -7,7 +7,8 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from guardian import Avro, GuardianError, RetryAfter
-from guardian.codecs.avro import lookups
+from guardian.codecs.avro.lookups import ReaderCache
+from guardian.codecs.registry import Registry
 from guardian.retry import Inconclusive, NotReady
 from tests.codecs.samples import ADA, BY_TOPIC, USER, context, framed, record, serializer
 from tests.services.cluster import unique
@@ -17,11 +18,11 @@ from tests.services.waiting import until
 NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
-def final_result(avro, data):
-    """The value or exception that decoding gives once the schema lookup has finished."""
+def final_result(function, argument):
+    """The value or exception that the call gives once the schema lookup has finished."""
     while True:
         try:
-            return avro(data)
+            return function(argument)
         except NotReady as pending:
             pending.future.result(60)
         except Exception as error:
@@ -141,19 +142,19 @@ def test_another_format_is_a_bad_record_and_a_wrong_default_is_not(proxy):
     assert Avro(registry=proxy.url).decode(framed(1)) == {"a": ""}
 
 
-def test_the_cache_is_bounded_and_invalid_ids_evict_no_schema(proxy, monkeypatch):
-    monkeypatch.setattr(lookups, "MAX_SCHEMAS", 5)
-    monkeypatch.setattr(lookups, "_REPLICA_LAG", 0)
+def test_the_cache_is_bounded_and_invalid_ids_evict_no_schema(proxy):
     proxy.respond = lambda request: (
         NOT_FOUND if int(request.path.split("/")[-1]) > 99 else (200, {"schema": '"int"'})
     )
-    avro = Avro(registry=proxy.url)
+    cache = ReaderCache(
+        Registry(proxy.url, None, None, None), lambda entry: entry.id, capacity=5, recheck_delay=0
+    )
     for schema_id in [*range(1, 8), *range(100, 120)]:
-        final_result(avro, framed(schema_id))
-    assert [avro(framed(schema_id)) for schema_id in range(3, 8)] == [0] * 5
+        final_result(cache.reader, schema_id)
+    assert [cache.reader(schema_id) for schema_id in range(3, 8)] == [3, 4, 5, 6, 7]
     for evicted in 1, 100:
         with pytest.raises(NotReady):
-            avro(framed(evicted))
+            cache.reader(evicted)
 
 
 def test_credentials_are_sent_in_each_form_and_not_after_a_redirect(client, proxy):

@@ -172,10 +172,10 @@ def test_threads_share_one_token_with_its_scope_and_extensions(issuer):
     assert issuer.requests == [{"grant_type": "client_credentials", "scope": "read write"}]
 
 
-def test_a_silent_token_endpoint_times_out(monkeypatch):
-    monkeypatch.setattr(oidc, "TIMEOUT", 0.2)
+def test_a_silent_token_endpoint_times_out():
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(GuardianError, match="timed out"):
-        login_fields(sasl.mechanism(OIDC | {ENDPOINT: f"http://127.0.0.1:{silent.getsockname()[1]}/token"}))
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/token"
+        oidc.TokenEndpoint(OIDC | {ENDPOINT: url}, timeout=0.2).fetch()
 
 
 @pytest.mark.parametrize("algorithm", ["RS256", "ES256"])

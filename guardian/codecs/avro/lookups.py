@@ -12,10 +12,7 @@ from guardian.codecs.avro.binary import Read
 from guardian.codecs.registry import Entry, Registry, RegistryError
 from guardian.retry import Inconclusive, NotReady, RetryAfter
 
-MAX_SCHEMAS = 1000
-
-_MAX_LOOKUPS = 8
-_REPLICA_LAG = 1.0
+_MAX_CONCURRENT_LOOKUPS = 8
 _MAX_RECHECKS, _RECHECK_WINDOW = 16, 10.0
 _FAILURE_TTL = {"outage": 1.0, "unknown": 10.0, "unusable": 60.0}
 
@@ -27,9 +24,19 @@ class _Failure(NamedTuple):
 
 
 class ReaderCache:
-    def __init__(self, registry: Registry, make_reader: Callable[[Entry], Read]) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        make_reader: Callable[[Entry], Read],
+        *,
+        capacity: int = 1000,
+        recheck_delay: float = 1.0,
+    ) -> None:
+        """It keeps `capacity` readers, and as many failed lookups."""
         self._registry = registry
         self._make_reader = make_reader
+        self._capacity = capacity
+        self._recheck_delay = recheck_delay
         self.readers: dict[int, Read] = {}  # may be read without the lock
         self._failures: dict[int, _Failure] = {}  # Separate, so that invalid ids cannot evict a schema.
         self._pending: dict[int, Future[None]] = {}
@@ -44,7 +51,7 @@ class ReaderCache:
             failure = self._failures.get(schema_id)
             if failure and time.monotonic() - failure.at < _FAILURE_TTL[failure.kind]:
                 raise self._exception(failure)
-            if schema_id not in self._pending and len(self._pending) < _MAX_LOOKUPS:
+            if schema_id not in self._pending and len(self._pending) < _MAX_CONCURRENT_LOOKUPS:
                 threading.Thread(
                     target=self._look_up, args=[schema_id], name="guardian-avro", daemon=True
                 ).start()
@@ -71,7 +78,7 @@ class ReaderCache:
                 "outage", str(error) if isinstance(error, RegistryError) else unexpected, time.monotonic()
             )
         with self._lock:
-            _store(self._failures if isinstance(found, _Failure) else self.readers, schema_id, found)
+            self._store(self._failures if isinstance(found, _Failure) else self.readers, schema_id, found)
             done = self._pending.pop(schema_id)
         done.set_result(None)
 
@@ -81,7 +88,7 @@ class ReaderCache:
         # or a run of invalid ids would cost one wait each.
         if entry is None and time.monotonic() - self._recheck_times[0] > _RECHECK_WINDOW:
             self._recheck_times.append(time.monotonic())
-            time.sleep(_REPLICA_LAG)
+            time.sleep(self._recheck_delay)
             entry = self._registry.by_id(schema_id)
         if entry is None:
             reason = f"the schema registry at {self._registry.url} has no schema {schema_id}"
@@ -91,9 +98,8 @@ class ReaderCache:
         except Exception as error:
             return _Failure("unusable", f"schema {schema_id} cannot be used: {error}", time.monotonic())
 
-
-def _store(cache: dict[int, Any], schema_id: int, value: object) -> None:
-    cache.pop(schema_id, None)
-    cache[schema_id] = value
-    if len(cache) > MAX_SCHEMAS:
-        del cache[next(iter(cache))]
+    def _store(self, cache: dict[int, Any], schema_id: int, value: object) -> None:
+        cache.pop(schema_id, None)
+        cache[schema_id] = value
+        if len(cache) > self._capacity:
+            del cache[next(iter(cache))]

@@ -15,7 +15,6 @@ from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
 from guardian.text import printable
 
-TIMEOUT = 10.0
 _MAX_RESPONSE_BYTES = 1_000_000
 _JWT_BEARER = "urn:ietf:params:oauth:grant-type:jwt-bearer"
 _AZURE_IMDS = "http://169.254.169.254/metadata/identity/oauth2/token"
@@ -25,8 +24,9 @@ _METADATA = "sasl.oauthbearer.metadata.authentication.type"
 
 
 class TokenEndpoint:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, timeout: float = 10.0) -> None:
         self._settings = settings
+        self._timeout = timeout
         self._scope = text(settings, "sasl.oauthbearer.scope")
         # Commas separate the extensions, unless a backslash precedes them.
         extensions = re.findall(r"(?:\\.|[^,\\])+", text(settings, "sasl.oauthbearer.extensions"))
@@ -84,7 +84,7 @@ class TokenEndpoint:
     def _request(self, headers: dict[str, str], body: bytes | None, credential: str) -> dict[str, Any]:
         """The endpoint's JSON. `credential` is redacted from the error, in case the endpoint quotes it."""
         try:
-            with self._opener.open(request.Request(self._url, body, headers), timeout=TIMEOUT) as reply:
+            with self._opener.open(request.Request(self._url, body, headers), timeout=self._timeout) as reply:
                 status, response = reply.status, _json_object(reply.read(_MAX_RESPONSE_BYTES))
         except OSError as error:
             raise GuardianError(f"cannot reach {self._host}: {getattr(error, 'reason', error)}") from None
