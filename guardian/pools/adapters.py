@@ -7,8 +7,8 @@ from guardian.errors import ConfigError
 
 
 class Usage(NamedTuple):
-    used: int  # includes those who wait, where the library tells
-    size: int | None  # None if there is no maximum
+    used: int  # Includes waiting callers, if the library reports them.
+    size: int | None  # None if there is no maximum.
 
     @property
     def full(self) -> bool:
@@ -16,31 +16,34 @@ class Usage(NamedTuple):
 
 
 def meter(pool: object) -> Callable[[], Usage]:
-    """A function that reads `pool`: a known library's, or a function that returns one or `(used, size)`."""
-    if adapter := _adapter(pool):
+    """Return a function that reads the usage of `pool`.
+
+    `pool` is a supported library's pool, or a function that returns such a pool or `(used, size)`.
+    """
+    if adapter := _find_adapter(pool):
         return lambda: adapter(pool)
     if not callable(pool):
-        raise _unknown(pool)
+        raise _unsupported(pool)
     return lambda: _read(pool())
 
 
 def resolve(pool: object) -> object:
-    """The pool that a function such as `lambda: db` stands for, or else `pool` itself."""
-    if callable(pool) and not _adapter(pool) and _adapter(target := pool()):
+    """If `pool` is a function that returns a pool, such as `lambda: db`, return that pool. Otherwise `pool`."""
+    if callable(pool) and not _find_adapter(pool) and _find_adapter(target := pool()):
         return target
     return pool
 
 
 def _read(result: Any) -> Usage:
-    if adapter := _adapter(result):
+    if adapter := _find_adapter(result):
         return adapter(result)
     match result:
         case (int() | float() as used, int() | float() | None as size):
             return Usage(int(used), int(size) if size else None)
-    raise _unknown(result)
+    raise _unsupported(result)
 
 
-def _unknown(pool: object) -> ConfigError:
+def _unsupported(pool: object) -> ConfigError:
     hint = "; for a pool made at start-up, pass a function such as `lambda: db`" if pool is None else ""
     return ConfigError(
         f"pools: cannot read a {type(pool).__name__}; pass a psycopg, asyncpg, SQLAlchemy or redis pool, "
@@ -49,7 +52,7 @@ def _unknown(pool: object) -> ConfigError:
 
 
 def _psycopg(pool: Any) -> Usage:
-    if pool.closed:  # it then reports its minimum size and nothing available
+    if pool.closed:  # A closed pool reports its minimum size with nothing available, which looks like use.
         return Usage(0, pool.max_size or None)
     stats = pool.get_stats()
     used = stats["pool_size"] - stats["pool_available"] + stats.get("requests_waiting", 0)
@@ -63,7 +66,7 @@ def _asyncpg(pool: Any) -> Usage:
 
 
 def _sqlalchemy(pool: Any) -> Usage:
-    overflow = pool._max_overflow  # it has no public accessor; -1 is unlimited
+    overflow = pool._max_overflow  # There is no public accessor. -1 is unlimited.
     return Usage(pool.checkedout(), None if overflow < 0 else pool.size() + overflow)
 
 
@@ -85,6 +88,6 @@ _ADAPTERS: dict[str, Callable[[Any], Usage]] = {
 }
 
 
-def _adapter(pool: object) -> Callable[[Any], Usage] | None:
+def _find_adapter(pool: object) -> Callable[[Any], Usage] | None:
     names = (f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(pool).__mro__)
     return next((_ADAPTERS[name] for name in names if name in _ADAPTERS), None)

@@ -1,1 +1,1 @@
-"""Budgets become a decision for each record: admit, wait or refuse."""
+"""Producers and web middleware that admit, delay or refuse each record according to the watcher's budgets."""

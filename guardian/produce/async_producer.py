@@ -14,16 +14,16 @@ from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks
-from guardian.produce.deliveries import Delivery, Poller, Reports
-from guardian.produce.ordering import Turns
-from guardian.produce.throttle import reservation
+from guardian.produce.deliveries import Delivery, DeliveryPoller, DeliveryQueue
+from guardian.produce.ordering import CallOrder
+from guardian.produce.throttle import reservations
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
 
 # Idempotence keeps order when a send is retried. It conflicts with some values of these properties.
-_RELIABILITY = {
+_IDEMPOTENCE_CONFLICTS = {
     "acks",
     "request.required.acks",
     "retries",
@@ -32,13 +32,13 @@ _RELIABILITY = {
     "max.in.flight.requests.per.connection",
     "queuing.strategy",
 }
-_RECHECK = 0.005
+_QUEUE_CHECK_INTERVAL = 0.005
 
 
 class AsyncProducer:
     """Produces from coroutines, within the watcher's budgets. It may be created before the loop runs.
 
-    `throttle` is a `Throttle` to share, or the mode of the one that this producer makes for itself.
+    `throttle` is either a shared `Throttle`, or the mode for a throttle that this producer creates and owns.
     """
 
     def __init__(
@@ -49,20 +49,20 @@ class AsyncProducer:
         signal_prefix: str | None = None,
     ) -> None:
         settings = with_environment(kafka or {})
-        defaults = {"enable.idempotence": True} if _RELIABILITY.isdisjoint(settings) else {}
+        defaults = {"enable.idempotence": True} if _IDEMPOTENCE_CONFLICTS.isdisjoint(settings) else {}
         settings = {**defaults, **settings, "delivery.report.only.error": False}
         self._transactional = "transactional.id" in settings
-        self._poller = Poller(partial(clients.producer, settings))
+        self._poller = DeliveryPoller(partial(clients.producer, settings))
         weakref.finalize(self, self._poller.stop).atexit = False
         self._owns_throttle = not isinstance(throttle, Throttle)
         if not isinstance(throttle, Throttle):
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)
             throttle.connect()
         self.throttle = throttle
-        self._reports: Reports | None = None
-        self._turns = Turns()
+        self._reports: DeliveryQueue | None = None
+        self._call_order = CallOrder()
         self._closing = False
-        forks.guard(self, _Inherited)
+        forks.disable_after_fork(self, _ForkedAsyncProducer)
 
     async def produce(
         self,
@@ -78,42 +78,45 @@ class AsyncProducer:
     ) -> Delivery:
         """Return once the record is admitted and queued. Await the result for the broker's acknowledgement.
 
-        Over the budget, it waits up to `max_wait` seconds, or raises `Throttled`. For room in the client's
-        queue it waits as long as that takes. Records of one topic and priority are queued in the order of
-        their calls. If it raises or is cancelled, the record is not sent.
+        If the budget is spent, wait up to `max_wait` seconds for it, or raise `Throttled`. The wait for room
+        in librdkafka's queue has no limit. Records of the same topic and priority are queued in call order.
+        If the call raises or is cancelled, the record is not sent.
         """
         loop = asyncio.get_running_loop()
         if self._reports is None or self._reports.loop is not loop:
-            self._reports = Reports(loop, self._poller)
+            self._reports = DeliveryQueue(loop, self._poller)
         delivery: Delivery = loop.create_future()
-        report = partial(self._reports.add, delivery)
-        request = reservation.current.get()
-        paid = request is not None and request.cover(topic, 1)
-        lane = (loop, topic, priority, paid)  # an admitted request does not queue behind those who wait
-        self._turns.join(lane, delivery)
+        on_delivery = partial(self._reports.add, delivery)
+        reservation = reservations.current.get()
+        reserved = reservation is not None and reservation.spend(topic, 1)
+        # Reserved records have their own queue, so they are not held up by calls that wait for the budget.
+        queue_key = (loop, topic, priority, reserved)
+        self._call_order.join(queue_key, delivery)
         try:
-            if not paid:
+            if not reserved:
                 await self.throttle.admit_async(topic, priority, max_wait)
             try:
-                if self._reports.overdue:
+                if self._reports.backlogged:
                     await asyncio.sleep(0)
-                await self._turns.wait(lane, delivery)
-                while not self._enqueue((topic, value, key, partition, report, None, timestamp, headers)):
-                    await asyncio.sleep(_RECHECK)
+                await self._call_order.wait(queue_key, delivery)
+                record = (topic, value, key, partition, on_delivery, None, timestamp, headers)
+                while not self._enqueue(record):
+                    await asyncio.sleep(_QUEUE_CHECK_INTERVAL)
             except BaseException:
-                reservation.refund(self.throttle, topic, priority, 1)
+                reservations.refund(self.throttle, topic, priority, 1)
                 raise
         finally:
-            self._turns.leave(lane, delivery)
+            self._call_order.leave(queue_key, delivery)
         return delivery
 
     def _enqueue(self, record: tuple[Any, ...]) -> bool:
+        """Return False if librdkafka's queue is full."""
         if self._closing:
             raise GuardianError("this producer is closed")
-        if fatal := self._poller.fatal:
-            if not self._transactional:  # a fenced producer must not take its id back
-                self._poller.renew()
-            raise KafkaException(fatal)
+        if fatal_error := self._poller.fatal_error:
+            if not self._transactional:  # A new client would fence the producer that fenced this one.
+                self._poller.request_new_client()
+            raise KafkaException(fatal_error)
         try:
             self._poller.client.produce(*record)
         except BufferError:
@@ -121,7 +124,7 @@ class AsyncProducer:
                 return False
         else:
             return True
-        try:  # the queue is empty, though perhaps only since the first try
+        try:  # The queue is empty. Either it drained just now, or the record can never fit.
             self._poller.client.produce(*record)
         except BufferError:
             raise KafkaException(
@@ -130,12 +133,12 @@ class AsyncProducer:
         return True
 
     async def flush(self, timeout: float = math.inf) -> int:
-        """Wait until nothing is queued, or for `timeout` seconds. Returns how much still is."""
+        """Wait up to `timeout` seconds for the queue to empty. Return the length of the queue."""
         deadline = time.monotonic() + timeout
         while len(self._poller.client) and time.monotonic() < deadline:
-            self._poller.hurry()
-            await asyncio.sleep(_RECHECK)
-        await asyncio.sleep(0)  # lets the last reports settle their deliveries
+            self._poller.request_flush()
+            await asyncio.sleep(_QUEUE_CHECK_INTERVAL)
+        await asyncio.sleep(0)  # Let the loop resolve the last delivery futures.
         return len(self._poller.client)
 
     async def close(self, timeout: float = 30.0) -> None:
@@ -143,32 +146,34 @@ class AsyncProducer:
         if not self._closing:
             self._closing = True
             if self._owns_throttle:
-                self._poller.then = self.throttle.close
+                self._poller.on_close = self.throttle.close
             try:
                 await self.flush(timeout)
             finally:
                 self._poller.client.purge()
                 self._poller.stop()
-        await asyncio.wrap_future(self._poller.done)
+        await asyncio.wrap_future(self._poller.closed)
 
     async def init_transactions(self, timeout: float = -1) -> None:
-        await self._call(self._poller.client.init_transactions, timeout)
+        await self._run_in_thread(self._poller.client.init_transactions, timeout)
 
     async def begin_transaction(self) -> None:
-        await self._call(self._poller.client.begin_transaction)
+        await self._run_in_thread(self._poller.client.begin_transaction)
 
     async def send_offsets_to_transaction(
         self, positions: list[TopicPartition], group_metadata: Any, timeout: float = -1
     ) -> None:
-        await self._call(self._poller.client.send_offsets_to_transaction, positions, group_metadata, timeout)
+        await self._run_in_thread(
+            self._poller.client.send_offsets_to_transaction, positions, group_metadata, timeout
+        )
 
     async def commit_transaction(self, timeout: float = -1) -> None:
-        await self._call(self._poller.client.commit_transaction, timeout)
+        await self._run_in_thread(self._poller.client.commit_transaction, timeout)
 
     async def abort_transaction(self, timeout: float = -1) -> None:
-        await self._call(self._poller.client.abort_transaction, timeout)
+        await self._run_in_thread(self._poller.client.abort_transaction, timeout)
 
-    async def _call(self, method: Callable[..., None], *arguments: Any) -> None:
+    async def _run_in_thread(self, method: Callable[..., None], *arguments: Any) -> None:
         await asyncio.to_thread(method, *arguments)
 
     async def __aenter__(self) -> Self:
@@ -178,8 +183,8 @@ class AsyncProducer:
         await self.close()
 
 
-class _Inherited(AsyncProducer):
-    produce = flush = _call = forks.refuse
+class _ForkedAsyncProducer(AsyncProducer):
+    produce = flush = _run_in_thread = forks.raise_fork_error
 
     async def close(self, timeout: float = 30.0) -> None:
-        """The parent closes it."""
+        """Do nothing: the client belongs to the parent process."""

@@ -1,4 +1,4 @@
-"""Delivery reports, on their way from librdkafka's queue to futures on an event loop."""
+"""Polls librdkafka for delivery reports on a thread, and resolves their futures on an event loop."""
 
 import asyncio
 import logging
@@ -16,79 +16,79 @@ log = logging.getLogger(__name__)
 
 Delivery = asyncio.Future[Message]
 
-_POLL = 0.1
-_MAX_GATHERED = 1000
+_POLL_TIMEOUT = 0.1
+_MAX_PENDING_REPORTS = 1000
 
 
-class Poller:
-    """A thread that runs a client's callbacks until stopped, then closes the client and calls `then`."""
+class DeliveryPoller:
+    """A thread that runs a client's callbacks until stopped, then closes it and calls `on_close`."""
 
     def __init__(self, make_client: Callable[[], Producer]) -> None:
         self._make_client = make_client
         self.client = make_client()
-        self.fatal: KafkaError | None = None  # why `client` takes no more records
-        self.then: Callable[[], object] = lambda: None
-        self.done: Future[None] = Future()
-        self.done.set_running_or_notify_cancel()  # a waiter that gives up must not cancel it
-        self._stopped = self._hurried = self._renewing = False
+        self.fatal_error: KafkaError | None = None  # Set when `client` accepts no more records.
+        self.on_close: Callable[[], object] = lambda: None
+        self.closed: Future[None] = Future()
+        self.closed.set_running_or_notify_cancel()  # So that cancelling a `close()` does not cancel it.
+        self._stopped = self._flush_requested = self._new_client_requested = False
         threading.Thread(target=self._run, name="guardian-reports", daemon=True).start()
 
-    def hurry(self) -> None:
+    def request_flush(self) -> None:
         """Send what is queued without waiting for `linger.ms`."""
-        self._hurried = True
+        self._flush_requested = True
 
-    def renew(self) -> None:
+    def request_new_client(self) -> None:
         """Replace a client that has had a fatal error. Its cause, such as a missing ACL, may be gone."""
-        self._renewing = True
+        self._new_client_requested = True
 
     def stop(self) -> None:
         self._stopped = True
 
-    def explain(self, error: KafkaError | None) -> KafkaError | None:
-        """A fatal error purges the queue, and the reports would tell only of the purge."""
+    def root_cause(self, error: KafkaError | None) -> KafkaError | None:
+        """A fatal error purges the queue. Return that error in place of the resulting "purged" error."""
         purged = error and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
-        return self.fatal if purged and self.fatal else error
+        return self.fatal_error if purged and self.fatal_error else error
 
     def _run(self) -> None:
         try:
             while not self._stopped:
                 try:
-                    self._serve()
-                except Exception as error:  # deliveries must still be reported
+                    self._poll()
+                except Exception as error:  # Keep polling, or the remaining deliveries would never resolve.
                     if isinstance(error, KafkaException) and error.args[0].fatal():
-                        self.fatal = error.args[0]
+                        self.fatal_error = error.args[0]
                         log.error("the producer has failed: %s", printable(error.args[0].str()))
                     else:
                         log.exception("error in a callback of the producer")
             self.client.close()
         finally:
-            self.then()
-            self.done.set_result(None)
+            self.on_close()
+            self.closed.set_result(None)
 
-    def _serve(self) -> None:
-        serve, self._hurried = self.client.flush if self._hurried else self.client.poll, False
-        if not serve(_POLL) and self._renewing and not len(self.client):
-            self._renewing = False
-            if self.fatal:
-                self.client, self.fatal = self._make_client(), None
+    def _poll(self) -> None:
+        poll, self._flush_requested = self.client.flush if self._flush_requested else self.client.poll, False
+        if not poll(_POLL_TIMEOUT) and self._new_client_requested and not len(self.client):
+            self._new_client_requested = False
+            if self.fatal_error:
+                self.client, self.fatal_error = self._make_client(), None
 
 
-class Reports:
-    """Carries reports to one loop, with one wake-up for as many as have gathered."""
+class DeliveryQueue:
+    """Passes delivery reports from the poller's thread to one event loop."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, poller: Poller) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop, poller: DeliveryPoller) -> None:
         self.loop = loop
         self._poller = poller
         self._gathered: deque[tuple[Delivery, KafkaError | None, Message]] = deque()
         self._announced = False
 
     @property
-    def overdue(self) -> bool:
-        """The loop needs a turn. A caller that never waits would hold it, while reports pile up."""
-        return len(self._gathered) > _MAX_GATHERED
+    def backlogged(self) -> bool:
+        """Whether reports are piling up, as they do when a caller produces without yielding to the loop."""
+        return len(self._gathered) > _MAX_PENDING_REPORTS
 
     def add(self, delivery: Delivery, error: KafkaError | None, message: Message) -> None:
-        self._gathered.append((delivery, self._poller.explain(error), message))
+        self._gathered.append((delivery, self._poller.root_cause(error), message))
         if not self._announced:
             self._announced = True
             with suppress(RuntimeError):  # the loop is closed, so nobody waits

@@ -1,4 +1,4 @@
-"""librdkafka's threads do not survive a fork. A client that a child inherits says so, and does not hang."""
+"""librdkafka's threads do not survive a fork. This makes an inherited client raise an error instead of hanging."""
 
 import ctypes
 import os
@@ -7,25 +7,26 @@ from typing import Any, NoReturn
 
 from guardian.errors import GuardianError
 
-_guarded: weakref.WeakKeyDictionary[object, type] = weakref.WeakKeyDictionary()
+_forked_classes: weakref.WeakKeyDictionary[object, type] = weakref.WeakKeyDictionary()
 
 
-def guard(client: object, in_child: type) -> None:
-    """Turn `client` into an `in_child` in any forked child. That costs the parent nothing for each record."""
-    _guarded[client] = in_child
+def disable_after_fork(client: object, forked_class: type) -> None:
+    """Change the class of `client` in any forked child. Unlike a pid check, this costs nothing per record."""
+    _forked_classes[client] = forked_class
 
 
-def refuse(*_: Any, **__: Any) -> NoReturn:
+def raise_fork_error(*_: Any, **__: Any) -> NoReturn:
     raise GuardianError(
         "this producer was created before the process forked, and librdkafka does not survive a fork; "
         "create it in the worker (with gunicorn: drop --preload, or create it in the post_fork hook)"
     )
 
 
-def _disown() -> None:
-    for client, in_child in _guarded.items():
-        client.__class__ = in_child
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))  # freeing it would join the missing threads
+def _disable_clients() -> None:
+    for client, forked_class in _forked_classes.items():
+        client.__class__ = forked_class
+        # Leak the client: freeing it would join threads that do not exist in the child.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))
 
 
-os.register_at_fork(after_in_child=_disown)
+os.register_at_fork(after_in_child=_disable_clients)

@@ -1,4 +1,4 @@
-"""confluent-kafka's Producer, behind the throttle."""
+"""A subclass of confluent-kafka's Producer that asks the throttle before each write."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +7,7 @@ import confluent_kafka
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks
-from guardian.produce.throttle import reservation
+from guardian.produce.throttle import reservations
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 
 if TYPE_CHECKING:
@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 # Looked up once: `produce` runs for every record.
 _enqueue = confluent_kafka.Producer.produce
-_current_ticket = reservation.current.get
+_current_reservation = reservations.current.get
 
 
 class Producer(confluent_kafka.Producer):
-    """A `confluent_kafka.Producer` that obeys the watcher's budgets. Safe across threads.
+    """A `confluent_kafka.Producer` that obeys the watcher's budgets. Thread-safe.
 
-    `throttle` is a `Throttle` to share, or the mode of the one that this producer makes for itself.
+    `throttle` is either a shared `Throttle`, or the mode for a throttle that this producer creates and owns.
     """
 
     def __init__(
@@ -31,9 +31,9 @@ class Producer(confluent_kafka.Producer):
         *,
         throttle: Throttle | Mode | None = None,
         signal_prefix: str | None = None,
-        **more: Any,
+        **keyword_config: Any,
     ) -> None:
-        settings = {**(config or {}), **more}
+        settings = {**(config or {}), **keyword_config}
         super().__init__(clients.prepared(with_environment(settings)))
         self._owns_throttle = not isinstance(throttle, Throttle)
         if not isinstance(throttle, Throttle):
@@ -41,7 +41,7 @@ class Producer(confluent_kafka.Producer):
             throttle.connect()
         self.throttle = throttle
         self._admit = throttle.admit
-        forks.guard(self, _Inherited)
+        forks.disable_after_fork(self, _ForkedProducer)
 
     def produce(
         self,
@@ -56,19 +56,19 @@ class Producer(confluent_kafka.Producer):
         priority: Priority = "normal",
         max_wait: float = 1.0,
     ) -> None:
-        """Queue one record. Over the budget, wait up to `max_wait` seconds, or raise `Throttled`.
+        """Queue one record. If the budget is spent, wait up to `max_wait` seconds, or raise `Throttled`.
 
         On a running event loop it never waits.
         """
-        paid = _current_ticket()
-        if paid is None or not paid.cover(topic, 1):
+        reservation = _current_reservation()
+        if reservation is None or not reservation.spend(topic, 1):
             self._admit(topic, priority, max_wait)
-        if callback is None:  # given both by position, the client would take None for the answer
+        if callback is None:  # Given both by position, confluent-kafka would use `callback` even if None.
             callback = on_delivery
         try:
             _enqueue(self, topic, value, key, partition, callback, None, timestamp, headers)
         except Exception:
-            reservation.refund(self.throttle, topic, priority, 1)
+            reservations.refund(self.throttle, topic, priority, 1)
             raise
 
     def produce_batch(
@@ -83,8 +83,8 @@ class Producer(confluent_kafka.Producer):
     ) -> int:
         """Queue a batch. The throttle admits all of it, or raises `Throttled` and none is queued."""
         count = len(messages) if isinstance(messages, list) else 0
-        paid = _current_ticket()
-        if count and (paid is None or not paid.cover(topic, count)):
+        reservation = _current_reservation()
+        if count and (reservation is None or not reservation.spend(topic, count)):
             self._admit(topic, priority, max_wait, count)
         queued = 0
         try:
@@ -93,26 +93,26 @@ class Producer(confluent_kafka.Producer):
             )
         finally:
             if queued < count:
-                reservation.refund(self.throttle, topic, priority, count - queued)
+                reservations.refund(self.throttle, topic, priority, count - queued)
         return queued
 
     def close(self) -> bool:
-        """Deliver what is queued, then close the client and the throttle, unless that is shared."""
+        """Deliver what is queued, then close the client and the throttle. A shared throttle stays open."""
         closed = super().close()
         if self._owns_throttle:
             self.throttle.close()
         return closed
 
     def __exit__(self, exc_type: Any, exc_value: Any, exc_traceback: Any) -> None:
-        self.close()  # the client's own __exit__ would not call this override
+        self.close()  # The base class's __exit__ does not call an overridden `close`.
 
 
-class _Inherited(Producer):
-    """In a forked child, the client would take records that it never sends, and hang in `flush`."""
+class _ForkedProducer(Producer):
+    """In a forked child, the client would accept records that it never sends, and hang in `flush`."""
 
-    produce = produce_batch = poll = flush = purge = list_topics = cluster_id = forks.refuse
-    init_transactions = begin_transaction = send_offsets_to_transaction = forks.refuse
-    commit_transaction = abort_transaction = set_sasl_credentials = forks.refuse
+    produce = produce_batch = poll = flush = purge = list_topics = cluster_id = forks.raise_fork_error
+    init_transactions = begin_transaction = send_offsets_to_transaction = forks.raise_fork_error
+    commit_transaction = abort_transaction = set_sasl_credentials = forks.raise_fork_error
 
     def close(self) -> bool:
         return True

@@ -1,7 +1,7 @@
 """Commit metadata: which offsets beyond the committed one are already finished.
 
 Version 1 is `guardian:1:<committed offset>:<base64>`. The bytes are zlib over unsigned LEB128 numbers, in
-pairs: how many offsets to pass over, and how many are finished.
+pairs: how many offsets to skip, and how many are finished.
 """
 
 import base64
@@ -9,18 +9,19 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 
-# A default broker refuses 4,096 characters.
+# Below the broker's default `offset.metadata.max.bytes`, 4,096.
 MAX_LENGTH = 4000
 _MAX_RANGES = 20_000
 _MAX_BYTES = _MAX_RANGES * 2 * 10
-# confluent-kafka stores a closing NUL with the text, which every other client reads back.
+# confluent-kafka stores a trailing NUL with the text, and every other client returns it.
 _VERSION_1 = re.compile(r"guardian:1:([0-9]{1,19}):([A-Za-z0-9+/=]+)\x00?")
 
 
 def encode(committed: int, finished: Sequence[range], max_length: int = MAX_LENGTH) -> str:
-    """The metadata for ascending ranges. What does not fit is forgotten from the top.
+    """Encode ascending ranges. If they do not all fit, the highest are left out.
 
-    A forgotten record replays, and so must every later one of its key, or an old write would land last.
+    A record that is left out is processed again. Every later record with its key must then be processed
+    again too, or the older write would overwrite the newer.
     """
     finished = finished[:_MAX_RANGES]
     while finished:
@@ -33,7 +34,7 @@ def encode(committed: int, finished: Sequence[range], max_length: int = MAX_LENG
 
 
 def decode(committed: int, metadata: str | None) -> list[range]:
-    """The finished ranges. There are none in metadata that is foreign, damaged, or left from another offset."""
+    """The finished ranges. Empty if the metadata is not Guardian's, is damaged, or is for another offset."""
     match = _VERSION_1.fullmatch(metadata or "")
     if not match or int(match[1]) != committed:
         return []
@@ -50,13 +51,13 @@ def decode(committed: int, metadata: str | None) -> list[range]:
 
 
 def _pack(position: int, finished: Sequence[range]) -> Iterator[int]:
-    for run in finished:
-        for number in (run.start - position, len(run)):
+    for offsets in finished:
+        for number in (offsets.start - position, len(offsets)):
             while number > 0x7F:
                 yield number & 0x7F | 0x80
                 number >>= 7
             yield number
-        position = run.stop
+        position = offsets.stop
 
 
 def _unpack(data: bytes) -> Iterator[int]:

@@ -1,4 +1,4 @@
-"""A dead letter: the original key, value and headers, and one more header that says where from and why."""
+"""A dead letter: the original key, value and headers, plus a header with its origin and the error."""
 
 import contextlib
 import hashlib
@@ -8,16 +8,16 @@ from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 HEADER = "guardian.dead-letter"
-MARK = "guardian.replayed"
+REPLAY_HEADER = "guardian.replayed"
 SUFFIX = ".dlq"
-# Retention must not take a letter that nobody has looked at, and a letter is larger than its original.
+# Retention must not delete a dead letter that nobody has seen, and a dead letter is larger than the original.
 TOPIC_CONFIG = {
     "retention.ms": "-1",
     "retention.bytes": "-1",
     "cleanup.policy": "delete",
     "max.message.bytes": str(8 * 2**20),
 }
-_MAX_NAME = 249
+_MAX_TOPIC_LENGTH = 249
 
 Headers = list[tuple[str, Any]]
 
@@ -27,21 +27,20 @@ class Origin:
     topic: str
     partition: int
     offset: int
-    timestamp: (
-        int | None
-    )  # the original's, in milliseconds; the copy gets a new one, or retention may take it
+    # The original's, in milliseconds. The dead letter gets a new timestamp, or retention might delete it early.
+    timestamp: int | None
     group: str
     error: str
     attempts: int
 
 
 def topic_name(topic: str, group: str) -> str:
-    """`<topic>.<group>.dlq`. A name that Kafka would refuse is mended, and kept distinct by a hash."""
+    """`<topic>.<group>.dlq`. A name that Kafka would reject is made legal, and kept unique by a hash."""
     name = f"{topic}.{group}"
     legal = re.sub(r"[^A-Za-z0-9._-]", "-", name)
-    if legal != name or len(name + SUFFIX) > _MAX_NAME:
+    if legal != name or len(name + SUFFIX) > _MAX_TOPIC_LENGTH:
         tag = "-" + hashlib.sha256(name.encode()).hexdigest()[:8]
-        legal = legal[: _MAX_NAME - len(tag + SUFFIX)] + tag
+        legal = legal[: _MAX_TOPIC_LENGTH - len(tag + SUFFIX)] + tag
     return legal + SUFFIX
 
 
@@ -50,7 +49,7 @@ def wrap(headers: Headers, origin: Origin) -> Headers:
 
 
 def unwrap(headers: Headers) -> tuple[Headers, Origin]:
-    """The original's headers and its origin. Raises ValueError if this is no dead letter that can be read."""
+    """The original's headers and its origin. Raises ValueError if this is not a readable dead letter."""
     if not headers or headers[-1][0] != HEADER:
         raise ValueError(f"its last header is not {HEADER}")
     match body := json.loads(headers[-1][1] or b""):
@@ -69,13 +68,13 @@ def unwrap(headers: Headers) -> tuple[Headers, Origin]:
 
 
 def mark(group: str, below: int) -> Headers:
-    """The headers of an empty record which says that the letters below an offset have been replayed."""
-    return [(MARK, json.dumps({"v": 1, "group": group, "below": below}).encode())]
+    """The headers of a replay marker: an empty record saying that offsets under `below` have been replayed."""
+    return [(REPLAY_HEADER, json.dumps({"v": 1, "group": group, "below": below}).encode())]
 
 
 def marked(headers: Headers, group: str) -> int:
-    """The offset in a group's mark, or 0 for any other record."""
-    if len(headers) == 1 and headers[0][0] == MARK:
+    """The offset in the group's replay marker, or 0 for any other record."""
+    if len(headers) == 1 and headers[0][0] == REPLAY_HEADER:
         with contextlib.suppress(ValueError):
             match json.loads(headers[0][1] or b""):
                 case {"v": 1, "group": owner, "below": int(below)} if owner == group:

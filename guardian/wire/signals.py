@@ -12,17 +12,17 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from guardian.errors import ConfigError, GuardianError
 
 Priority = Literal["critical", "normal", "low"]
-PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # In the order in which they are served.
+PRIORITIES: tuple[Priority, ...] = get_args(Priority)  # Highest first.
 
-PARTITION = 0  # Signals are written to and read from this partition alone.
+PARTITION = 0  # Signals are written to and read from this partition only.
 TTL = 15.0
 MAX_BYTES = 16_384
 MAX_OVERRIDE = 7 * 86_400.0
 
-_BRIEF = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
-# The broker's clock dates an override, so that the operator's need not be right.
-_LASTING = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
-TOPIC_CONFIGS = _BRIEF, _BRIEF, _LASTING  # In the order of `SignalTopics`.
+_SHORT_RETENTION = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
+# The broker timestamps an override, so that a wrong clock on the operator's machine does not matter.
+_COMPACTED = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
+TOPIC_CONFIGS = _SHORT_RETENTION, _SHORT_RETENTION, _COMPACTED  # In the order of `SignalTopics`.
 
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
@@ -45,7 +45,7 @@ class SignalTopics(NamedTuple):
         return cls(*(f"{prefix}.signal.{kind}" for kind in cls._fields))
 
     def election(self, watcher: str) -> str:
-        """The consumer group in which the replicas of one watcher pick their publisher."""
+        """The consumer group in which the replicas of one watcher elect the one that publishes."""
         return f"{self.budgets}.{watcher}"
 
 
@@ -55,12 +55,12 @@ def is_signal_topic(topic: str) -> bool:
 
 
 def is_signal_group(group: str) -> bool:
-    """Whether `group` is a watcher's election, which consumes nothing."""
+    """Whether `group` exists only for a watcher's election, and so consumes nothing."""
     return ".signal.budgets." in group
 
 
 class UnreadableSignal(GuardianError):
-    """A record is garbage, or of a version that this release does not know."""
+    """A record is malformed, or has a version that this release does not know."""
 
 
 class Signal(BaseModel):
@@ -79,13 +79,13 @@ class Signal(BaseModel):
         try:
             return cls.model_validate_json(value)
         except ValidationError as error:
-            fault = error.errors()[0]
-            if fault["loc"] == ("version",) and isinstance(fault["input"], int):
+            first = error.errors()[0]
+            if first["loc"] == ("version",) and isinstance(first["input"], int):
                 raise UnreadableSignal(
-                    f"it has version {fault['input']}, and this release reads version 1; upgrade Guardian"
+                    f"it has version {first['input']}, and this release reads version 1; upgrade Guardian"
                 ) from None
             raise UnreadableSignal(
-                f"{fault['loc'][0] if fault['loc'] else 'value'}: {fault['msg']}"
+                f"{first['loc'][0] if first['loc'] else 'value'}: {first['msg']}"
             ) from None
 
 
@@ -100,14 +100,14 @@ class Limits(BaseModel):
 
 
 class Budget(Signal):
-    """What one watcher allows on one topic for the sake of one group, or of an override if there is none."""
+    """The limits that one watcher sets on one topic to protect `group`. With no group, it is from an override."""
 
     watcher: Name
     group: Name | None = None
     mode: Literal["enforce", "observe"] = "enforce"
     limits: Limits = Limits()
     ttl: Annotated[float, Field(ge=0, le=60)] = TTL  # 0 withdraws the budget.
-    # The rest explains the limits to people. Producers do not act on it.
+    # The remaining fields are for display. Producers do not act on them.
     rate: Amount | None = None
     uncontrolled: Amount = 0
     reason: str = ""
@@ -118,7 +118,7 @@ class Counts(BaseModel):
 
     admitted: Amount = 0
     refused: Amount = 0
-    would_refuse: Amount = 0  # Those of `admitted` that were over a budget that is only observed.
+    would_refuse: Amount = 0  # Admitted records that were over a budget in observe mode.
     waited: Amount = 0  # Seconds, summed over callers.
 
 
@@ -132,7 +132,7 @@ class Demand(Signal):
 
 
 class Override(Signal):
-    """An operator's budget for a topic, for `seconds` from the record's timestamp. No rate lifts it."""
+    """An operator's budget for a topic, for `seconds` from the record's timestamp. A null rate lifts it."""
 
     rate: Amount | None
     seconds: Annotated[float, Field(gt=0, le=MAX_OVERRIDE)]

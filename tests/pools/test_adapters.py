@@ -15,53 +15,53 @@ from guardian import App, ConfigError, Pool, testing
 from guardian.pools.adapters import meter
 from tests.services.waiting import until_async
 
-KINDS = {}
+POOL_FACTORIES = {}
 
 
-def kind(function):
-    """Each yields a pool of 4, and a function that takes a connection for the length of an exit stack."""
-    KINDS[function.__name__] = contextlib.asynccontextmanager(function)
+def register(function):
+    """Register a generator that yields a pool of 4, and a function that holds a connection in an exit stack."""
+    POOL_FACTORIES[function.__name__] = contextlib.asynccontextmanager(function)
 
 
 def for_sqlalchemy(url):
     return url.replace("postgresql://", "postgresql+psycopg://")
 
 
-@kind
+@register
 async def psycopg_sync(postgres, _):
     with psycopg_pool.ConnectionPool(postgres, min_size=4) as pool:
         pool.wait()
         yield pool, lambda stack: asyncio.to_thread(stack.enter_context, pool.connection())
 
 
-@kind
+@register
 async def psycopg_async(postgres, _):
     async with psycopg_pool.AsyncConnectionPool(postgres, min_size=1, max_size=4, open=False) as pool:
         await pool.wait()
         yield pool, lambda stack: stack.enter_async_context(pool.connection())
 
 
-@kind
+@register
 async def asyncpg_pool(postgres, _):
     async with asyncpg.create_pool(postgres, min_size=1, max_size=4) as pool:
         yield pool, lambda stack: stack.enter_async_context(pool.acquire())
 
 
-@kind
+@register
 async def sqlalchemy_sync(postgres, _):
     engine = sqlalchemy.create_engine(for_sqlalchemy(postgres), pool_size=1, max_overflow=3)
     yield engine, lambda stack: asyncio.to_thread(lambda: stack.enter_context(engine.connect()))
     engine.dispose()
 
 
-@kind
+@register
 async def sqlalchemy_async(postgres, _):
     engine = create_async_engine(for_sqlalchemy(postgres), pool_size=1, max_overflow=3)
     yield engine, lambda stack: stack.enter_async_context(engine.connect())
     await engine.dispose()
 
 
-def redis_kind(pool_class):
+def register_redis(pool_class):
     async def opened(_, url):
         pool = pool_class.from_url(url, max_connections=4)
 
@@ -76,29 +76,29 @@ def redis_kind(pool_class):
             await closing
 
     opened.__name__ = f"{pool_class.__module__}.{pool_class.__name__}"
-    kind(opened)
+    register(opened)
 
 
 for module in redis, redis.asyncio:
-    redis_kind(module.ConnectionPool)
-    redis_kind(module.BlockingConnectionPool)
+    register_redis(module.ConnectionPool)
+    register_redis(module.BlockingConnectionPool)
 
 
-@kind
+@register
 async def guardian_pool(*_):
     yield (pool := Pool(4)), lambda stack: stack.enter_async_context(pool)
 
 
-@kind
+@register
 async def function(*_):
     pool = Pool(4)
     yield (lambda: (pool.used, 4)), lambda stack: stack.enter_async_context(pool)
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", POOL_FACTORIES)
 @pytest.mark.usefixtures("lasting_reservations")
-async def test_use_is_read_and_handlers_leave_a_connection_free(name, postgres, redis_url):
-    async with KINDS[name](postgres, redis_url) as (pool, take):
+async def test_usage_is_read_and_handlers_leave_a_connection_free(name, postgres, redis_url):
+    async with POOL_FACTORIES[name](postgres, redis_url) as (pool, take):
         read = meter(pool)
         async with contextlib.AsyncExitStack() as stack:
             for used in range(4):
@@ -122,7 +122,7 @@ async def test_use_is_read_and_handlers_leave_a_connection_free(name, postgres, 
         assert max(peak) == 3
 
 
-async def test_pools_that_are_not_open_or_have_no_maximum_hold_nothing_back(postgres):
+async def test_pools_that_are_not_open_or_have_no_maximum_do_not_limit_handlers(postgres):
     url = for_sqlalchemy(postgres)
     app = App("g")
     pools = [
@@ -138,7 +138,7 @@ async def test_pools_that_are_not_open_or_have_no_maximum_hold_nothing_back(post
     assert (await testing.run_async(app, [testing.record("t")] * 20)).handled == 20
 
 
-def test_a_function_that_reports_something_else_stops_the_start():
+def test_a_function_that_returns_an_unsupported_value_fails_at_startup():
     app = App("g")
     app.handler("t", pools=[lambda: 0.5])(lambda record: None)
     with pytest.raises(ConfigError, match="cannot read a float"):

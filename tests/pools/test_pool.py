@@ -38,7 +38,7 @@ async def test_the_wait_is_bounded():
     assert (pool.used, pool.waiting) == (0, 0)
 
 
-def test_the_line_is_bounded():
+def test_the_number_of_waiters_is_bounded():
     pool = Pool(1, max_waiting=0)
     with pool, pytest.raises(PoolTimeout, match="all 1 slots"), pool:
         pass

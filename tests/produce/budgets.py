@@ -10,7 +10,7 @@ from guardian.wire.signals import Budget, Demand, Limits, SignalTopics
 from tests.services.waiting import until
 
 
-class Budgets:
+class BudgetPublisher:
     def __init__(self, cluster):
         self.cluster = cluster
         self.prefix = cluster.unique("signals")
@@ -20,7 +20,7 @@ class Budgets:
         cluster.create_topic(name=self.topics.demand)
 
     def set(self, topic, throttle=None, **limits):
-        """Publish limits by priority from now on, and wait until `throttle` has them."""
+        """Start publishing these limits for each priority, and wait until `throttle` has them."""
         self.limits[topic] = limits
         wanted = dict.fromkeys(["critical", "normal", "low"], math.inf) | limits
         if throttle:
@@ -33,7 +33,7 @@ class Budgets:
     def admitted(self, topic):
         return sum(counts.admitted for report in self.demand(topic) for counts in report.priorities.values())
 
-    def repeat(self, stop):
+    def publish_until(self, stop):
         with Producer(self.cluster.settings) as producer:
             while not stop.wait(0.1):
                 for topic, limits in list(self.limits.items()):
@@ -44,8 +44,8 @@ class Budgets:
 
 @contextlib.contextmanager
 def publishing(cluster):
-    budgets, stop = Budgets(cluster), threading.Event()
-    thread = threading.Thread(target=budgets.repeat, args=[stop])
+    budgets, stop = BudgetPublisher(cluster), threading.Event()
+    thread = threading.Thread(target=budgets.publish_until, args=[stop])
     thread.start()
     try:
         yield budgets

@@ -24,11 +24,12 @@ def topic(kafka):
 
 @pytest.fixture
 def admitted(topic):
-    """What this process's throttles have counted for `topic`. It is final once they have closed."""
+    """The records that this process's throttles have admitted to `topic`. Final once they have closed."""
     name = "guardian_producer_admitted_records_total"
     return lambda priority="normal": REGISTRY.get_sample_value(name, {"topic": topic, "priority": priority})
 
 
 @pytest.fixture
-def nowhere():
+def unreachable():
+    """Settings for a broker that is down."""
     return {"bootstrap.servers": f"127.0.0.1:{free_port()}", "log_level": 0}

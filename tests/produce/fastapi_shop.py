@@ -11,8 +11,8 @@ from guardian.produce.web.asgi import ASGIMiddleware
 from tests.produce import shop
 
 pool = AsyncConnectionPool(os.environ["SHOP_DATABASE"], min_size=1, max_size=1, open=False)
-on_loop = AsyncProducer(shop.KAFKA, throttle=shop.throttle)
-on_thread = Producer(shop.KAFKA)  # with a throttle of its own
+async_producer = AsyncProducer(shop.KAFKA, throttle=shop.throttle)
+sync_producer = Producer(shop.KAFKA)  # It has its own throttle.
 
 
 @contextlib.asynccontextmanager
@@ -32,30 +32,30 @@ async def health():
 
 @app.post("/orders/{count}")
 async def orders(count: int):
-    shop.entered.append(1)
+    shop.endpoint_calls.append(1)
     if not count:
         raise HTTPException(400)
     for _ in range(count):
-        await (await on_loop.produce(shop.TOPIC, b"order", max_wait=0))
+        await (await async_producer.produce(shop.TOPIC, b"order", max_wait=0))
 
 
 @app.post("/payments")
 @app.post("/events")
-def on_a_thread():
-    shop.entered.append(1)
-    on_thread.produce(shop.TOPIC, b"other", max_wait=0)
-    on_thread.flush()
+def sync_endpoint():
+    shop.endpoint_calls.append(1)
+    sync_producer.produce(shop.TOPIC, b"other", max_wait=0)
+    sync_producer.flush()
 
 
 @app.post("/unlisted")
 async def unlisted():
-    await on_loop.produce(shop.TOPIC, b"unlisted", max_wait=0)
+    await async_producer.produce(shop.TOPIC, b"unlisted", max_wait=0)
 
 
 @app.get("/hold")
 async def hold(connection: bool = False):
     async with pool.connection() if connection else contextlib.nullcontext():
-        shop.entered.append(1)
+        shop.endpoint_calls.append(1)
         while not shop.RELEASE.exists():
             await asyncio.sleep(0.02)
 

@@ -35,7 +35,7 @@ def health():
 @app.post("/payments")
 @app.post("/events")
 def write(count=1):
-    shop.entered.append(1)
+    shop.endpoint_calls.append(1)
     if not count:
         abort(400)
     for _ in range(count):
@@ -52,9 +52,9 @@ def unlisted():
 
 @app.get("/hold")
 def hold():
-    def stream(connection):  # the request's place must be kept until the body ends
+    def stream(connection):  # The request must keep its slot until the body ends.
         with pool.connection() if connection else contextlib.nullcontext():
-            shop.entered.append(1)
+            shop.endpoint_calls.append(1)
             while not shop.RELEASE.exists():
                 time.sleep(0.02)
         yield "done"

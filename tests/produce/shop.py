@@ -1,4 +1,4 @@
-"""What the two test applications share. They run in a server's process, and tell their state at /healthz."""
+"""What the two test applications share. They run in a server's process, and report their state at /healthz."""
 
 import os
 import uuid
@@ -11,14 +11,14 @@ from guardian.produce.web.routes import Route
 
 KAFKA = {"bootstrap.servers": os.environ["SHOP_KAFKA"]}
 TOPIC = os.environ["SHOP_TOPIC"]
-RELEASE = Path(os.environ["SHOP_RELEASE"])  # /hold answers once this file exists
+RELEASE = Path(os.environ["SHOP_RELEASE"])  # /hold responds once this file exists.
 
 throttle = Throttle(KAFKA)
-entered = []
+endpoint_calls = []
 
 
-def key(request):
-    return request.headers.get("x-api-key", uuid.uuid4())  # a request without a key is a client of its own
+def client_key(request):
+    return request.headers.get("x-api-key", uuid.uuid4())  # Each request without a key is a separate client.
 
 
 def admission(pool):
@@ -28,11 +28,11 @@ def admission(pool):
         "POST /events": Route(TOPIC, priority=lambda request: "low"),
     }
     limits = {"concurrency": 2, "work": "100s", "latency": "150s", "pools": [pool]}  # a queue of 3
-    return Admission(throttle, routes, **limits, client=key, client_rate=0.001, client_burst=3)
+    return Admission(throttle, routes, **limits, client=client_key, client_rate=0.001, client_burst=3)
 
 
 def state():
     status = throttle.status(TOPIC)
     limits = status and {priority: limit for priority, limit in status.limits.items() if limit < 1e9}
     admitted = sum(each.value for each in ADMITTED.collect()[0].samples if each.name.endswith("_total"))
-    return {"entered": len(entered), "admitted": admitted, "limits": limits}
+    return {"endpoint_calls": len(endpoint_calls), "admitted": admitted, "limits": limits}

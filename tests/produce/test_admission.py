@@ -11,14 +11,14 @@ from guardian.errors import ConfigError
 from guardian.pools.pool import PoolTimeout
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.buffer import Buffer
-from guardian.produce.throttle import reservation
+from guardian.produce.throttle import reservations
 from guardian.produce.throttle.throttle import Throttle
 from guardian.produce.web.admission import Admission
 from guardian.produce.web.asgi import ASGIMiddleware
 from guardian.produce.web.client_rates import ClientRates
 from guardian.produce.web.refusal import Refusal
-from guardian.produce.web.request_queue import Place, RequestQueue
-from guardian.produce.web.routes import Request, Route, router
+from guardian.produce.web.request_queue import QueueEntry, RequestQueue
+from guardian.produce.web.routes import Request, Route, build_router
 from guardian.produce.web.wsgi import WSGIMiddleware
 from tests.services.waiting import until
 
@@ -44,15 +44,15 @@ async def ok(scope, receive, send):
     await send({"type": "http.response.start", "status": 200})
 
 
-def test_the_queues_length_comes_from_the_latency():
+def test_the_queue_length_is_derived_from_the_latency():
     assert Admission(concurrency=10, work="100ms", latency="1s").queue_length == 100
     assert Admission(concurrency=1, work=0.1, latency=0.3).queue_length == 3
     assert Admission(concurrency=10, latency=0).queue_length == 0
 
 
 @pytest.mark.parametrize("retry_after", [0, 0.002, 7.5, 90])
-def test_a_thousand_refusals_are_spread_over_whole_seconds(retry_after):
-    values = [dict(Refusal("budget", retry_after).answer()[1])["retry-after"] for _ in range(1000)]
+def test_retry_after_is_spread_over_several_whole_seconds(retry_after):
+    values = [dict(Refusal("budget", retry_after).response()[1])["retry-after"] for _ in range(1000)]
     counts = collections.Counter(map(int, values))
     assert min(counts) >= max(retry_after, 1)
     assert max(counts.values()) < 334
@@ -73,7 +73,7 @@ def test_a_thousand_refusals_are_spread_over_whole_seconds(retry_after):
     ],
 )
 def test_routes_match_by_method_and_path(pattern, matches, others):
-    find = router({pattern: Route()})
+    find = build_router({pattern: Route()})
     assert [line for line in matches + others if find(request(line))] == matches
 
 
@@ -95,40 +95,40 @@ def test_routes_match_by_method_and_path(pattern, matches, others):
         (lambda: Route(["a", "b"]), "one by one"),
     ],
 )
-def test_a_wrong_setting_is_named(make, named):
+def test_the_error_names_a_wrong_setting(make, named):
     with pytest.raises(ConfigError, match=named):
         make()
 
 
 @given(st.integers(1, 3), st.integers(0, 4), st.lists(st.sampled_from(PRIORITIES) | st.integers(0, 20)))
-def test_the_line_keeps_its_bounds_and_serves_by_priority_then_arrival(concurrency, length, steps):
-    line, places, woken = RequestQueue(concurrency, length), [], []
+def test_the_queue_keeps_its_bounds_and_serves_by_priority_then_arrival(concurrency, length, steps):
+    queue, entries, woken = RequestQueue(concurrency, length), [], []
 
-    def those(state):
-        found = [place for place in places if place.state == state]
-        return sorted(found, key=lambda place: PRIORITIES.index(place.priority))
+    def in_state(state):
+        found = [entry for entry in entries if entry.state == state]
+        return sorted(found, key=rank)
 
     for step in steps:
-        queued, leaver = those("queued"), None
+        queued, leaving = in_state("queued"), None
         woken.clear()
         if isinstance(step, str):
-            index = len(places)
-            places.append(Place(step, lambda index=index: woken.append(places[index])))
-            line.enter(places[-1])
-            if places[-1].state == "out" or woken:
+            index = len(entries)
+            entries.append(QueueEntry(step, lambda index=index: woken.append(entries[index])))
+            queue.enter(entries[-1])
+            if entries[-1].state == "out" or woken:
                 assert len(queued) == length
-                assert (woken or places[-1:]) == [max([*queued, places[-1]][::-1], key=rank)]
-        elif places:
-            leaver = places[step % len(places)]
-            was_running = leaver.state == "running"
-            line.leave(leaver)
+                assert (woken or entries[-1:]) == [max([*queued, entries[-1]][::-1], key=rank)]
+        elif entries:
+            leaving = entries[step % len(entries)]
+            was_running = leaving.state == "running"
+            queue.leave(leaving)
             assert woken == (queued[:1] if was_running else [])
-        assert len(those("running")) <= concurrency and len(those("queued")) <= length
-        assert not those("queued") or len(those("running")) == concurrency
+        assert len(in_state("running")) <= concurrency and len(in_state("queued")) <= length
+        assert not in_state("queued") or len(in_state("running")) == concurrency
 
 
-def rank(place):
-    return PRIORITIES.index(place.priority)
+def rank(entry):
+    return PRIORITIES.index(entry.priority)
 
 
 def test_a_clients_rate_refills_and_the_least_recent_client_is_forgotten():
@@ -174,29 +174,29 @@ async def test_overload_inside_an_endpoint_is_a_503(error):
     assert statuses == ["503 Service Unavailable"]
 
 
-def test_flasks_test_client_does_not_use_up_the_places():
+def test_flasks_test_client_does_not_leak_slots():
     app = Flask(__name__)
     app.get("/")(lambda: "fine")
     app.wsgi_app = WSGIMiddleware(app.wsgi_app, Admission(concurrency=1, latency=0))
     assert [app.test_client().get("/").status_code for _ in range(3)] == [200] * 3
 
 
-async def test_a_task_that_outlives_its_request_has_to_pay_for_itself():
-    tickets = []
+async def test_a_task_that_outlives_its_request_cannot_use_its_reservation():
+    captured = []
 
     async def endpoint(*arguments):
-        tickets.append(reservation.current.get())
-        assert tickets[0].cover("orders", 1) and not tickets[0].cover("other", 1)
+        captured.append(reservations.current.get())
+        assert captured[0].spend("orders", 1) and not captured[0].spend("other", 1)
         await ok(*arguments)
 
     assert (
         await call(ASGIMiddleware(endpoint, Admission(Throttle(mode="off"), lambda _: Route("orders"))))
         == 200
     )
-    assert not tickets[0].cover("orders", 1)
+    assert not captured[0].spend("orders", 1)
 
 
-async def test_a_request_pays_for_all_of_its_topics_or_none(kafka, budgets, topic, admitted):
+async def test_a_request_reserves_all_of_its_topics_or_none(kafka, budgets, topic, admitted):
     with Throttle(kafka.settings) as throttle:
         budgets.set("spent", throttle, normal=0)
         routes = {"POST /both": Route(topic, "spent"), "POST /one": Route(topic)}

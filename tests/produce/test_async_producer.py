@@ -26,7 +26,7 @@ async def test_a_delivery_is_the_brokers_acknowledgement(kafka, budgets):
     await producer.close()
 
 
-async def test_the_brokers_refusal_fails_the_delivery(kafka):
+async def test_a_record_that_the_broker_rejects_fails_its_delivery(kafka):
     topic = kafka.create_topic(config={"max.message.bytes": 1000})
     async with AsyncProducer(kafka.settings, throttle="off") as producer:
         delivery = await producer.produce(topic, b"x" * 5000)
@@ -35,7 +35,7 @@ async def test_the_brokers_refusal_fails_the_delivery(kafka):
     assert failure.value.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE
 
 
-async def test_without_the_right_to_write_it_says_so_and_recovers_once_that_is_granted(secured_kafka):
+async def test_a_missing_write_acl_is_reported_and_the_producer_recovers_once_it_is_granted(secured_kafka):
     topic = secured_kafka.create_topic()
     settings = secured_kafka.user([("Describe", "Topic", topic)])
     errors = []
@@ -64,8 +64,8 @@ async def test_callers_wait_for_room_in_the_clients_queue_and_keep_their_order(k
     assert [message.offset() for message in sent] == list(range(300))
 
 
-async def test_a_record_that_can_never_fit_the_queue_is_refused(nowhere):
-    async with AsyncProducer(nowhere | {"queue.buffering.max.kbytes": 1}, throttle="off") as producer:
+async def test_a_record_that_can_never_fit_the_queue_is_refused(unreachable):
+    async with AsyncProducer(unreachable | {"queue.buffering.max.kbytes": 1}, throttle="off") as producer:
         with pytest.raises(KafkaException, match=r"queue\.buffering\.max\.kbytes"):
             await producer.produce("topic", b"x" * 2000)
 
@@ -93,7 +93,7 @@ async def test_records_of_one_priority_keep_the_order_of_their_calls_under_a_bud
             calls.append(asyncio.create_task(producer.produce(topic, b"%d" % number, max_wait=math.inf)))
             await asyncio.sleep(0.001)
             if number == 400:
-                budgets.set(topic)  # lifted while some wait and more arrive
+                budgets.set(topic)  # Lift the budget while some calls wait and more arrive.
         await asyncio.gather(*calls)
     assert [int(record.value()) for record in kafka.read(topic)] == list(range(600))
 
@@ -108,15 +108,15 @@ async def test_a_caller_that_never_has_to_wait_still_lets_the_loop_run(kafka, to
         assert first.done()
 
 
-async def test_close_sends_what_lingers_though_a_caller_gave_up_on_it(kafka, topic):
+async def test_close_does_not_wait_for_linger_ms_and_tolerates_a_cancelled_delivery(kafka, topic):
     async with AsyncProducer(kafka.settings | {"linger.ms": 200_000}, throttle="off") as producer:
         (await producer.produce(topic, b"first")).cancel()
         delivery = await producer.produce(topic, b"second")
     assert delivery.result().offset() == 1
 
 
-async def test_with_the_broker_down_close_fails_what_is_left_and_releases_waiters(nowhere):
-    producer = AsyncProducer(nowhere | {"queue.buffering.max.messages": 1})
+async def test_with_the_broker_down_close_fails_what_is_left_and_releases_waiters(unreachable):
+    producer = AsyncProducer(unreachable | {"queue.buffering.max.messages": 1})
     delivery = await producer.produce("topic", b"queued")
     waiting = asyncio.create_task(producer.produce("topic", b"waiting"))
     assert await producer.flush(0.05) >= 1
@@ -141,7 +141,7 @@ async def test_transactions(kafka, topic):
     until(lambda: [record.value() for record in kafka.read(topic)] == [b"committed"])
 
 
-def test_it_is_made_without_a_loop_and_outlives_one(kafka, topic):
+def test_it_can_be_created_without_a_loop_and_used_from_successive_loops(kafka, topic):
     producer = AsyncProducer(kafka.settings | {"acks": 1}, throttle="off")
 
     async def send():
@@ -151,8 +151,8 @@ def test_it_is_made_without_a_loop_and_outlives_one(kafka, topic):
     asyncio.run(producer.close())
 
 
-def test_a_misspelt_property_or_mode_is_named(nowhere):
+def test_the_error_names_a_misspelt_property_or_mode(unreachable):
     with pytest.raises(ConfigError, match="lingr"):
-        AsyncProducer(nowhere | {"lingr.ms": 1})
+        AsyncProducer(unreachable | {"lingr.ms": 1})
     with pytest.raises(ConfigError, match="of'"):
-        AsyncProducer(nowhere, throttle="of")
+        AsyncProducer(unreachable, throttle="of")

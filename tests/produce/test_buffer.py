@@ -11,12 +11,12 @@ from guardian.produce.throttle.throttle import Throttle
 from tests.services import processes
 from tests.services.waiting import until
 
-NONE = {"refused": 0, "displaced": 0, "undelivered": 0}
+NO_DROPS = {"refused": 0, "displaced": 0, "undelivered": 0}
 
 
 @pytest.fixture
-def shut(kafka, budgets, topic):
-    """Makes a buffer with no budget, whose record 0 has left it and waits for one."""
+def stalled_buffer(kafka, budgets, topic):
+    """Makes a buffer on a topic with a zero budget. Its sender has taken record 0, and waits for the budget."""
     with Throttle(kafka.settings) as throttle:
         budgets.set(topic, throttle, normal=0)
 
@@ -33,39 +33,39 @@ def numbers(kafka, topic):
     return [int(record.value()) for record in kafka.read(topic)]
 
 
-def finish(buffer, budgets, topic):
+def lift_budget_and_close(buffer, budgets, topic):
     budgets.set(topic)
     buffer.close(60)
 
 
-def test_refuse_keeps_the_oldest(kafka, budgets, topic, shut):
-    buffer = shut("refuse", max_records=2)
+def test_refuse_keeps_the_oldest(kafka, budgets, topic, stalled_buffer):
+    buffer = stalled_buffer("refuse", max_records=2)
     buffer.put("1")
     buffer.put("2")
     with pytest.raises(BufferError, match="full"):
         buffer.put("3")
     assert REGISTRY.get_sample_value("guardian_buffer_records", {"topic": topic}) == 2
-    finish(buffer, budgets, topic)
+    lift_budget_and_close(buffer, budgets, topic)
     assert numbers(kafka, topic) == [0, 1, 2]
-    assert buffer.dropped == NONE | {"refused": 1}
+    assert buffer.dropped == NO_DROPS | {"refused": 1}
 
 
-def test_drop_oldest_keeps_the_newest_within_the_byte_limit(kafka, budgets, topic, shut, caplog):
-    buffer = shut("drop_oldest", max_bytes=6)
+def test_drop_oldest_keeps_the_newest_within_the_byte_limit(kafka, budgets, topic, stalled_buffer, caplog):
+    buffer = stalled_buffer("drop_oldest", max_bytes=6)
     for number in range(1, 100):
         buffer.put(str(number))
     with pytest.raises(ValueError, match="max_bytes"):
         buffer.put("1", headers={"long": "header"})
-    finish(buffer, budgets, topic)
+    lift_budget_and_close(buffer, budgets, topic)
     assert numbers(kafka, topic) == [0, 97, 98, 99]
-    assert buffer.dropped == NONE | {"displaced": 96, "refused": 1}
+    assert buffer.dropped == NO_DROPS | {"displaced": 96, "refused": 1}
     labels = {"topic": topic, "reason": "displaced"}
     assert REGISTRY.get_sample_value("guardian_buffer_dropped_total", labels) == 96
     assert caplog.text.count("displaced") == 1
 
 
-def test_block_waits_for_room_or_its_deadline(kafka, budgets, topic, shut):
-    buffer = shut("block", max_records=1)
+def test_block_waits_for_room_or_its_deadline(kafka, budgets, topic, stalled_buffer):
+    buffer = stalled_buffer("block", max_records=1)
     buffer.put("1")
     with pytest.raises(BufferError):
         buffer.put("-1", max_wait=0.05)
@@ -74,11 +74,11 @@ def test_block_waits_for_room_or_its_deadline(kafka, budgets, topic, shut):
         buffer.put(str(number))
     buffer.close(60)
     assert numbers(kafka, topic) == list(range(20))
-    assert buffer.dropped == NONE | {"refused": 1}
+    assert buffer.dropped == NO_DROPS | {"refused": 1}
 
 
-async def test_on_a_loop_only_put_async_waits(kafka, budgets, topic, shut):
-    buffer = shut("block", max_records=1)
+async def test_on_a_loop_only_put_async_waits(kafka, budgets, topic, stalled_buffer):
+    buffer = stalled_buffer("block", max_records=1)
     buffer.put("1")
     with pytest.raises(BufferError):
         buffer.put("-1")
@@ -92,19 +92,19 @@ async def test_on_a_loop_only_put_async_waits(kafka, budgets, topic, shut):
     assert numbers(kafka, topic) == [0, 1, 2]
 
 
-def test_what_close_leaves_behind_is_counted_and_a_blocked_caller_is_told(kafka, topic, shut):
-    buffer = shut("block", max_records=1)
+def test_close_counts_unsent_records_and_raises_in_a_blocked_caller(kafka, topic, stalled_buffer):
+    buffer = stalled_buffer("block", max_records=1)
     buffer.put("1")
     with ThreadPoolExecutor() as pool:
         blocked = pool.submit(buffer.put, "2")
         buffer.close(0.05)
     assert isinstance(blocked.exception(), GuardianError)
-    assert buffer.dropped == NONE | {"undelivered": 2}
+    assert buffer.dropped == NO_DROPS | {"undelivered": 2}
     assert numbers(kafka, topic) == []
 
 
-def test_with_the_broker_down_it_stays_bounded_and_every_record_is_counted(nowhere):
-    buffer = Buffer(nowhere, "topic", when_full="drop_oldest", max_records=10, throttle="off")
+def test_with_the_broker_down_it_stays_bounded_and_every_record_is_counted(unreachable):
+    buffer = Buffer(unreachable, "topic", when_full="drop_oldest", max_records=10, throttle="off")
     for _ in range(1000):
         buffer.put(b"x")
     buffer.close(0.1)
@@ -132,6 +132,6 @@ for number in range(100):
 
 
 @pytest.mark.parametrize("wrong", [{"when_full": "drop"}, {"priority": "high"}, {"max_records": 0}])
-def test_a_wrong_setting_is_named(nowhere, wrong):
+def test_the_error_names_a_wrong_setting(unreachable, wrong):
     with pytest.raises(ConfigError, match=next(iter(wrong))):
-        Buffer(nowhere, "topic", **{"when_full": "block"} | wrong)
+        Buffer(unreachable, "topic", **{"when_full": "block"} | wrong)

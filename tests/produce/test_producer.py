@@ -24,14 +24,14 @@ def values(kafka, topic):
     return [record.value() for record in kafka.read(topic)]
 
 
-@pytest.mark.parametrize("kind", [confluent_kafka.Producer, Producer])
-def test_every_argument_form_does_what_the_plain_producer_does(kind, kafka, budgets):
+@pytest.mark.parametrize("producer_class", [confluent_kafka.Producer, Producer])
+def test_every_argument_form_does_what_the_plain_producer_does(producer_class, kafka, budgets):
     topic, seen = kafka.create_topic(2, {"retention.ms": -1}), []
 
     def report(name):
         return lambda error, message: seen.append((name, error, message.value()))
 
-    with kind(kafka.settings, on_delivery=report("default")) as producer:
+    with producer_class(kafka.settings, on_delivery=report("default")) as producer:
         assert isinstance(producer, confluent_kafka.Producer)
         assert producer and len(producer) == 0
         producer.produce(topic, "a", "key", 1, report("position"))
@@ -82,7 +82,7 @@ def test_over_the_budget_it_raises_a_buffer_error_and_writes_nothing(kafka, budg
     assert values(kafka, topic) == [b"normal"]
 
 
-def test_by_default_it_waits_for_its_turn(kafka, budgets, topic):
+def test_by_default_it_waits_for_the_budget(kafka, budgets, topic):
     with Producer(kafka.settings) as producer:
         budgets.set(topic, producer.throttle, normal=20)
         started = time.monotonic()
@@ -92,7 +92,7 @@ def test_by_default_it_waits_for_its_turn(kafka, budgets, topic):
     assert len(values(kafka, topic)) == 32
 
 
-def test_a_batch_larger_than_the_budget_passes_whole_and_is_owed_for(kafka, budgets, topic):
+def test_a_batch_larger_than_the_budget_is_admitted_whole_and_delays_later_records(kafka, budgets, topic):
     with Producer(kafka.settings) as producer:
         budgets.set(topic, producer.throttle, normal=2)
         assert producer.produce_batch(topic, [{"value": b"x"} for _ in range(1000)]) == 1000
@@ -128,8 +128,8 @@ def test_threads_share_one_producer_and_every_record_is_counted_once(kafka, budg
     until(lambda: admitted() == 16_000, message=admitted)
 
 
-def test_records_that_the_client_does_not_take_cost_no_budget(nowhere, topic, admitted):
-    with Producer(nowhere | {"queue.buffering.max.messages": 2}) as producer:
+def test_records_that_librdkafka_rejects_are_refunded(unreachable, topic, admitted):
+    with Producer(unreachable | {"queue.buffering.max.messages": 2}) as producer:
         assert producer.produce_batch(topic, [{"value": b"x"} for _ in range(5)]) == 2
         with pytest.raises(BufferError, match="Queue full"):
             producer.produce(topic, b"x")
@@ -164,7 +164,7 @@ def test_transactions_work_and_the_throttles_clients_stay_out_of_them(kafka, bud
     assert reports == [topic, topic]
 
 
-def test_the_throttle_signs_in_with_the_producers_oauth_callback(secured_kafka):
+def test_the_throttle_authenticates_with_the_producers_oauth_callback(secured_kafka):
     def token(_):
         now = time.time()
         parts = [{"alg": "none"}, {"sub": "admin", "iat": int(now) - 5, "exp": int(now) + 600}]
@@ -185,7 +185,7 @@ def test_the_throttle_signs_in_with_the_producers_oauth_callback(secured_kafka):
     assert values(secured_kafka, topic) == [b"x"]
 
 
-def test_closing_or_dropping_it_ends_its_own_throttle_but_not_a_shared_one(kafka, budgets, topic):
+def test_closing_or_garbage_collecting_it_stops_its_own_throttle_but_not_a_shared_one(kafka, budgets, topic):
     before = set(threading.enumerate())
     with Producer(kafka.settings) as closed:
         assert closed.throttle.status(topic) is None
@@ -198,10 +198,10 @@ def test_closing_or_dropping_it_ends_its_own_throttle_but_not_a_shared_one(kafka
         budgets.set(topic, shared, normal=0)
 
 
-@pytest.mark.parametrize("kind", [Producer, AsyncProducer])
-def test_a_throttle_that_is_still_in_use_outlives_a_dropped_producer(kind, kafka, budgets, topic):
+@pytest.mark.parametrize("producer_class", [Producer, AsyncProducer])
+def test_a_throttle_that_is_still_in_use_outlives_a_collected_producer(producer_class, kafka, budgets, topic):
     before = set(threading.enumerate())
-    with kind(kafka.settings).throttle as throttle:
+    with producer_class(kafka.settings).throttle as throttle:
         gc.collect()
         until(lambda: "guardian-reports" not in {each.name for each in set(threading.enumerate()) - before})
         budgets.set(topic, throttle, normal=0)
@@ -217,23 +217,23 @@ from guardian.produce.buffer import Buffer
 from guardian.produce.producer import Producer
 
 settings, topic = {"bootstrap.servers": sys.argv[1], "linger.ms": 60_000}, sys.argv[2]
-producer, on_loop = Producer(settings), AsyncProducer(settings)
+producer, async_producer = Producer(settings), AsyncProducer(settings)
 buffer = Buffer(settings, topic, when_full="refuse")
 producer.produce(topic, b"parent")
 if os.fork() == 0:
-    for use in producer.produce, producer.flush, on_loop.produce, buffer.put:
+    for use in producer.produce, producer.flush, async_producer.produce, buffer.put:
         try:
             use(topic)
         except GuardianError as error:
             print(error)
     producer.close()
-    del producer, on_loop, buffer, use
+    del producer, async_producer, buffer, use
     with Producer(settings) as producer:
         producer.produce(topic, b"child")
     sys.exit(0)
 assert os.wait()[1] == 0
 producer.close()
-asyncio.run(on_loop.close())
+asyncio.run(async_producer.close())
 """
 
 

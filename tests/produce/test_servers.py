@@ -17,7 +17,7 @@ SERVERS = {
 }
 
 
-class Shop(httpx.Client):
+class ShopClient(httpx.Client):
     def state(self):
         return self.get("/healthz").raise_for_status().json()
 
@@ -43,7 +43,7 @@ def server(request, kafka, postgres, publisher, tmp_path_factory):
     command = [sys.executable, "-m", *SERVERS[request.param].format(port=port).split()]
     with (
         processes.spawn(command, env=env, cwd=Path(__file__).parents[2]) as process,
-        Shop(
+        ShopClient(
             base_url=f"http://127.0.0.1:{port}",
             timeout=120,
             trust_env=False,
@@ -72,11 +72,11 @@ def refused(response, status, reason):
 
 def test_a_spent_budget_is_a_429_before_the_endpoint_runs(shop):
     shop.limit(normal=0, low=0)
-    entered, written = shop.state()["entered"], shop.written()
+    calls, written = shop.state()["endpoint_calls"], shop.written()
     assert refused(shop.post("/orders/1"), 429, "budget")
     assert refused(shop.post("/orders/1?priority=critical", headers={"priority": "critical"}), 429, "budget")
     assert refused(shop.post("/events"), 429, "budget")
-    assert (shop.state()["entered"], shop.written()) == (entered, written)
+    assert (shop.state()["endpoint_calls"], shop.written()) == (calls, written)
     shop.limit(low=0)
     assert shop.post("/orders/1").status_code == 200
     assert refused(shop.post("/events"), 429, "budget")
@@ -90,13 +90,13 @@ def test_the_producer_does_not_refuse_what_the_middleware_admitted(shop):
 
 
 def test_each_record_is_charged_once_and_a_failed_request_not_at_all(shop):
-    shop.limit(normal=1)  # which starts with one token
+    shop.limit(normal=1)  # The bucket starts with one token.
     for _ in range(5):
         assert shop.post("/orders/0").status_code == 400
     assert shop.post("/orders/100").status_code == 200
-    answer = shop.post("/orders/1")
-    assert refused(answer, 429, "budget")
-    assert answer.json()["retry_after"] > 30
+    response = shop.post("/orders/1")
+    assert refused(response, 429, "budget")
+    assert response.json()["retry_after"] > 30
     until(lambda: shop.state()["admitted"] == shop.written(), message=shop.state)
 
 
@@ -105,40 +105,40 @@ def test_a_refusal_inside_an_endpoint_is_a_429_too(shop):
     assert refused(shop.post("/unlisted"), 429, "budget")
 
 
-def test_past_the_limit_and_the_queue_it_is_a_503_and_health_still_answers(shop):
-    entered = shop.state()["entered"]
+def test_a_full_queue_is_a_503_and_health_checks_still_pass(shop):
+    calls = shop.state()["endpoint_calls"]
     with ThreadPoolExecutor(9) as pool:
         try:
-            answers = as_completed([pool.submit(shop.get, "/hold") for _ in range(9)], 120)
+            responses = as_completed([pool.submit(shop.get, "/hold") for _ in range(9)], 120)
             for _ in range(9 - 2 - 3):
-                assert refused(next(answers).result(), 503, "queue")
-            until(lambda: shop.state()["entered"] == entered + 2)
+                assert refused(next(responses).result(), 503, "queue")
+            until(lambda: shop.state()["endpoint_calls"] == calls + 2)
             payment = pool.submit(shop.post, "/payments")
-            assert refused(next(answers).result(), 503, "queue")  # it gave way to the payment
+            assert refused(next(responses).result(), 503, "queue")  # Displaced by the payment.
         finally:
             shop.release.touch()
-    assert [answer.result().status_code for answer in [*answers, payment]] == [200] * 5
+    assert [response.result().status_code for response in [*responses, payment]] == [200] * 5
 
 
 def test_a_full_pool_is_a_503(shop):
-    entered = shop.state()["entered"]
+    calls = shop.state()["endpoint_calls"]
     with ThreadPoolExecutor() as pool:
         try:
             holder = pool.submit(shop.get, "/hold?connection=1")
-            until(lambda: shop.state()["entered"] > entered)
+            until(lambda: shop.state()["endpoint_calls"] > calls)
             assert refused(shop.post("/orders/1"), 503, "pool")
         finally:
             shop.release.touch()
     assert holder.result().status_code == shop.post("/orders/1").status_code == 200
 
 
-def test_one_client_over_its_rate_does_not_hold_back_another(shop):
-    answers = [shop.post("/orders/1", headers={"X-Api-Key": "greedy"}) for _ in range(4)]
-    assert [answer.status_code for answer in answers[:3]] == [200] * 3
-    assert refused(answers[3], 429, "client_rate")
+def test_one_client_over_its_rate_does_not_affect_another(shop):
+    responses = [shop.post("/orders/1", headers={"X-Api-Key": "greedy"}) for _ in range(4)]
+    assert [response.status_code for response in responses[:3]] == [200] * 3
+    assert refused(responses[3], 429, "client_rate")
     assert shop.post("/orders/1", headers={"X-Api-Key": "modest"}).status_code == 200
     assert shop.get("/healthz", headers={"X-Api-Key": "greedy"}).status_code == 200
 
 
-def test_an_endpoint_that_fails_gives_its_place_back(shop):
+def test_an_endpoint_that_fails_releases_its_slot(shop):
     assert [shop.get("/crash").status_code for _ in range(8)] == [500] * 8

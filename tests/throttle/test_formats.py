@@ -27,7 +27,7 @@ def examples(title):
 @pytest.mark.parametrize(
     ("title", "kind"), [("Budgets", Budget), ("Demand", Demand), ("Overrides", Override)]
 )
-def test_examples_are_read_and_written_back_alike_and_each_field_is_described(title, kind):
+def test_examples_survive_a_round_trip_and_each_field_is_described(title, kind):
     full, *others = examples(title)
     assert json.loads(kind.decode(full).encode()) == json.loads(full)
     for example in others:
@@ -37,12 +37,12 @@ def test_examples_are_read_and_written_back_alike_and_each_field_is_described(ti
 
 
 def test_the_examples_act_as_the_page_says():
-    gate = BudgetTable("web", "enforce", 0, 0)
+    table = BudgetTable("web", "enforce", 0, 0)
     limiting, withdrawing = map(Budget.decode, examples("Budgets"))
-    gate.receive(limiting, 0)
-    assert gate.status("orders", 0).limits == {"critical": float("inf"), "normal": 150, "low": 0}
-    gate.receive(withdrawing, 1)
-    assert gate.status("orders", 1) is None
+    table.receive(limiting, 0)
+    assert table.status("orders", 0).limits == {"critical": float("inf"), "normal": 150, "low": 0}
+    table.receive(withdrawing, 1)
+    assert table.status("orders", 1) is None
 
 
 def test_the_pages_name_each_topic_and_each_key_of_a_rule():
@@ -67,6 +67,6 @@ def test_unknown_fields_are_ignored():
     ],
     ids=lambda fields: fields[:45],
 )
-def test_a_budget_that_cannot_be_trusted_is_unreadable(fields):
+def test_an_invalid_budget_is_unreadable(fields):
     with pytest.raises(UnreadableSignal):
         Budget.decode(f'{{"topic": "t", "watcher": "w", {fields}}}'.encode())

@@ -29,24 +29,24 @@ def warnings(caplog, about):
     ]
 
 
-def test_last_weeks_budget_is_ignored(kafka, topics, throttle):
+def test_a_budget_published_before_the_start_is_ignored(kafka, topics, throttle):
     kafka.produce(topics.budgets, [budget("orders").encode()])
-    gate = throttle()
+    client = throttle()
     with publishing(kafka.settings, topics, budget("other")):
-        until(lambda: refuses(gate, "other"))
-    assert gate.status("orders") is None
-    assert not refuses(gate, "orders")
+        until(lambda: refuses(client, "other"))
+    assert client.status("orders") is None
+    assert not refuses(client, "orders")
 
 
 def test_budgets_apply_and_expire_although_clocks_differ(kafka, topics, throttle, caplog):
-    gate, early, late = throttle(), kafka.unique(), kafka.unique()
+    client, early, late = throttle(), kafka.unique(), kafka.unique()
     with (
         publishing(kafka.settings, topics, budget(early, ttl=1), skew=-600),
         publishing(kafka.settings, topics, budget(late, ttl=1), skew=600),
     ):
-        until(lambda: refuses(gate, early) and refuses(gate, late))
+        until(lambda: refuses(client, early) and refuses(client, late))
     for topic in early, late:
-        until(lambda: not sum(refuses(gate, name) for name in (early, late) * 100))
+        until(lambda: not sum(refuses(client, name) for name in (early, late) * 100))
         until(lambda t=topic: metric("signal_lost", topic=t) == 1)
         assert metric("signal_age_seconds", topic=topic) > 1
         assert "returns to full speed" in warnings(caplog, topic)[-1]
@@ -55,13 +55,13 @@ def test_budgets_apply_and_expire_although_clocks_differ(kafka, topics, throttle
 def test_a_producer_that_starts_during_a_throttle_obeys_and_reports(kafka, topics, throttle):
     topic = kafka.unique()
     with publishing(kafka.settings, topics, budget(topic, normal=0.001)):
-        gate = throttle()
-        until(lambda: refuses(gate, topic))
+        client = throttle()
+        until(lambda: refuses(client, topic))
         with pytest.raises(BufferError, match="is spent") as refusal:
-            gate.admit(topic)
+            client.admit(topic)
         assert 0 < refusal.value.retry_after < 5.01
         for _ in range(1000):
-            gate.admit(topic, "critical", 0)
+            client.admit(topic, "critical", 0)
 
         def critical():
             reports = [Demand.decode(record.value()) for record in kafka.read(topics.demand)]
@@ -87,53 +87,53 @@ print("sent")
 
 
 def test_missing_topics_are_logged_once_and_used_when_they_appear(kafka, prefix, throttle, caplog):
-    gate, topics = throttle(), SignalTopics.named(prefix)
-    until(lambda: not refuses(gate, "orders") and warnings(caplog, prefix))
+    client, topics = throttle(), SignalTopics.named(prefix)
+    until(lambda: not refuses(client, "orders") and warnings(caplog, prefix))
     assert topics.budgets not in kafka.admin.list_topics(timeout=30).topics
     kafka.create_topic(name=topics.budgets)
     with publishing(kafka.settings, topics, budget("orders")):
-        until(lambda: refuses(gate, "orders") and warnings(caplog, topics.demand))
+        until(lambda: refuses(client, "orders") and warnings(caplog, topics.demand))
         kafka.create_topic(name=topics.demand)
-        until(lambda: refuses(gate, "orders") and kafka.read(topics.demand), interval=0.5)
+        until(lambda: refuses(client, "orders") and kafka.read(topics.demand), interval=0.5)
     for topic in topics.budgets, topics.demand:
         [line] = warnings(caplog, topic)
         assert "does not exist" in line
-        assert "Producing goes on" in line
+        assert "Producing continues" in line
 
 
 @pytest.mark.parametrize(
-    ("value", "says"),
+    ("value", "expected"),
     [(b"\xff\x1b[2J", "Invalid JSON"), (b'{"version": 2, "topic": "orders", "stop": true}', "version 2")],
 )
-def test_an_unreadable_signal_is_logged_once_and_skipped(kafka, topics, throttle, caplog, value, says):
-    gate = throttle()
+def test_an_unreadable_signal_is_logged_once_and_skipped(kafka, topics, throttle, caplog, value, expected):
+    client = throttle()
     with publishing(kafka.settings, topics, value, value, budget("other")):
-        until(lambda: refuses(gate, "other") and warnings(caplog, topics.budgets))
-    assert not refuses(gate, "orders")
+        until(lambda: refuses(client, "other") and warnings(caplog, topics.budgets))
+    assert not refuses(client, "orders")
     [line] = warnings(caplog, topics.budgets)
-    assert says in line
+    assert expected in line
 
 
 def test_threads_share_one_budget_and_every_record_is_counted(kafka, topics, throttle):
-    gate, topic = throttle(), kafka.unique()
+    client, topic = throttle(), kafka.unique()
     with publishing(kafka.settings, topics, budget(topic, normal=2000)):
-        until(lambda: gate.status(topic))
+        until(lambda: client.status(topic))
         started = time.monotonic()
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda _: [gate.admit(topic, max_wait=math.inf) for _ in range(1000)], range(8)))
-        # A full bucket and its leased permits are all that may pass ahead of the rate.
+            list(pool.map(lambda _: [client.admit(topic, max_wait=math.inf) for _ in range(1000)], range(8)))
+        # A full bucket and its issued permits are all that may pass ahead of the rate.
         assert 2000 * (time.monotonic() - started) >= 8000 - 2000 - 512
         until(lambda: metric("admitted_records_total", topic=topic, priority="normal") == 8000)
         assert metric("waited_seconds_total", topic=topic, priority="normal") > 0
 
 
 async def test_waiters_are_cancelled_cleanly_and_pass_when_the_budget_is_lifted(kafka, topics, throttle):
-    gate = throttle()
+    client = throttle()
     with publishing(kafka.settings, topics, budget("orders")):
-        await until_async(lambda: refuses(gate, "orders"))
-        waiters = [asyncio.create_task(gate.admit_async("orders", max_wait=math.inf)) for _ in range(3)]
+        await until_async(lambda: refuses(client, "orders"))
+        waiters = [asyncio.create_task(client.admit_async("orders", max_wait=math.inf)) for _ in range(3)]
         with pytest.raises(Throttled):
-            await gate.admit_async("orders", max_wait=3600)
+            await client.admit_async("orders", max_wait=3600)
         done, _ = await asyncio.wait(waiters, timeout=0.3)
         assert not done
         waiters.pop().cancel()
@@ -142,47 +142,47 @@ async def test_waiters_are_cancelled_cleanly_and_pass_when_the_budget_is_lifted(
 
 
 def test_closing_lets_waiters_through(kafka, topics, throttle):
-    gate = throttle()
+    client = throttle()
     with publishing(kafka.settings, topics, budget("orders")), ThreadPoolExecutor() as pool:
-        until(lambda: refuses(gate, "orders"))
-        waiter = pool.submit(gate.admit, "orders", max_wait=math.inf)
-        gate.close()
+        until(lambda: refuses(client, "orders"))
+        waiter = pool.submit(client.admit, "orders", max_wait=math.inf)
+        client.close()
         assert waiter.result(60) is None
 
 
-def test_the_variable_switches_a_process_to_observing(kafka, topics, throttle, monkeypatch):
+def test_the_environment_variable_overrides_the_mode(kafka, topics, throttle, monkeypatch):
     monkeypatch.setenv("GUARDIAN_THROTTLE", " Observe ")
-    gate, topic = throttle(mode="enforce"), kafka.unique()
+    client, topic = throttle(mode="enforce"), kafka.unique()
     with publishing(kafka.settings, topics, budget(topic)):
-        until(lambda: gate.status(topic))
-        assert not any(refuses(gate, topic) for _ in range(50))
+        until(lambda: client.status(topic))
+        assert not any(refuses(client, topic) for _ in range(50))
         until(lambda: metric("would_refuse_records_total", topic=topic, priority="normal") == 50)
 
 
 def test_a_throttle_starts_no_client_until_it_is_used_so_that_a_server_can_fork(throttle):
     before = set(threading.enumerate())
-    gate = throttle()
+    client = throttle()
     assert set(threading.enumerate()) <= before
-    gate.connect()
+    client.connect()
     assert "guardian-throttle" in {thread.name for thread in set(threading.enumerate()) - before}
 
 
 def test_off_needs_no_kafka_and_no_thread(monkeypatch):
     monkeypatch.setenv("GUARDIAN_THROTTLE", "off")
     before = set(threading.enumerate())
-    with Throttle() as gate:
-        assert not any(refuses(gate, "orders") for _ in range(2000))
+    with Throttle() as client:
+        assert not any(refuses(client, "orders") for _ in range(2000))
         assert set(threading.enumerate()) <= before
 
 
-def test_bad_arguments_are_named(monkeypatch):
-    gate = Throttle(mode="off")
+def test_the_error_names_a_bad_argument(monkeypatch):
+    client = Throttle(mode="off")
     with pytest.raises(ConfigError, match="'urgent' is not one of critical"):
-        gate.admit("orders", "urgent")
+        client.admit("orders", "urgent")
     with pytest.raises(ConfigError, match="max_wait"):
-        gate.admit("orders", max_wait=math.nan)
+        client.admit("orders", max_wait=math.nan)
     with pytest.raises(ConfigError, match="topic"):
-        gate.admit("")
+        client.admit("")
     with pytest.raises(ConfigError, match="signal prefix"):
         Throttle(mode="off", signal_prefix="a b")
     with pytest.raises(ConfigError, match=r"bootstrap"):

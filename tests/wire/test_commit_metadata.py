@@ -8,10 +8,10 @@ from guardian.wire import commit_metadata
 
 
 def ranges(committed, pairs):
-    runs, position = [], committed
+    finished, position = [], committed
     for gap, length in pairs:
-        runs.append(range(position + gap, position := position + gap + length))
-    return runs
+        finished.append(range(position + gap, position := position + gap + length))
+    return finished
 
 
 @given(
@@ -19,27 +19,27 @@ def ranges(committed, pairs):
     st.lists(st.tuples(st.integers(0, 2**40), st.integers(1, 2**40))),
     st.integers(0, 300),
 )
-def test_the_lowest_ranges_that_fit_come_back(committed, pairs, limit):
-    runs = ranges(committed, pairs)
-    assert commit_metadata.decode(committed, commit_metadata.encode(committed, runs)) == runs
-    short = commit_metadata.encode(committed, runs, limit)
+def test_the_lowest_ranges_that_fit_survive_a_round_trip(committed, pairs, limit):
+    finished = ranges(committed, pairs)
+    assert commit_metadata.decode(committed, commit_metadata.encode(committed, finished)) == finished
+    short = commit_metadata.encode(committed, finished, limit)
     kept = commit_metadata.decode(committed, short)
     assert len(short) <= limit
-    assert kept == runs[: len(kept)]
+    assert kept == finished[: len(kept)]
 
 
-def test_what_does_not_fit_is_forgotten_from_the_top():
-    noise = random.Random(1)
-    runs = ranges(0, [(1, noise.randint(1, 50)) for _ in range(30_000)])
-    text = commit_metadata.encode(0, runs)
+def test_the_highest_ranges_are_left_out_when_not_all_fit():
+    rng = random.Random(1)
+    finished = ranges(0, [(1, rng.randint(1, 50)) for _ in range(30_000)])
+    text = commit_metadata.encode(0, finished)
     kept = commit_metadata.decode(0, text)
     assert len(text) < 4096
     assert len(kept) > 2000
-    assert kept == runs[: len(kept)]
+    assert kept == finished[: len(kept)]
 
 
 @pytest.mark.parametrize("ending", ["\0", ""], ids=["as Kafka holds it", "as confluent-kafka reads it"])
-def test_version_1_as_stored_opens(ending):
+def test_version_1_as_stored_is_readable(ending):
     stored = "guardian:1:10:eJxjZGa7wg4AAdcA5g==" + ending
     assert commit_metadata.decode(10, stored) == [range(11, 14), range(20, 1000)]
 
@@ -51,5 +51,5 @@ def test_metadata_left_from_another_offset_is_ignored():
 @pytest.mark.parametrize(
     "text", [None, "", "kafka-streams", "guardian:2:0:AAAA", "guardian:1:0:AAAA", "guardian:1:0:A"]
 )
-def test_foreign_or_damaged_metadata_holds_nothing(text):
+def test_foreign_or_damaged_metadata_has_no_ranges(text):
     assert commit_metadata.decode(0, text) == []

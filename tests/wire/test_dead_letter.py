@@ -8,7 +8,7 @@ from guardian.wire import dead_letter
 from guardian.wire.dead_letter import Origin
 
 
-def test_version_1_as_stored_opens():
+def test_version_1_as_stored_is_readable():
     stored = (
         b'{"v": 1, "topic": "orders", "partition": 3, "offset": 41, "timestamp": 1798675200000, '
         b'"group": "billing", "error": "ValueError: no such account", "attempts": 5}'
@@ -17,20 +17,20 @@ def test_version_1_as_stored_opens():
     assert dead_letter.unwrap([("a", None), ("guardian.dead-letter", stored)]) == ([("a", None)], origin)
 
 
-def test_a_version_1_mark_and_topic_name_as_stored_are_found():
+def test_a_version_1_replay_marker_and_topic_name_as_stored_are_found():
     stored = [("guardian.replayed", b'{"v": 1, "group": "billing", "below": 42}')]
     assert dead_letter.marked(stored, "billing") == 42
     assert dead_letter.topic_name("orders", "billing") == "orders.billing.dlq"
     assert dead_letter.topic_name("orders", "bill ing") == "orders.bill-ing-b5524d89.dlq"
 
 
-def test_a_letter_of_a_letter_keeps_the_first_ones_header():
+def test_a_record_dead_lettered_twice_keeps_the_first_header():
     first = dead_letter.wrap([], Origin("t", 0, 0, None, "g", "\ud800", 1))
     assert dead_letter.unwrap(dead_letter.wrap(first, Origin("t.g.dlq", 0, 0, 1, "h", "", 1)))[0] == first
 
 
 @pytest.mark.parametrize("value", [None, b"\xff", b"[]", b'{"v": 2}'])
-def test_anything_else_is_refused(value):
+def test_an_unreadable_header_raises(value):
     with pytest.raises(ValueError):
         dead_letter.unwrap([(dead_letter.HEADER, value)])
 

@@ -3,7 +3,7 @@
 from guardian.wire.signals import Budget, Counts, Demand, Limits, Override
 
 
-def test_a_budget_as_stored_opens():
+def test_a_budget_as_stored_is_readable():
     budget = Budget.decode(
         b'{"version":1,"topic":"orders","watcher":"guardian","group":"billing","mode":"enforce",'
         b'"limits":{"critical":null,"normal":150.0,"low":0.0},"ttl":15.0,"rate":500.0,"uncontrolled":0.0,'
@@ -13,7 +13,7 @@ def test_a_budget_as_stored_opens():
     assert (budget.mode, budget.limits, budget.ttl) == ("enforce", Limits(normal=150, low=0), 15)
 
 
-def test_a_demand_as_stored_opens():
+def test_a_demand_as_stored_is_readable():
     demand = Demand.decode(
         b'{"version":1,"topic":"orders","producer":"web-1","mode":"enforce","seconds":1.002,'
         b'"priorities":{"normal":{"admitted":150.0,"refused":351.0,"would_refuse":0.0,"waited":0.25}}}'
@@ -22,7 +22,7 @@ def test_a_demand_as_stored_opens():
     assert demand.priorities == {"normal": Counts(admitted=150, refused=351, waited=0.25)}
 
 
-def test_an_override_as_stored_opens():
+def test_an_override_as_stored_is_readable():
     override = Override.decode(
         b'{"version":1,"topic":"orders","rate":200.0,"seconds":900.0,"reason":"failover"}'
     )

@@ -3,30 +3,31 @@
 import math
 
 BURST_SECONDS = 1.0
-MIN_BURST = 2.0  # With less, a slow producer whose records come unevenly would never reach its rate.
+MIN_BURST = 2.0  # With fewer tokens, a slow producer with irregular traffic would never reach its rate.
 
 
-class Bucket:
-    """Tokens are `earned - spent`, below zero while records wait or are owed for.
+class TokenBucket:
+    """The balance is `earned - spent`. It is negative while callers wait, or after a batch has overdrawn it.
 
-    A waiter's turn is a value of `earned`, so it stays right when the rate changes.
+    A caller waits until `earned` reaches its threshold, not until a time, so the rate may change meanwhile.
     """
 
-    __slots__ = ("_at", "earned", "rate", "spent")
+    __slots__ = ("_refilled_at", "earned", "rate", "spent")
 
     def __init__(self) -> None:
         self.rate = math.inf
-        self.earned = self.spent = self._at = 0.0
+        self.earned = self.spent = self._refilled_at = 0.0
 
-    def set_rate(self, rate: float, now: float, phase: float) -> None:
-        """A first limit starts with `phase` tokens more, so that slow producers do not earn theirs in step."""
+    def set_rate(self, rate: float, now: float, extra_tokens: float) -> None:
+        """A bucket that had no limit starts with one burst of tokens, plus `extra_tokens`."""
         self.tokens(now)
         if self.rate == math.inf and rate < math.inf:
-            self.earned = self.spent + (rate * BURST_SECONDS + phase if rate else 0)
+            self.earned = self.spent + (rate * BURST_SECONDS + extra_tokens if rate else 0)
         self.rate = rate
 
     def tokens(self, now: float) -> float:
-        elapsed, self._at = now - self._at, now
+        """Refill the bucket, and return its balance."""
+        elapsed, self._refilled_at = now - self._refilled_at, now
         if self.rate == math.inf:
             self.earned = self.spent
             return math.inf
@@ -34,8 +35,8 @@ class Bucket:
         self.earned = min(self.earned + self.rate * elapsed, self.spent + burst)
         return self.earned - self.spent
 
-    def wait(self, turn: float, now: float) -> float:
-        """Seconds until `earned` reaches `turn`, at the present rate."""
-        if self.tokens(now) == math.inf or self.earned >= turn - 1e-6:
+    def seconds_until(self, threshold: float, now: float) -> float:
+        """Seconds until `earned` reaches `threshold`, at the current rate."""
+        if self.tokens(now) == math.inf or self.earned >= threshold - 1e-6:
             return 0.0
-        return (turn - self.earned) / self.rate if self.rate else math.inf
+        return (threshold - self.earned) / self.rate if self.rate else math.inf

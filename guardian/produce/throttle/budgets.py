@@ -1,4 +1,7 @@
-"""The budgets that one producer holds, and the lanes that obey them. No I/O; the time is an argument."""
+"""The budgets that one producer has received, and the rate limiters that apply them.
+
+It does no I/O, and takes the time as an argument.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,92 +11,101 @@ from guardian.produce.throttle.bucket import MIN_BURST
 from guardian.produce.throttle.limiter import RateLimiter
 from guardian.wire.signals import PRIORITIES, Budget, Demand, Priority
 
-FADE = 5.0  # Seconds for which an expired budget doubles each second, before it is forgotten.
-IDLE = 10.0  # Seconds without a record, after which a topic's demand is no longer reported.
-MAX_TOPICS = 10_000  # With more in use at once, those without a budget pass uncounted.
+RAMP_UP_SECONDS = 5.0  # An expired budget doubles every second for this long, and is then removed.
+IDLE_SECONDS = 10.0  # After this long without a record, a topic's demand is no longer reported.
+MAX_TOPICS = 10_000  # With this many topics in use, records for a new one that has no budget are not counted.
 MAX_BUDGETS = 10_000
+
+_Source = tuple[str, str | None]  # A budget's watcher and group.
 
 
 @dataclass(slots=True)
-class _Held:
+class _ReceivedBudget:
     budget: Budget
-    received: float
+    received_at: float
 
-    def overdue(self, now: float) -> float:
-        return now - self.received - self.budget.ttl
+    def seconds_past_ttl(self, now: float) -> float:
+        return now - self.received_at - self.budget.ttl
 
     def limit(self, priority: Priority, now: float) -> float:
         limit: float | None = getattr(self.budget.limits, priority)
-        if limit is None or (overdue := self.overdue(now)) >= FADE:
+        if limit is None or (expired_for := self.seconds_past_ttl(now)) >= RAMP_UP_SECONDS:
             return math.inf
-        return limit if overdue <= 0 else max(limit, 1.0) * math.pow(2, overdue)
+        return limit if expired_for <= 0 else max(limit, 1.0) * math.pow(2, expired_for)
 
 
-class Status(NamedTuple):
+class ThrottleStatus(NamedTuple):
     """How a topic is throttled in one process."""
 
-    limits: dict[Priority, float]  # The tightest for each priority, enforced or observed. inf is no limit.
-    age: float  # Seconds since a budget last came.
+    limits: dict[Priority, float]  # The lowest for each priority, enforced or observed. inf is no limit.
+    age: float  # Seconds since the last budget was received.
     lost: bool  # All of the topic's budgets have expired.
 
 
 class BudgetTable:
-    """Not thread-safe, but for `permits[priority][topic].pop()`, which admits one record or raises."""
+    """Not thread-safe, except for `permits[priority][topic].pop()`, which admits one record or raises.
 
-    def __init__(self, producer: str, mode: Literal["enforce", "observe"], now: float, phase: float) -> None:
-        self.producer, self.mode, self._phase = producer, mode, phase
+    `jitter` is a random fraction of a token, added to a bucket when a limit starts. It keeps slow producers
+    from all earning their next token at the same moment.
+    """
+
+    def __init__(self, producer: str, mode: Literal["enforce", "observe"], now: float, jitter: float) -> None:
+        self.producer, self.mode, self._jitter = producer, mode, jitter
         self.permits: dict[Priority, dict[str, list[None]]] = {priority: {} for priority in PRIORITIES}
-        self._lanes: dict[str, dict[Priority, RateLimiter]] = {}
-        self._used: dict[str, float] = {}
-        self._held: dict[str, dict[tuple[str, str | None], _Held]] = {}
-        self._budgets = 0
-        self._heard: dict[str, float] = {}  # Outlives a topic's budgets for as long as it has lanes.
-        self._reported = now
+        self._limiters: dict[str, dict[Priority, RateLimiter]] = {}
+        self._last_used: dict[str, float] = {}
+        self._budgets: dict[str, dict[_Source, _ReceivedBudget]] = {}
+        self._budget_count = 0
+        # Kept after a topic's budgets expire, for as long as it has limiters, so that `status` can say `lost`.
+        self._last_received: dict[str, float] = {}
+        self._last_reported = now
 
-    def lane(self, topic: str, priority: Priority, now: float) -> RateLimiter:
-        if topic not in self._lanes:
-            if len(self._lanes) >= MAX_TOPICS and topic not in self._held:
+    def limiter(self, topic: str, priority: Priority, now: float) -> RateLimiter:
+        if topic not in self._limiters:
+            if len(self._limiters) >= MAX_TOPICS and topic not in self._budgets:
                 return RateLimiter()
-            self._lanes[topic], self._used[topic] = {}, now
-        lanes = self._lanes[topic]
-        if priority not in lanes:
-            lanes[priority] = RateLimiter()
-            self.permits[priority][topic] = lanes[priority].permits
-            # It has used none of a budget that is already here, so its bucket starts full.
-            lanes[priority].limit(*self._limits(topic, priority, now), now, MIN_BURST)
-        return lanes[priority]
+            self._limiters[topic], self._last_used[topic] = {}, now
+        limiters = self._limiters[topic]
+        if priority not in limiters:
+            limiters[priority] = RateLimiter()
+            self.permits[priority][topic] = limiters[priority].permits
+            # A new limiter has used none of an existing budget, so its bucket starts full.
+            limiters[priority].set_rates(*self._limits(topic, priority, now), now, MIN_BURST)
+        return limiters[priority]
 
     def receive(self, budget: Budget, now: float) -> None:
         topic, source = budget.topic, (budget.watcher, budget.group)
         if not budget.ttl:
-            self._forget(topic, source)
-            if topic not in self._held:
-                self._heard.pop(topic, None)
-        elif (known := source in self._held.get(topic, ())) or self._budgets < MAX_BUDGETS:
-            self._budgets += not known
-            self._held.setdefault(topic, {})[source] = _Held(budget, now)
-            self._heard[topic] = now
-        self._apply(topic, now)
+            self._remove(topic, source)
+            if topic not in self._budgets:
+                self._last_received.pop(topic, None)
+        elif (known := source in self._budgets.get(topic, ())) or self._budget_count < MAX_BUDGETS:
+            self._budget_count += not known
+            self._budgets.setdefault(topic, {})[source] = _ReceivedBudget(budget, now)
+            self._last_received[topic] = now
+        self._update_limiters(topic, now)
 
     def tick(self, now: float) -> list[Demand]:
-        """Call about once a second. It ages the budgets, and returns the demand since the last call."""
-        for topic, budgets in list(self._held.items()):
-            for source, held in list(budgets.items()):
-                if held.overdue(now) > 0:
-                    if held.overdue(now) >= FADE:
-                        self._forget(topic, source)
-                    self._apply(topic, now)
-        seconds, self._reported = max(now - self._reported, 0.001), now
+        """Call about once a second. It ramps up or removes expired budgets, and returns the new demand."""
+        for topic, budgets in list(self._budgets.items()):
+            for source, received in list(budgets.items()):
+                if received.seconds_past_ttl(now) > 0:
+                    if received.seconds_past_ttl(now) >= RAMP_UP_SECONDS:
+                        self._remove(topic, source)
+                    self._update_limiters(topic, now)
+        seconds, self._last_reported = max(now - self._last_reported, 0.001), now
         demand = []
-        for topic, lanes in list(self._lanes.items()):
-            counts = {priority: seen for priority, lane in lanes.items() if (seen := lane.counts())}
+        for topic, limiters in list(self._limiters.items()):
+            counts = {
+                priority: taken for priority, limiter in limiters.items() if (taken := limiter.take_counts())
+            }
             if counts:
-                self._used[topic] = now
-            elif now - self._used[topic] > IDLE:
-                if topic not in self._held:
-                    for priority in self._lanes.pop(topic):
+                self._last_used[topic] = now
+            elif now - self._last_used[topic] > IDLE_SECONDS:
+                if topic not in self._budgets:
+                    for priority in self._limiters.pop(topic):
                         del self.permits[priority][topic]
-                    del self._used[topic]
+                    del self._last_used[topic]
                 continue
             demand.append(
                 Demand(
@@ -105,41 +117,41 @@ class BudgetTable:
                     priorities=counts,
                 )
             )
-        for topic in self._heard.keys() - self._held.keys() - self._lanes.keys():
-            del self._heard[topic]
+        for topic in self._last_received.keys() - self._budgets.keys() - self._limiters.keys():
+            del self._last_received[topic]
         return demand
 
-    def status(self, topic: str, now: float) -> Status | None:
+    def status(self, topic: str, now: float) -> ThrottleStatus | None:
         """None for a topic that no watcher is known to protect."""
-        if topic not in self._heard:
+        if topic not in self._last_received:
             return None
-        return Status(
+        return ThrottleStatus(
             {priority: min(self._limits(topic, priority, now)) for priority in PRIORITIES},
-            now - self._heard[topic],
-            all(held.overdue(now) > 0 for held in self._held.get(topic, {}).values()),
+            now - self._last_received[topic],
+            all(received.seconds_past_ttl(now) > 0 for received in self._budgets.get(topic, {}).values()),
         )
 
-    def open(self, now: float) -> None:
-        """Forget every budget, which lets all waiters through."""
-        self._held, self._heard, self._budgets = {}, {}, 0
-        for topic in self._lanes:
-            self._apply(topic, now)
+    def clear(self, now: float) -> None:
+        """Remove every budget, which admits all waiters."""
+        self._budgets, self._last_received, self._budget_count = {}, {}, 0
+        for topic in self._limiters:
+            self._update_limiters(topic, now)
 
     def _limits(self, topic: str, priority: Priority, now: float) -> tuple[float, float]:
         enforced = observed = math.inf
-        for held in self._held.get(topic, {}).values():
-            if self.mode == held.budget.mode == "enforce":
-                enforced = min(enforced, held.limit(priority, now))
+        for received in self._budgets.get(topic, {}).values():
+            if self.mode == received.budget.mode == "enforce":
+                enforced = min(enforced, received.limit(priority, now))
             else:
-                observed = min(observed, held.limit(priority, now))
+                observed = min(observed, received.limit(priority, now))
         return enforced, observed
 
-    def _apply(self, topic: str, now: float) -> None:
-        for priority, lane in self._lanes.get(topic, {}).items():
-            lane.limit(*self._limits(topic, priority, now), now, self._phase)
+    def _update_limiters(self, topic: str, now: float) -> None:
+        for priority, limiter in self._limiters.get(topic, {}).items():
+            limiter.set_rates(*self._limits(topic, priority, now), now, self._jitter)
 
-    def _forget(self, topic: str, source: tuple[str, str | None]) -> None:
-        if self._held.get(topic, {}).pop(source, None):
-            self._budgets -= 1
-            if not self._held[topic]:
-                del self._held[topic]
+    def _remove(self, topic: str, source: _Source) -> None:
+        if self._budgets.get(topic, {}).pop(source, None):
+            self._budget_count -= 1
+            if not self._budgets[topic]:
+                del self._budgets[topic]

@@ -3,26 +3,28 @@
 import math
 from dataclasses import dataclass
 
-from guardian.produce.throttle.bucket import Bucket
+from guardian.produce.throttle.bucket import TokenBucket
 from guardian.wire.signals import Counts
 
-LEASE = 512
+MAX_PERMITS = 512
 
 
 @dataclass(slots=True)
-class Turn:
-    """A place in a lane's queue."""
+class Waiter:
+    """A caller that waits for tokens for `count` records."""
 
-    number: float
+    threshold: float  # It is admitted when the enforced bucket's `earned` reaches this.
     count: int
-    counted: float  # The time waited is counted up to here.
+    counted_until: float  # Its wait up to this time is already in `RateLimiter.waited`.
 
 
 class RateLimiter:
-    """Every method needs the caller's lock. Only `permits.pop()`, which is atomic, does not.
+    """Two token buckets: `enforced` delays or refuses records, and `observed` only counts `would_refuse`.
 
-    A permit is a token taken in advance and already counted as admitted, so that most records cost no lock
-    and no reading of the clock. `recall` gives back those not used.
+    The caller must hold a lock for every method. Only `permits.pop()`, which is atomic, needs no lock.
+
+    A permit is a token taken in advance and already counted as admitted, so that most records need neither
+    the lock nor the clock.
     """
 
     __slots__ = (
@@ -37,33 +39,34 @@ class RateLimiter:
     )
 
     def __init__(self) -> None:
-        self.enforced, self.observed = Bucket(), Bucket()
+        self.enforced, self.observed = TokenBucket(), TokenBucket()
         self.permits: list[None] = []
         self.admitted = self.refused = self.would_refuse = self.waiting = 0
         self.waited = 0.0
 
-    def limit(self, enforced: float, observed: float, now: float, phase: float) -> None:
+    def set_rates(self, enforced: float, observed: float, now: float, extra_tokens: float) -> None:
         if (enforced, observed) != (self.enforced.rate, self.observed.rate):
-            self.recall()
-            self.enforced.set_rate(enforced, now, phase)
-            self.observed.set_rate(observed, now, phase)
+            self.return_permits()
+            self.enforced.set_rate(enforced, now, extra_tokens)
+            self.observed.set_rate(observed, now, extra_tokens)
 
-    def take(self, count: int, now: float) -> bool:
-        """Admit `count` records if one may pass at once. The rest are then owed."""
-        if self.enforced.wait(self.enforced.spent + 1, now):
+    def try_admit(self, count: int, now: float) -> bool:
+        """Admit all `count` records if there is a token for the first. The rest may overdraw the bucket."""
+        if self.enforced.seconds_until(self.enforced.spent + 1, now):
             return False
         self.charge(count, now)
         return True
 
-    def lease(self, now: float) -> None:
-        """Turn some of the tokens at hand into permits."""
-        spare = min(self.enforced.tokens(now), self.observed.tokens(now), 4 * LEASE)
-        if spare >= 4 and not self.permits:
-            count = int(spare / 4)
+    def issue_permits(self, now: float) -> None:
+        """If no permits are left, convert a quarter of the available tokens into permits."""
+        available = min(self.enforced.tokens(now), self.observed.tokens(now), 4 * MAX_PERMITS)
+        if available >= 4 and not self.permits:
+            count = int(available / 4)
             self.charge(count, now)
             self.permits += [None] * count
 
-    def recall(self) -> None:
+    def return_permits(self) -> None:
+        """Convert unused permits back into tokens."""
         unused = 0
         try:
             while True:  # One by one, since other threads may be taking them too.
@@ -73,7 +76,7 @@ class RateLimiter:
             self._refund(unused)
 
     def charge(self, count: int, now: float) -> None:
-        """Count records as admitted, whatever the budget. A negative count gives them back."""
+        """Count records as admitted, regardless of the budget. A negative count refunds them."""
         if count < 0:
             self._refund(-count)
         else:
@@ -81,34 +84,36 @@ class RateLimiter:
             self.enforced.spent += count
             self._admit(count, now)
 
-    def join(self, count: int, now: float) -> Turn:
-        turn = Turn(self.enforced.spent + 1, count, now)
+    def add_waiter(self, count: int, now: float) -> Waiter:
+        waiter = Waiter(self.enforced.spent + 1, count, now)
         self.enforced.spent += count
         self.waiting += 1
-        return turn
+        return waiter
 
-    def wait(self, turn: Turn, now: float) -> float:
-        """Seconds until `turn` comes. At 0 its records are admitted; otherwise ask again, or `leave`."""
-        self.waited += now - turn.counted
-        turn.counted = now
-        left = self.enforced.wait(turn.number, now)
-        if not left:
+    def poll_waiter(self, waiter: Waiter, now: float) -> float:
+        """Return the seconds left to wait. At 0 the records are admitted; otherwise poll again, or cancel."""
+        self.waited += now - waiter.counted_until
+        waiter.counted_until = now
+        remaining = self.enforced.seconds_until(waiter.threshold, now)
+        if not remaining:
             self.waiting -= 1
-            self._admit(turn.count, now)
-        return left
+            self._admit(waiter.count, now)
+        return remaining
 
-    def leave(self, turn: Turn) -> None:
+    def cancel_waiter(self, waiter: Waiter) -> None:
+        """Remove a waiter, and count its records as refused."""
         self.waiting -= 1
-        if turn.number + turn.count - 1 >= self.enforced.spent - 1e-6:
-            self.enforced.spent -= turn.count  # The last in line leaves no trace.
+        if waiter.threshold + waiter.count - 1 >= self.enforced.spent - 1e-6:
+            self.enforced.spent -= waiter.count  # It is the last waiter, so undo `add_waiter`.
         else:
-            self.enforced.earned += turn.count  # Those behind it move up.
-        self.refused += turn.count
+            self.enforced.earned += waiter.count  # Give its tokens to the waiters behind it.
+        self.refused += waiter.count
 
-    def counts(self) -> Counts | None:
-        """What happened since the last call, or None if nothing did."""
-        self.recall()
-        admitted = max(self.admitted, 0)  # A refund of records already reported is taken off the next ones.
+    def take_counts(self) -> Counts | None:
+        """Return and reset the counts since the last call. None if there was no activity."""
+        self.return_permits()
+        # Negative after a refund of records that were already reported. That is carried to the next report.
+        admitted = max(self.admitted, 0)
         if not (admitted or self.refused or self.waited or self.waiting):
             return None
         counts = Counts(
@@ -121,11 +126,11 @@ class RateLimiter:
 
     def _admit(self, count: int, now: float) -> None:
         self.admitted += count
-        within = count
+        within_budget = count
         if (tokens := self.observed.tokens(now)) < count:
-            within = math.floor(tokens)
-        self.observed.spent += within
-        self.would_refuse += count - within
+            within_budget = math.floor(tokens)
+        self.observed.spent += within_budget
+        self.would_refuse += count - within_budget
 
     def _refund(self, count: int) -> None:
         self.admitted -= count

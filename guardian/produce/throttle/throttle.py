@@ -1,4 +1,4 @@
-"""The gate alone: ask it before each write, with whichever Kafka client you use."""
+"""The throttle without a producer: call it before each write, with any Kafka client."""
 
 import asyncio
 import os
@@ -15,15 +15,16 @@ from typing import Literal, Self, cast, get_args
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, with_environment
-from guardian.produce.throttle.budgets import BudgetTable, Status
+from guardian.produce.throttle.budgets import BudgetTable, ThrottleStatus
 from guardian.produce.throttle.signal_client import SignalClient
 from guardian.wire.signals import PRIORITIES, SignalTopics
 from guardian.wire.signals import Priority as Priority
 
 Mode = Literal["off", "observe", "enforce"]
 
-RECHECK = 0.2  # A waiter looks this often whether the budget has changed.
-SLOWEST = 5.0  # `retry_after` counts at most this long for each record ahead: a tiny share soon changes.
+RECHECK_INTERVAL = 0.2  # How often a waiter checks whether the budget has changed.
+# `retry_after` allows at most this many seconds for each record ahead, because a tiny limit rarely lasts.
+MAX_SECONDS_PER_RECORD = 5.0
 
 
 class Throttled(BufferError):
@@ -43,28 +44,28 @@ class Throttled(BufferError):
 class Throttle:
     """Admits, delays or refuses records, by the budgets that watchers publish.
 
-    It starts open, connects at first use and never waits for Kafka.
-    It is safe across threads, and works after a fork. Of `kafka` it uses only the address and the
-    authentication. GUARDIAN_THROTTLE overrules `mode`.
+    It starts with no limits, connects at first use and never waits for Kafka. It is thread-safe, and works
+    after a fork. It uses only the address and authentication settings in `kafka`. GUARDIAN_THROTTLE
+    overrides `mode`.
     """
 
     def __init__(
         self, kafka: Settings | None = None, *, mode: Mode | None = None, signal_prefix: str | None = None
     ) -> None:
-        self.mode = _mode(mode)
+        self.mode = _resolve_mode(mode)
         self._topics = SignalTopics.named(signal_prefix)
         self._kafka = {} if self.mode == "off" else connection(with_environment(kafka or {}))
         if self.mode != "off":
-            clients.prepared(self._kafka)  # A mistake here would otherwise only be logged.
+            clients.prepared(self._kafka)  # Raise for a bad setting now. The thread could only log it.
         self._closed = False
         self._reset()
         _throttles.add(self)
 
     def connect(self) -> None:
-        """Start listening for budgets now, and not at first use. It does not wait for Kafka.
+        """Start listening for budgets now instead of at first use. It does not wait for Kafka.
 
         Do not call it in a process that is about to fork: a client that is starting can hold a lock of the
-        C library, which the child's clients would then wait for for ever.
+        C library, and the child's clients would then deadlock on it.
         """
         with self._lock:
             self._connect()
@@ -72,7 +73,7 @@ class Throttle:
     def admit(self, topic: str, priority: Priority = "normal", max_wait: float = 1.0, count: int = 1) -> None:
         """Return once `count` records may be written to `topic`, or raise `Throttled`.
 
-        It refuses at once when their turn is more than `max_wait` seconds away. On a thread that runs an
+        It raises immediately if the wait would be longer than `max_wait` seconds. On a thread that runs an
         event loop it never waits: use `admit_async` there.
         """
         if count == 1:
@@ -82,47 +83,47 @@ class Throttle:
                 pass
         if asyncio._get_running_loop() is not None:
             max_wait = min(max_wait, 0)
-        with closing(self._queue(topic, priority, max_wait, count)) as pauses:
-            for pause in pauses:
-                time.sleep(pause)
+        with closing(self._wait_for_tokens(topic, priority, max_wait, count)) as delays:
+            for delay in delays:
+                time.sleep(delay)
         return None
 
     async def admit_async(
         self, topic: str, priority: Priority = "normal", max_wait: float = 1.0, count: int = 1
     ) -> None:
-        """`admit`, waiting without blocking the event loop."""
+        """Like `admit`, but waits without blocking the event loop."""
         if count == 1:
             try:
                 return self._permits[priority][topic].pop()
             except LookupError:
                 pass
-        with closing(self._queue(topic, priority, max_wait, count)) as pauses:
-            for pause in pauses:
-                await asyncio.sleep(pause)
+        with closing(self._wait_for_tokens(topic, priority, max_wait, count)) as delays:
+            for delay in delays:
+                await asyncio.sleep(delay)
         return None
 
     def charge(self, topic: str, priority: Priority = "normal", count: int = 1) -> None:
-        """Count records that are written whatever the budget; later ones pay for them.
+        """Count records that are written regardless of the budget. They use up later records' budget.
 
-        A negative `count` gives back records that were admitted and then not written.
+        A negative `count` refunds records that were admitted and then not written.
         """
-        _check(topic, priority)
+        _validate(topic, priority)
         with self._lock:
             self._connect()
             now = time.monotonic()
-            self._gate.lane(topic, priority, now).charge(count, now)
+            self._budgets.limiter(topic, priority, now).charge(count, now)
 
-    def status(self, topic: str) -> Status | None:
+    def status(self, topic: str) -> ThrottleStatus | None:
         """This process's limits on `topic`, or None if no watcher is known to protect it."""
         with self._lock:
             self._connect()
-            return self._gate.status(topic, time.monotonic())
+            return self._budgets.status(topic, time.monotonic())
 
     def close(self) -> None:
         """Disconnect. From then on everything is admitted."""
         self._closed = True
-        if self._link:
-            self._stop()
+        if self._signal_client:
+            self._finalizer()
 
     def __enter__(self) -> Self:
         return self
@@ -130,73 +131,75 @@ class Throttle:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def _queue(self, topic: str, priority: Priority, max_wait: float, count: int) -> Generator[float]:
-        """Yield the pauses to make until the records are admitted. Closing it gives up their turn."""
-        _check(topic, priority)
+    def _wait_for_tokens(
+        self, topic: str, priority: Priority, max_wait: float, count: int
+    ) -> Generator[float]:
+        """Yield times to sleep until the records are admitted. Closing the generator cancels the wait."""
+        _validate(topic, priority)
         if not (max_wait >= 0 and count >= 0):
             raise ConfigError(f"max_wait and count must be 0 or more, not {max_wait!r} and {count!r}")
         with self._lock:
             self._connect()
             now = time.monotonic()
-            lane = self._gate.lane(topic, priority, now)
+            limiter = self._budgets.limiter(topic, priority, now)
             if count > 1:
-                lane.recall()
-            if not count or lane.take(count, now):
-                lane.lease(now)
+                limiter.return_permits()
+            if not count or limiter.try_admit(count, now):
+                limiter.issue_permits(now)
                 return
-            turn, deadline = lane.join(count, now), now + max_wait
-            left = lane.wait(turn, now)
-            if left > max_wait:  # Under the same lock, so that no one has queued behind it.
-                lane.leave(turn)
-                raise Throttled(topic, priority, _retry_after(left, lane.enforced.rate))
+            waiter, deadline = limiter.add_waiter(count, now), now + max_wait
+            remaining = limiter.poll_waiter(waiter, now)
+            if remaining > max_wait:  # The lock is still held, so no other waiter is behind this one.
+                limiter.cancel_waiter(waiter)
+                raise Throttled(topic, priority, _retry_after(remaining, limiter.enforced.rate))
         try:
-            while left:
-                yield min(left, RECHECK)
+            while remaining:
+                yield min(remaining, RECHECK_INTERVAL)
                 with self._lock:
                     now = time.monotonic()
-                    left = lane.wait(turn, now)
-                if left and now + left > deadline:
-                    raise Throttled(topic, priority, _retry_after(left, lane.enforced.rate))
+                    remaining = limiter.poll_waiter(waiter, now)
+                if remaining and now + remaining > deadline:
+                    raise Throttled(topic, priority, _retry_after(remaining, limiter.enforced.rate))
         finally:
-            if left:
+            if remaining:
                 with self._lock:
-                    lane.leave(turn)
+                    limiter.cancel_waiter(waiter)
 
     def _reset(self) -> None:
         name = f"{socket.gethostname()[:200]}-{os.getpid()}-{secrets.token_hex(2)}"
         mode: Literal["observe", "enforce"] = "observe" if self.mode == "observe" else "enforce"
         self._lock = threading.Lock()
-        self._gate = BudgetTable(name, mode, time.monotonic(), random.SystemRandom().random())
-        self._permits = self._gate.permits
-        self._link: SignalClient | None = None
+        self._budgets = BudgetTable(name, mode, time.monotonic(), random.SystemRandom().random())
+        self._permits = self._budgets.permits
+        self._signal_client: SignalClient | None = None
 
     def _connect(self) -> None:
-        if self._link is None and self.mode != "off" and not self._closed:
-            self._link = SignalClient(self._kafka, self._topics, self._gate, self._lock)
-            self._stop = weakref.finalize(self, self._link.stop)  # It also runs at exit.
-            self._link.start()
+        if self._signal_client is None and self.mode != "off" and not self._closed:
+            self._signal_client = SignalClient(self._kafka, self._topics, self._budgets, self._lock)
+            self._finalizer = weakref.finalize(self, self._signal_client.stop)  # It also runs at exit.
+            self._signal_client.start()
 
-    def _forked(self) -> None:
-        """The child is a producer of its own. It connects with its first record, if it has one."""
-        if self._link:
-            self._stop.detach()
-            self._link.abandon()
+    def _reset_after_fork(self) -> None:
+        """A forked child is a separate producer, with its own name. It connects at first use."""
+        if self._signal_client:
+            self._finalizer.detach()
+            self._signal_client.leak()
         self._reset()
 
 
 def _retry_after(wait: float, rate: float) -> float:
-    return min(wait, max(wait * rate, 1) * SLOWEST) if rate else SLOWEST
+    return min(wait, max(wait * rate, 1) * MAX_SECONDS_PER_RECORD) if rate else MAX_SECONDS_PER_RECORD
 
 
-def _mode(given: Mode | None) -> Mode:
-    switched = os.environ.get("GUARDIAN_THROTTLE", "").strip().lower()
-    for name, mode in ("throttle mode", given), ("GUARDIAN_THROTTLE", switched or None):
+def _resolve_mode(given: Mode | None) -> Mode:
+    from_environment = os.environ.get("GUARDIAN_THROTTLE", "").strip().lower()
+    for name, mode in ("throttle mode", given), ("GUARDIAN_THROTTLE", from_environment or None):
         if mode is not None and mode not in get_args(Mode):
             raise ConfigError(f"{name}: {mode!r} is not one of off, observe and enforce")
-    return cast(Mode, switched or given or "enforce")
+    return cast(Mode, from_environment or given or "enforce")
 
 
-def _check(topic: str, priority: Priority) -> None:
+def _validate(topic: str, priority: Priority) -> None:
     if priority not in PRIORITIES:
         raise ConfigError(f"priority: {priority!r} is not one of critical, normal and low")
     if not isinstance(topic, str) or not 0 < len(topic) < 256:
@@ -205,7 +208,7 @@ def _check(topic: str, priority: Priority) -> None:
 
 def _after_fork() -> None:
     for throttle in list(_throttles):
-        throttle._forked()
+        throttle._reset_after_fork()
 
 
 _throttles: weakref.WeakSet[Throttle] = weakref.WeakSet()

@@ -1,4 +1,4 @@
-"""The answer to a request that is not let in."""
+"""The HTTP response to a refused request."""
 
 import json
 import math
@@ -15,10 +15,10 @@ Reason = Literal["budget", "client_rate", "queue", "pool"]
 
 REQUESTS = Counter("guardian_http_requests", "Requests admitted, or refused, by cause.", ["outcome"])
 
-# What an endpoint may raise under pressure. `Throttled` is a BufferError.
-OVERLOAD = (BufferError, PoolTimeout)
+# What an endpoint may raise when it is overloaded. `Throttled` is a BufferError.
+OVERLOAD_ERRORS = (BufferError, PoolTimeout)
 
-_ANSWERS: dict[Reason, tuple[HTTPStatus, str]] = {
+_RESPONSES: dict[Reason, tuple[HTTPStatus, str]] = {
     "budget": (HTTPStatus.TOO_MANY_REQUESTS, "The service is taking more than it can process."),
     "client_rate": (HTTPStatus.TOO_MANY_REQUESTS, "This client is over its rate."),
     "queue": (HTTPStatus.SERVICE_UNAVAILABLE, "Too many requests are waiting."),
@@ -32,17 +32,17 @@ class Refusal(Exception):
         self.retry_after = retry_after
 
     @classmethod
-    def of(cls, error: Exception) -> Self:
-        """The refusal that one of `OVERLOAD` stands for."""
+    def from_error(cls, error: Exception) -> Self:
+        """The refusal for one of `OVERLOAD_ERRORS`."""
         if isinstance(error, Throttled):
             return cls("budget", error.retry_after)
         return cls("pool" if isinstance(error, PoolTimeout) else "queue")
 
-    def answer(self) -> tuple[HTTPStatus, list[tuple[str, str]], bytes]:
-        """Count the refusal, and give its status, headers and body."""
+    def response(self) -> tuple[HTTPStatus, list[tuple[str, str]], bytes]:
+        """Count the refusal, and return its status, headers and body."""
         REQUESTS.labels(self.reason).inc()
-        status, detail = _ANSWERS[self.reason]
-        # Clients that were refused together must not come back together.
+        status, detail = _RESPONSES[self.reason]
+        # Add jitter, so that clients that were refused together do not retry together.
         earliest = max(math.ceil(self.retry_after), 1)
         seconds = random.randint(earliest, earliest + max(earliest // 2, 4))
         body = json.dumps({"detail": detail, "reason": self.reason, "retry_after": seconds}).encode()

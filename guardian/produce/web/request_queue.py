@@ -1,63 +1,62 @@
-"""A limit on concurrent requests, with a bounded queue before it. It does no waiting itself."""
+"""A limit on concurrent requests, with a bounded queue in front of it. It does no waiting itself."""
 
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from guardian.produce.throttle.throttle import Priority
-
-_ORDER: tuple[Priority, ...] = ("critical", "normal", "low")
+from guardian.wire.signals import PRIORITIES, Priority
 
 
 @dataclass(eq=False)
-class Place:
+class QueueEntry:
     priority: Priority
-    wake: Callable[[], object]  # called when the place stops being queued through another's doing
+    wake: Callable[[], object]  # Called when a queued entry starts running or is displaced.
     state: Literal["queued", "running", "out"] = "out"
 
 
 class RequestQueue:
-    """Serves by priority, then by arrival. When full, a newcomer displaces the newest of a lower priority.
+    """Serves by priority, then by arrival. When full, a new entry displaces the newest of a lower priority.
 
-    Invariant: a place is queued only while `concurrency` places are running.
+    Invariant: an entry is queued only while `concurrency` entries are running.
     """
 
-    def __init__(self, concurrency: int, length: int) -> None:
-        self._free = concurrency
-        self._length = length
-        self._queues: dict[Priority, dict[Place, None]] = {priority: {} for priority in _ORDER}
+    def __init__(self, concurrency: int, max_length: int) -> None:
+        self._free_slots = concurrency
+        self._max_length = max_length
+        self._queues: dict[Priority, dict[QueueEntry, None]] = {priority: {} for priority in PRIORITIES}
         self._lock = threading.Lock()
 
-    def enter(self, place: Place) -> None:
+    def enter(self, entry: QueueEntry) -> None:
+        """The entry's state stays "out" if there is no room for it."""
         with self._lock:
-            if self._free:
-                self._free -= 1
-                place.state = "running"
-            elif sum(map(len, self._queues.values())) < self._length or self._displace(place.priority):
-                self._queues[place.priority][place] = None
-                place.state = "queued"
+            if self._free_slots:
+                self._free_slots -= 1
+                entry.state = "running"
+            elif sum(map(len, self._queues.values())) < self._max_length or self._displace(entry.priority):
+                self._queues[entry.priority][entry] = None
+                entry.state = "queued"
 
-    def leave(self, place: Place) -> None:
-        """Give up a place, in whatever state it is by now."""
+    def leave(self, entry: QueueEntry) -> None:
+        """Remove an entry in any state. If it was running, start the next one."""
         with self._lock:
-            if place.state == "queued":
-                del self._queues[place.priority][place]
-            elif place.state == "running":
+            if entry.state == "queued":
+                del self._queues[entry.priority][entry]
+            elif entry.state == "running":
                 if queue := next(filter(None, self._queues.values()), None):
-                    self._move(next(iter(queue)), "running")
+                    self._dequeue(next(iter(queue)), "running")
                 else:
-                    self._free += 1
-            place.state = "out"
+                    self._free_slots += 1
+            entry.state = "out"
 
     def _displace(self, priority: Priority) -> bool:
-        for lower in reversed(_ORDER[_ORDER.index(priority) + 1 :]):
+        for lower in reversed(PRIORITIES[PRIORITIES.index(priority) + 1 :]):
             if queue := self._queues[lower]:
-                self._move(next(reversed(queue)), "out")
+                self._dequeue(next(reversed(queue)), "out")
                 return True
         return False
 
-    def _move(self, place: Place, state: Literal["running", "out"]) -> None:
-        del self._queues[place.priority][place]
-        place.state = state
-        place.wake()
+    def _dequeue(self, entry: QueueEntry, state: Literal["running", "out"]) -> None:
+        del self._queues[entry.priority][entry]
+        entry.state = state
+        entry.wake()

@@ -1,4 +1,4 @@
-"""What a request will write, and how much that matters."""
+"""Maps a request to the topics that it will write to, and to its priority."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -15,13 +15,13 @@ class Request:
 
     method: str
     path: str
-    headers: Mapping[str, str]  # names in lower case
+    headers: Mapping[str, str]  # Names are in lower case.
     address: str | None
     raw: Mapping[str, Any]
 
 
 class Route:
-    """The topics that an endpoint writes to, and its priority, or a function that gives it."""
+    """The topics that an endpoint writes to, and its priority, which may be a function of the request."""
 
     def __init__(self, *topics: str, priority: Priority | Callable[[Request], Priority] = "normal") -> None:
         if not all(isinstance(topic, str) for topic in topics):
@@ -36,13 +36,13 @@ class Route:
 Router = Callable[[Request], Route | None]
 
 
-def router(routes: Mapping[str, Route]) -> Router:
-    """Find the first route whose `METHOD /path` matches. `{name}` is one segment, and a last `*` the rest."""
+def build_router(routes: Mapping[str, Route]) -> Router:
+    """The first `METHOD /path` that matches wins. `{name}` matches one segment, and a trailing `*` the rest."""
     table = [(_pattern(text, route), route) for text, route in routes.items()]
 
     def find(request: Request) -> Route | None:
-        line = f"{request.method} {request.path}"
-        return next((route for pattern, route in table if pattern.fullmatch(line)), None)
+        request_line = f"{request.method} {request.path}"
+        return next((route for pattern, route in table if pattern.fullmatch(request_line)), None)
 
     return find
 

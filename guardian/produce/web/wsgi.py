@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
-from guardian.produce.throttle import reservation
+from guardian.produce.throttle import reservations
 from guardian.produce.web.admission import Admission
-from guardian.produce.web.refusal import OVERLOAD, Refusal
+from guardian.produce.web.refusal import OVERLOAD_ERRORS, Refusal
 from guardian.produce.web.routes import Request
 
 
@@ -19,7 +19,7 @@ class WSGIMiddleware:
         self._admission = admission
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        if self._admission.is_health(_path(environ)):
+        if self._admission.is_health_check(_path(environ)):
             return self._app(environ, start_response)
         try:
             return self._serve(environ, start_response)
@@ -28,51 +28,54 @@ class WSGIMiddleware:
 
     @staticmethod
     def refuse(error: Exception) -> WSGIApplication:
-        """An error handler for Flask, which would turn an endpoint's `Throttled` into a 500."""
-        refusal = error if isinstance(error, Refusal) else Refusal.of(error)
+        """An error handler for Flask, which would otherwise turn an endpoint's `Throttled` into a 500."""
+        refusal = error if isinstance(error, Refusal) else Refusal.from_error(error)
 
         def respond(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-            status, headers, body = refusal.answer()
+            status, headers, body = refusal.response()
             start_response(f"{status.value} {status.phrase}", headers)
             return [] if environ["REQUEST_METHOD"] == "HEAD" else [body]
 
         return respond
 
     def _serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        status, sized = None, False
+        status, has_length = None, False
 
-        def watch(line: str, headers: list[tuple[str, str]], *error: Any) -> Callable[[bytes], object]:
-            nonlocal status, sized
-            status = int(line[:3])
-            sized = status in (204, 304) or any(name.lower() == "content-length" for name, _ in headers)
-            return start_response(line, headers, *error)
+        def start_and_note_status(
+            status_line: str, headers: list[tuple[str, str]], *error: Any
+        ) -> Callable[[bytes], object]:
+            nonlocal status, has_length
+            status = int(status_line[:3])
+            has_length = status in (204, 304) or any(name.lower() == "content-length" for name, _ in headers)
+            return start_response(status_line, headers, *error)
 
         def end() -> None:
-            visit.end(status)
-            reservation.current.set(outer)
+            admitted.end(status)
+            reservations.current.set(outer_reservation)
 
-        moved = threading.Event()
-        visit = self._admission.enter(_request(environ), moved.set)
-        outer = reservation.current.get()
-        reservation.current.set(visit.ticket or outer)
+        dequeued = threading.Event()
+        admitted = self._admission.enter(_request(environ), dequeued.set)
+        outer_reservation = reservations.current.get()
+        reservations.current.set(admitted.reservation or outer_reservation)
         try:
-            if visit.queued:
-                moved.wait(self._admission.latency)
-            visit.start()
-            body = self._app(environ, watch)
+            if admitted.queued:
+                dequeued.wait(self._admission.latency)
+            admitted.start()
+            body = self._app(environ, start_and_note_status)
         except BaseException as error:
             end()
-            if status is None and isinstance(error, OVERLOAD):
-                raise Refusal.of(error) from error
+            if status is None and isinstance(error, OVERLOAD_ERRORS):
+                raise Refusal.from_error(error) from error
             raise
-        if not sized:
-            return _Stream(body, end)
-        end()  # the work is done, and the server can still see the body for what it is, such as a file
+        if not has_length:
+            return _StreamedBody(body, end)
+        # The work is done. Return the body unwrapped, so that the server can recognise a file and use sendfile.
+        end()
         return body
 
 
-class _Stream:
-    """A body that is made as it is read, so the request runs until the server closes it."""
+class _StreamedBody:
+    """A body that is generated as it is read. The request counts as running until the server closes it."""
 
     def __init__(self, body: Iterable[bytes], end: Callable[[], None]) -> None:
         self._body = body
@@ -91,7 +94,7 @@ class _Stream:
 
 def _path(environ: WSGIEnvironment) -> str:
     path: str = environ.get("PATH_INFO") or "/"
-    return "/" + path.encode("latin-1").decode(errors="replace").lstrip("/")  # as Werkzeug routes it
+    return "/" + path.encode("latin-1").decode(errors="replace").lstrip("/")  # The same as Werkzeug.
 
 
 def _request(environ: WSGIEnvironment) -> Request:

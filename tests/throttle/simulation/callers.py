@@ -1,4 +1,4 @@
-"""Producing processes, each with a real gate."""
+"""Simulated producer processes, each with a real `BudgetTable`."""
 
 import math
 from collections import Counter
@@ -14,10 +14,10 @@ TOPIC = "orders"
 class Source:
     rate: float | dict
     priority: str = "normal"
-    mode: str = "enforce"  # Or observe, or plain for one that takes no part.
+    mode: str = "enforce"  # Or "observe", or "plain" for a producer without a throttle.
     waits: bool = False  # It blocks when over the budget, and offers nothing meanwhile.
-    uneven: bool = False  # Records come at random times, and not at a steady pace.
-    burst: tuple = (math.inf, 0)  # When, and how many at once.
+    uneven: bool = False  # Records come at random times, not at a steady pace.
+    burst: tuple = (math.inf, 0)  # The time of one burst, and its number of records.
 
 
 class Caller:
@@ -26,18 +26,18 @@ class Caller:
         mode = "observe" if source.mode == "observe" else "enforce"
         self.gate = BudgetTable(name, mode, 0.0, random.random())
         self.tick_at = random.uniform(0.5, 1.5)
-        self.owed = random.random()
-        self.turn = None
-        self.admitted, self.refused, self.would_refuse = Counter(), Counter(), Counter()  # By the second.
+        self.remainder = random.random()  # The fraction of a record carried over to the next step.
+        self.waiter = None
+        self.admitted, self.refused, self.would_refuse = Counter(), Counter(), Counter()  # Keyed by second.
 
     def offer(self, now, step):
-        """How many records are written."""
+        """Offer one step's records, and return how many were admitted."""
         source, second = self.source, int(now)
         mean = at(source.rate, now) * step
         if source.uneven:
             count = poisson(self.random, mean)
         else:
-            count, self.owed = divmod(self.owed + mean, 1)
+            count, self.remainder = divmod(self.remainder + mean, 1)
         count = int(count) + (source.burst[1] if abs(now - source.burst[0]) < step / 2 else 0)
         passed = count if source.mode == "plain" or not count else self._admit(count, now)
         self.admitted[second] += passed
@@ -56,18 +56,18 @@ class Caller:
         return reports if status and not status.lost else []
 
     def _admit(self, count, now):
-        lane, passed = self.gate.lane(TOPIC, self.source.priority, now), 0
-        if self.turn:
-            if lane.wait(self.turn, now):
+        limiter, passed = self.gate.limiter(TOPIC, self.source.priority, now), 0
+        if self.waiter:
+            if limiter.poll_waiter(self.waiter, now):
                 return 0
-            self.turn, passed = None, 1
-        at_hand = int(max(min(count - passed, lane.enforced.tokens(now)), 0))
-        if at_hand:
-            assert lane.take(at_hand, now)
-            passed += at_hand
+            self.waiter, passed = None, 1
+        available = int(max(min(count - passed, limiter.enforced.tokens(now)), 0))
+        if available:
+            assert limiter.try_admit(available, now)
+            passed += available
         if passed < count:
             if self.source.waits:
-                self.turn = lane.join(1, now)
+                self.waiter = limiter.add_waiter(1, now)
             else:
-                lane.leave(lane.join(count - passed, now))
+                limiter.cancel_waiter(limiter.add_waiter(count - passed, now))
         return passed
