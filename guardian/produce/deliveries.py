@@ -3,18 +3,18 @@
 import asyncio
 import logging
 import threading
-from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from guardian.text import printable
+from guardian.threads import LoopQueue
 
 log = logging.getLogger(__name__)
 
 Delivery = asyncio.Future[Message]
+_Report = tuple[Delivery, KafkaError | None, Message]
 
 _POLL_TIMEOUT = 0.1
 _MAX_PENDING_REPORTS = 1000
@@ -73,34 +73,27 @@ class DeliveryPoller:
                 self.client, self.fatal_error = self._make_client(), None
 
 
-class DeliveryQueue:
+class DeliveryQueue(LoopQueue[_Report]):
     """Passes delivery reports from the poller's thread to one event loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop, poller: DeliveryPoller) -> None:
-        self.loop = loop
+        super().__init__(loop, _resolve)
         self._poller = poller
-        self._gathered: deque[tuple[Delivery, KafkaError | None, Message]] = deque()
-        self._announced = False
 
     @property
     def backlogged(self) -> bool:
         """Whether reports are piling up, as they do when a caller produces without yielding to the loop."""
-        return len(self._gathered) > _MAX_PENDING_REPORTS
+        return len(self) > _MAX_PENDING_REPORTS
 
     def add(self, delivery: Delivery, error: KafkaError | None, message: Message) -> None:
-        self._gathered.append((delivery, self._poller.root_cause(error), message))
-        if not self._announced:
-            self._announced = True
-            with suppress(RuntimeError):  # the loop is closed, so nobody waits
-                self.loop.call_soon_threadsafe(self._settle)
+        self.put((delivery, self._poller.root_cause(error), message))
 
-    def _settle(self) -> None:
-        self._announced = False
-        while self._gathered:
-            delivery, error, message = self._gathered.popleft()
-            if delivery.cancelled():
-                continue
-            if error is None:
-                delivery.set_result(message)
-            else:
-                delivery.set_exception(KafkaException(error))
+
+def _resolve(report: _Report) -> None:
+    delivery, error, message = report
+    if delivery.cancelled():
+        return
+    if error is None:
+        delivery.set_result(message)
+    else:
+        delivery.set_exception(KafkaException(error))
