@@ -13,13 +13,13 @@ from prometheus_client import Counter, Gauge
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
+from guardian.logs import RateLimitedLog
 from guardian.produce import forks
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.deliveries import Delivery
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.reservations import Reservation
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle
-from guardian.text import printable
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
@@ -83,7 +83,7 @@ class Buffer:
         self._records: deque[_BufferedRecord] = deque()
         self._bytes = 0
         self._buffered_gauge = _BUFFERED.labels(topic)
-        self._next_log: dict[DropReason, float] = {}
+        self._log = RateLimitedLog(log, interval=_LOG_INTERVAL)
         self._condition = threading.Condition()  # Guards the state above. Notified when there is room.
         self._closed = False
         self._loop = asyncio.new_event_loop()
@@ -210,10 +210,8 @@ class Buffer:
         with self._condition:
             self.dropped[reason] += count
             _DROPPED.labels(self._topic, reason).inc(count)
-            if (now := time.monotonic()) >= self._next_log.get(reason, now):
-                self._next_log[reason] = now + _LOG_INTERVAL
-                topic, total = printable(self._topic), self.dropped[reason]
-                log.warning("the buffer for %s: %d %s so far: %s", topic, total, reason, cause)
+            total = self.dropped[reason]
+            self._log(f"the buffer for {self._topic}: {total} {reason} so far: {cause}", kind=reason)
 
     async def _send_all(self) -> None:
         while not self._closed or self._records:

@@ -2,6 +2,7 @@
 
 import ctypes
 import logging
+import math
 import threading
 import time
 
@@ -10,6 +11,7 @@ from confluent_kafka import OFFSET_END, KafkaException
 from guardian.errors import GuardianError
 from guardian.kafka.channel import Reader, Writer
 from guardian.kafka.settings import Settings
+from guardian.logs import RateLimitedLog
 from guardian.produce.throttle import metrics
 from guardian.produce.throttle.budgets import BudgetTable
 from guardian.text import printable
@@ -20,7 +22,6 @@ log = logging.getLogger("guardian.throttle")
 TICK_INTERVAL = 1.0
 POLL_TIMEOUT = 0.1
 RETRY_DELAY = 5.0
-MAX_COMPLAINTS = 32
 
 
 class SignalClient:
@@ -32,7 +33,7 @@ class SignalClient:
         self._kafka, self._topics, self._budgets, self._lock = kafka, topics, budgets, lock
         self._reader: Reader | None = None
         self._writer: Writer | None = None
-        self._said: set[str] = set()
+        self._log_once = RateLimitedLog(log, interval=math.inf)
         self._lost: dict[str, bool] = {}  # For each topic in use: whether all its budgets have expired.
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="guardian-throttle", daemon=True)
@@ -108,7 +109,8 @@ class SignalClient:
                     status.age,
                 )
             elif status and was_lost.get(topic) and not lost:
-                self._said.clear()  # Log the same problems again in the next outage.
+                # Log the same problems again in the next outage.
+                self._log_once = RateLimitedLog(log, interval=math.inf)
                 log.info("Budgets for %s are arriving again.", printable(topic))
         for topic in was_lost.keys() - self._lost.keys():
             metrics.remove_gauges(topic)
@@ -120,6 +122,4 @@ class SignalClient:
             self._writer.serve()
 
     def _warn(self, problem: str) -> None:
-        if problem not in self._said and len(self._said) < MAX_COMPLAINTS:
-            self._said.add(problem)
-            log.warning("Throttle: %s. Producing continues.", printable(problem))
+        self._log_once(f"Throttle: {problem}. Producing continues.", kind=problem)
