@@ -19,7 +19,7 @@ from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.deliveries import Delivery
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.reservations import Reservation
-from guardian.produce.throttle.throttle import Mode, Priority, Throttle
+from guardian.produce.throttle.throttle import Mode, Priority, Throttle, valid_priority
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
@@ -66,12 +66,11 @@ class Buffer:
         throttle: Throttle | Mode | None = None,
         signal_prefix: str | None = None,
     ) -> None:
-        for name, value, kind in ("when_full", when_full, FullPolicy), ("priority", priority, Priority):
-            if value not in get_args(kind):
-                raise ConfigError(f"{name}: {value!r} is not one of {', '.join(get_args(kind))}")
+        if when_full not in get_args(FullPolicy):
+            raise ConfigError(f"when_full: {when_full!r} is not one of block, refuse and drop_oldest")
         if max_records < 1 or max_bytes < 1:
             raise ConfigError("a buffer's max_records and max_bytes must be at least 1")
-        self._topic, self._priority, self._when_full = topic, priority, when_full
+        self._topic, self._priority, self._when_full = topic, valid_priority(priority), when_full
         self._max_records, self._max_bytes = max_records, max_bytes
         # While the broker is down, librdkafka's queue fills first, and its default limit is 1 GB.
         limits = {

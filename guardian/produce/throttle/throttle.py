@@ -199,9 +199,14 @@ def _resolve_mode(given: Mode | None) -> Mode:
     return cast(Mode, from_environment or given or "enforce")
 
 
-def _validate(topic: str, priority: Priority) -> None:
+def valid_priority(priority: Priority) -> Priority:
     if priority not in PRIORITIES:
         raise ConfigError(f"priority: {priority!r} is not one of critical, normal and low")
+    return priority
+
+
+def _validate(topic: str, priority: Priority) -> None:
+    valid_priority(priority)
     if not isinstance(topic, str) or not 0 < len(topic) < 256:
         raise ConfigError(f"topic: {topic!r:.80} is not the name of a topic")
 

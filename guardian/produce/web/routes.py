@@ -3,10 +3,10 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any
 
 from guardian.errors import ConfigError
-from guardian.produce.throttle.throttle import Priority
+from guardian.produce.throttle.throttle import Priority, valid_priority
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Route:
         if not all(isinstance(topic, str) for topic in topics):
             raise ConfigError(f"a Route takes topics one by one, as in Route('a', 'b'), not {topics!r}")
         self.topics: Sequence[str] = tuple(dict.fromkeys(topics))
-        self._priority = priority if callable(priority) else _checked(priority)
+        self._priority = priority if callable(priority) else valid_priority(priority)
 
     def priority(self, request: Request) -> Priority:
-        return _checked(self._priority(request)) if callable(self._priority) else self._priority
+        return valid_priority(self._priority(request)) if callable(self._priority) else self._priority
 
 
 Router = Callable[[Request], Route | None]
@@ -58,9 +58,3 @@ def _pattern(text: str, route: Route) -> re.Pattern[str]:
     segments = ["[^/]+" if part[:1] == "{" else re.escape(part) for part in path.rstrip("/").split("/")]
     method = r"\S+" if method == "*" else method.upper()
     return re.compile(f"{method} {'/'.join(segments)}{'(/.*)?' if rest else '/?'}", re.DOTALL)
-
-
-def _checked(priority: Priority) -> Priority:
-    if priority not in get_args(Priority):
-        raise ConfigError(f"priority: {priority!r} is not one of {', '.join(get_args(Priority))}")
-    return priority
