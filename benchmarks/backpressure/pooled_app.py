@@ -7,36 +7,38 @@ import time
 
 from psycopg_pool import AsyncConnectionPool, PoolTimeout
 
-from benchmarks.backpressure.notes import open_app
+from benchmarks.backpressure.app_setup import create_app
 from guardian import Record
 
-SIZE = 20
+POOL_SIZE = 20
 
-app, setup, notes = open_app()
-pool = AsyncConnectionPool(setup["url"], min_size=SIZE, timeout=1, open=False, kwargs={"autocommit": True})
+app, setup, observations = create_app()
+pool = AsyncConnectionPool(
+    setup["url"], min_size=POOL_SIZE, timeout=1, open=False, kwargs={"autocommit": True}
+)
 tasks: set["asyncio.Task[None]"] = set()
 
 
 @app.handler(setup["topic"], concurrency=200, pools=[pool] if setup["pools"] else [])
 async def handle(record: Record) -> None:
-    notes["starts"].append(time.monotonic())
+    observations["starts"].append(time.monotonic())
     if before := setup.get("before"):
         await asyncio.sleep(before)
     await query(setup["hold"])
     if after := setup.get("after"):
         await asyncio.sleep(after)
-    notes["ends"].append(time.monotonic())
+    observations["ends"].append(time.monotonic())
 
 
 async def query(seconds: float) -> float:
     """Hold a connection for this long, and return how long it took to get."""
-    asked = time.monotonic()
+    requested_at = time.monotonic()
     try:
         async with pool.connection() as connection:
-            waited = time.monotonic() - asked
+            waited = time.monotonic() - requested_at
             await connection.execute("SELECT pg_sleep(%s)", [seconds])
     except PoolTimeout:
-        notes["timeouts"].append(asked)
+        observations["timeouts"].append(requested_at)
         raise
     return waited
 
@@ -44,7 +46,7 @@ async def query(seconds: float) -> float:
 async def serve_api() -> None:
     async def request() -> None:
         with contextlib.suppress(PoolTimeout):
-            notes["waits"].append((time.monotonic(), await query(0.002)))
+            observations["waits"].append((time.monotonic(), await query(0.002)))
 
     arrivals, due = random.Random(1), time.monotonic()
     while True:
@@ -54,15 +56,15 @@ async def serve_api() -> None:
         task.add_done_callback(tasks.discard)
 
 
-async def seize_pool() -> None:
-    while not notes["ends"]:
+async def exhaust_pool() -> None:
+    while not observations["ends"]:
         await asyncio.sleep(0.05)
-    for _ in range(setup["seizures"]):
+    for _ in range(setup["exhaustions"]):
         await asyncio.sleep(2)
-        connections = await asyncio.gather(*(pool.getconn(timeout=30) for _ in range(SIZE)))
-        await asyncio.sleep(setup["seized_for"])
-        notes["paused"].append(sum(app.status()["handlers"][0]["paused"].values()))
-        notes["releases"].append(time.monotonic())
+        connections = await asyncio.gather(*(pool.getconn(timeout=30) for _ in range(POOL_SIZE)))
+        await asyncio.sleep(setup["exhausted_for"])
+        observations["paused"].append(sum(app.status()["handlers"][0]["paused"].values()))
+        observations["releases"].append(time.monotonic())
         for connection in connections:
             await pool.putconn(connection)
 
@@ -72,8 +74,8 @@ async def start() -> None:
     await pool.open(wait=True)
     if setup.get("requests"):
         tasks.add(asyncio.create_task(serve_api()))
-    if setup.get("seizures"):
-        tasks.add(asyncio.create_task(seize_pool()))
+    if setup.get("exhaustions"):
+        tasks.add(asyncio.create_task(exhaust_pool()))
 
 
 @app.on_shutdown

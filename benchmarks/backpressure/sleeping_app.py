@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections import Counter
 
-from benchmarks.backpressure.notes import open_app
+from benchmarks.backpressure.app_setup import create_app
 from guardian import Record
 
-app, setup, notes = open_app()
+app, setup, observations = create_app()
 stuck = setup.get("stuck", "").encode()
 handled: Counter[tuple[float, int]] = Counter()  # by the tenth of a second, so that it hardly grows
 
@@ -15,7 +15,7 @@ handled: Counter[tuple[float, int]] = Counter()  # by the tenth of a second, so 
 @app.handler(setup["topic"], **setup.get("options", {}))
 async def handle(record: Record) -> None:
     if record.key == stuck:
-        notes["stuck"].append(record.offset)
+        observations["stuck"].append(record.offset)
         await asyncio.Event().wait()
     await asyncio.sleep(setup["sleep"])
     handled[round(time.monotonic(), 1), record.partition] += 1
@@ -23,4 +23,4 @@ async def handle(record: Record) -> None:
 
 @app.on_shutdown
 def report() -> None:
-    notes["handled"] = [(*when_and_where, count) for when_and_where, count in handled.items()]
+    observations["handled"] = [(*time_and_partition, count) for time_and_partition, count in handled.items()]
