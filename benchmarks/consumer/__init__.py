@@ -1,1 +1,1 @@
-"""Guardian's consumer beside bare client loops and other Python frameworks, on one broker in one run."""
+"""Guardian's consumer beside other frameworks, and beside the same handler with no Kafka, in one run."""

@@ -1,118 +1,171 @@
-"""Run the workloads that are named, or all of them. The status is 1 if a heat fails or a target is missed."""
+"""Run the workloads that are named, or else the headline ones, and print Markdown tables.
 
-import functools
+The exit status is 1 if a run fails or a target is missed.
+"""
+
 import json
 import os
 import platform
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
-from benchmarks.consumer import chart, heat, report
-from benchmarks.consumer.field import FIELD, default_python, environment
-from benchmarks.consumer.workloads import WORKLOADS, Load
-from tests.services import jvm, kafka, processes
+from benchmarks.consumer import chart, measure, report
+from benchmarks.consumer.contestants import CONTESTANTS, default_python, install
+from benchmarks.consumer.services import Services
+from benchmarks.consumer.workloads import EXTRA, HEADLINE, WORKLOADS
+from tests.services import jvm, processes
 
 Entry = tuple[str, str]  # a workload and a contestant
 
-# Full batches of the Java producer's size, however many partitions there are.
-_BATCHES = {"batch.size": 16384, "linger.ms": 10_000, "queue.buffering.max.messages": 1_000_000}
-# Targets hold these within a quarter of each other, and a shared host's speed varies by more. So they run back to
-# back, three times a round.
-_THRICE = [
-    ("S1", "poll"),
-    ("batch", "guardian-batch"),
-    ("keys", "guardian"),
-    ("S1", "guardian"),
-    ("partitions", "guardian"),
-]
-_BROKER = {"log.retention.check.interval.ms": 300_000, "log.cleaner.backoff.ms": 15_000}  # Kafka's defaults
 
-
-@click.command(help=__doc__, epilog=f"Workloads: {', '.join(WORKLOADS)}")
-@click.argument("rows", nargs=-1, metavar="[WORKLOAD]...", type=click.Choice(list(WORKLOADS), False))
-@click.option(
-    "-c", "--contestant", "chosen", multiple=True, type=click.Choice(list(FIELD)), help="Only these."
+@click.command(
+    help=__doc__, epilog=f"Headline workloads: {', '.join(HEADLINE)}.\n\nExtra workloads: {', '.join(EXTRA)}."
 )
-@click.option("--rounds", default=5, type=click.IntRange(1, 25), show_default=True)
+@click.argument("workloads", nargs=-1, metavar="[WORKLOAD]...", type=click.Choice(list(WORKLOADS)))
+@click.option("--all", "run_all", is_flag=True, help="Run the extra workloads too.")
 @click.option(
-    "--python", default=default_python, help="What all contestants run on.  [default: 3.12 or later]"
+    "-c",
+    "--contestant",
+    "contestants",
+    multiple=True,
+    type=click.Choice(list(CONTESTANTS)),
+    help="Only these.",
+)
+@click.option("--rounds", default=3, type=click.IntRange(1, 25), show_default=True)
+@click.option(
+    "--extra-rounds", type=click.IntRange(1, 25), help="Rounds of the extra workloads.  [default: --rounds]"
+)
+@click.option(
+    "--scale",
+    default=1.0,
+    type=click.FloatRange(0.05, 4),
+    help="Multiply the number of records. Below 1, a run only shows that a contestant works.",
+)
+@click.option(
+    "--python", default=default_python, help="What the Python contestants run on.  [default: 3.12 or later]"
+)
+@click.option(
+    "--chart",
+    "chart_path",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the chart in this file, such as docs/images/consumer.png.",
 )
 @click.option(
     "--out",
     type=click.Path(file_okay=False, path_type=Path),
     default=Path.home() / ".cache" / "guardian-consumer",
-    help="Where the report, the figures and the chart go.  [default: ~/.cache/guardian-consumer]",
+    help="Where the report and each run's figures are saved.  [default: ~/.cache/guardian-consumer]",
 )
-def main(rows: tuple[str, ...], chosen: tuple[str, ...], rounds: int, python: str, out: Path) -> None:
-    entries = [
-        (row, who)
-        for row, workload in WORKLOADS.items()
-        for who in workload.records
-        if row in (rows or WORKLOADS) and who in (chosen or FIELD)
-    ]
+def main(
+    workloads: tuple[str, ...],
+    run_all: bool,
+    contestants: tuple[str, ...],
+    rounds: int,
+    extra_rounds: int | None,
+    scale: float,
+    python: str,
+    chart_path: Path | None,
+    out: Path,
+) -> None:
+    entries = _select(set(WORKLOADS if run_all else workloads or HEADLINE), set(contestants or CONTESTANTS))
     if not entries:
         raise click.UsageError("none of those contestants takes part in those workloads")
-    pythons = {who: environment(python, FIELD[who].requirements) for _, who in entries}
-    began, results = time.monotonic(), {}
-    for brokers in sorted({WORKLOADS[row].brokers for row, _ in entries}):
-        stage = [entry for entry in entries if WORKLOADS[entry[0]].brokers == brokers]
-        results |= _measure(stage, brokers, rounds, pythons)
+    if chart_path and not any(name in chart.CHARTED for name, _ in entries):
+        raise click.UsageError(f"--chart needs one of these workloads: {', '.join(chart.CHARTED)}")
+    commands = {key: install(CONTESTANTS[key], python) for _, key in entries}
+    rounds_of = {name: rounds if name in HEADLINE else extra_rounds or rounds for name, _ in entries}
 
+    began, results = time.monotonic(), {}
+    for brokers in sorted({WORKLOADS[name].brokers for name, _ in entries}):
+        on_cluster = [(name, key) for name, key in entries if WORKLOADS[name].brokers == brokers]
+        with Services(brokers) as services:
+            results |= _measure(services, _schedule(on_cluster, rounds_of), commands, scale)
+
+    counts = f"{rounds_of[entries[0][0]]}"
+    if len(set(rounds_of.values())) > 1:
+        counts += f" ({extra_rounds} for the extra workloads)"
     version = processes.run([python, "--version"]).stdout.strip()
-    lines = [
-        f"Medians of {rounds} interleaved rounds. {version}, Kafka {jvm.KAFKA_VERSION}, "
-        f"{os.cpu_count()} {platform.machine()} cores shared with the brokers.\n",
-        *report.figures(results),
-        "",
-        *report.targets(results),
-        *(f"\nFAILED: {' '.join(entry)}" for entry in entries if entry not in results),
+    sections = [
+        f"Medians of interleaved rounds: {counts}. {version}, Kafka {jvm.KAFKA_VERSION}, and "
+        f"{os.cpu_count()} {platform.machine()} cores, which the servers share.",
+        "\n".join(report.figures_table(results)),
+        "\n".join(report.targets_table(results)),
+        "\n".join(report.settings_table(results)),
+        *(f"FAILED: {' '.join(entry)}" for entry in entries if entry not in results),
     ]
-    click.echo(text := "\n".join(lines))
+    click.echo(text := "\n\n".join(sections))
     out.mkdir(parents=True, exist_ok=True)
     (out / "report.md").write_text(text + "\n")
-    (out / "figures.json").write_text(json.dumps({" ".join(entry): each for entry, each in results.items()}))
-    drawn = chart.draw(results, out / "consumer.png")
-    click.echo(
-        f"\n{time.monotonic() - began:.0f} s. Saved in {out}{', with a chart' if drawn else ''}", err=True
-    )
+    (out / "figures.json").write_text(json.dumps({" ".join(entry): runs for entry, runs in results.items()}))
+    if chart_path and any(name in chart.CHARTED for name, _ in results):
+        chart.draw(results, chart_path)
+    click.echo(f"\n{time.monotonic() - began:.0f} s. Saved in {out}", err=True)
     sys.exit("MISSED" in text or "FAILED" in text)
 
 
-def _measure(entries: list[Entry], brokers: int, rounds: int, pythons: dict[str, Path]) -> report.Results:
-    """An entry that fails in any round has no figures."""
-    results: report.Results = {entry: [] for entry in entries}
-    with kafka.start(brokers, _BROKER, java_options=("-Xmx2g",) if brokers == 1 else jvm.LIGHT) as cluster:
+def _select(workloads: set[str], contestants: set[str]) -> list[Entry]:
+    """The chosen contestants in the chosen workloads, and Guardian in those workloads' baselines."""
+    baselines = {(WORKLOADS[name].baseline, "guardian") for name in workloads}
+    return [
+        (name, key)
+        for name, workload in WORKLOADS.items()
+        for key in workload.records
+        if key in contestants and (name in workloads or (name, key) in baselines)
+    ]
 
-        @functools.cache
-        def backlog(load: Load) -> str:
-            click.echo(f"{time.strftime('%X')} writing {load}", err=True)
-            topic = cluster.create_topic(load.partitions)
-            cluster.produce(topic, load.contents(), _BATCHES)
-            return topic
 
-        for row, who in entries:
-            if not WORKLOADS[row].live:
-                backlog(WORKLOADS[row].load_for(who))
-        order = [entry for entry in entries if entry not in _THRICE] + 3 * _THRICE
-        for number in range(rounds):
-            for row, who in order[:: -1 if number % 2 else 1]:
-                if (row, who) not in results:
-                    continue
-                workload, load = WORKLOADS[row], WORKLOADS[row].load_for(who)
-                topic = cluster.create_topic(load.partitions) if workload.live else backlog(load)
-                try:
-                    figures = heat.run(cluster, topic, workload, load, FIELD[who], pythons[who])
-                except heat.Invalid as failure:
-                    del results[row, who]
-                    outcome = f"FAILED: {failure}"
-                else:
-                    results[row, who].append(figures)
-                    outcome = ", ".join(f"{name} {value:,.2f}" for name, value in figures.items())
-                click.echo(f"{time.strftime('%X')} round {number + 1}, {row}, {who}: {outcome}", err=True)
+def _schedule(entries: list[Entry], rounds_of: dict[str, int]) -> list[Entry]:
+    """Every run in order. Every other round goes backwards, so that no contestant is always first."""
+    schedule = []
+    for number in range(max(rounds_of.values())):
+        runs = [
+            (name, key)
+            for repeat in range(max(workload.repeats for workload in WORKLOADS.values()))
+            for name, key in entries
+            if number < rounds_of[name] and repeat < WORKLOADS[name].repeats
+        ]
+        schedule += reversed(runs) if number % 2 else runs
+    return schedule
+
+
+def _measure(
+    services: Services, schedule: list[Entry], commands: dict[str, list[Any]], scale: float
+) -> report.Results:
+    """An entry that fails in any round is not run again, and has no figures."""
+    backlogs = {
+        (name, key): replace(WORKLOADS[name].backlog, records=round(WORKLOADS[name].records[key] * scale))
+        for name, key in schedule
+    }
+    _log("starting Kafka and writing the backlogs")  # all of them first, so that no run follows a write
+    for (name, _), backlog in backlogs.items():
+        if not WORKLOADS[name].live:
+            services.topic(backlog)
+
+    results: report.Results = {entry: [] for entry in schedule}
+    for number, (name, key) in enumerate(schedule, 1):
+        if (name, key) not in results:
+            continue
+        try:
+            figures = measure.run(
+                services, WORKLOADS[name], backlogs[name, key], CONTESTANTS[key], commands[key]
+            )
+        except measure.RunFailed as failure:
+            del results[name, key]
+            outcome = f"FAILED: {failure}"
+        else:
+            results[name, key].append(figures)
+            outcome = ", ".join(f"{figure} {value:,.2f}" for figure, value in figures.items())
+        _log(f"{number}/{len(schedule)} {name}, {key}: {outcome}")
     return results
+
+
+def _log(message: str) -> None:
+    click.echo(f"{time.strftime('%X')} {message}", err=True)
 
 
 main()

@@ -1,126 +1,147 @@
-"""The figures as Markdown, and the targets as ratios."""
+"""The figures, the targets and the contestants' settings, as Markdown tables."""
 
-import contextlib
 import statistics
-from collections import Counter
 from collections.abc import Callable, Iterator
+from operator import ge, gt, le
+from typing import NamedTuple
 
-from benchmarks.consumer.field import FIELD
-from benchmarks.consumer.heat import Figures
-from benchmarks.consumer.workloads import WORK, WORKLOADS
+from benchmarks.consumer.contestants import CONTESTANTS
+from benchmarks.consumer.measure import Figures
+from benchmarks.consumer.workloads import WORKLOADS
 
-Results = dict[tuple[str, str], list[Figures]]  # by workload and contestant
+Results = dict[tuple[str, str], list[Figures]]  # by workload and contestant: the figures of each run
+
+_COMPARISONS = {">=": ge, ">": gt, "<=": le}
+_TIMES, _PERCENT, _MILLISECONDS = "{:.2f}x", "{:.1%}", "{:.1f} ms"
 
 
-def median(results: Results, row: str, figure: str = "rate", who: str = "guardian") -> float:
-    return statistics.median(figures[figure] for figures in results[row, who])
+class Target(NamedTuple):
+    workload: str
+    what: str
+    measure: Callable[[str], float]  # takes the workload, and raises KeyError if a figure was not measured
+    format: str
+    comparison: str = ""  # none for a figure that is only reported
+    bound: float = 0
 
 
-def figures(results: Results) -> Iterator[str]:
+def median(results: Results, workload: str, contestant: str = "guardian", figure: str = "rate") -> float:
+    return statistics.median(figures[figure] for figures in results[workload, contestant])
+
+
+def figures_table(results: Results) -> Iterator[str]:
     yield "| Workload | Contestant | Records/s | Range | CPU, µs a record | Peak MB | Guarantees |"
     yield "|---|---|--:|--:|--:|--:|---|"
-    for row, workload in WORKLOADS.items():
-        title = f"{row}: {workload.title}"
-        for who in (who for who in workload.records if (row, who) in results):
+    for name, workload in WORKLOADS.items():
+        title = f"`{name}`: {workload.title}"
+        for key in workload.records:
+            if not (runs := results.get((name, key))):
+                continue
+            medians = {figure: median(results, name, key, figure) for figure in runs[0]}
             if workload.live:
-                p50, p99, idle = (median(results, row, figure, who) for figure in ("p50", "p99", "idle"))
-                low, *_, high = sorted(2 * [each["p99"] for each in results[row, who]])
-                cells = f"p50 {p50:.1f} ms, p99 {p99:.1f} ms | {low:.1f} to {high:.1f} | idle: {idle:.1%}"
+                p99s = [run["p99"] for run in runs]
+                cells = [
+                    f"p50 {medians['p50']:.1f} ms, p99 {medians['p99']:.1f} ms",
+                    f"{min(p99s):.1f} to {max(p99s):.1f}",
+                    f"idle: {medians['idle']:.1%}",
+                ]
             else:
-                low, *_, high = sorted(2 * [each["rate"] for each in results[row, who]])
-                rate, cpu = (median(results, row, figure, who) for figure in ("rate", "cpu"))
-                cells = f"{rate:,.0f} | {low:,.0f} to {high:,.0f} | {cpu:,.1f}"
-            memory = median(results, row, "memory", who)
-            yield f"| {title} | {FIELD[who].label} | {cells} | {memory:.0f} | {FIELD[who].guarantees} |"
+                rates = [run["rate"] for run in runs]
+                cells = [
+                    f"{medians['rate']:,.0f}",
+                    f"{min(rates):,.0f} to {max(rates):,.0f}",
+                    f"{medians['cpu']:,.1f}",
+                ]
+            contestant = CONTESTANTS[key]
+            yield _row(title, contestant.label, *cells, f"{medians['memory']:.0f}", contestant.guarantees)
             title = ""
 
 
-def targets(results: Results) -> Iterator[str]:
-    """Those whose figures were all measured."""
-    yield "| Guardian | Measured | Target | |\n|---|--:|--:|---|"
-    for what, measure, form, bound in _targets(results):
-        with contextlib.suppress(KeyError):
-            value = measure()
-            if bound:
-                met = value >= bound[1] if bound[0] == ">=" else value <= bound[1]
-                judged = f"{bound[0]} {form.format(bound[1])} | {'met' if met else 'MISSED'}"
-            yield f"| {what} | {form.format(value)} | {judged if bound else ' |'} |"
+def targets_table(results: Results) -> Iterator[str]:
+    """Leaves out a target unless all of its figures were measured."""
+    yield "| Workload | Guardian | Measured | Target | |"
+    yield "|---|---|--:|--:|---|"
+    for target in _targets(results):
+        try:
+            value = target.measure(target.workload)
+        except KeyError:
+            continue
+        bound = verdict = ""
+        if target.comparison:
+            bound = f"{target.comparison} {target.format.format(target.bound)}"
+            verdict = "met" if _COMPARISONS[target.comparison](value, target.bound) else "MISSED"
+        yield _row(f"`{target.workload}`", target.what, target.format.format(value), bound, verdict)
 
 
-def _targets(results: Results) -> list[tuple[str, Callable[[], float], str, tuple[str, float] | None]]:
-    def of(row: str, figure: str = "rate", who: str = "guardian") -> float:
-        return median(results, row, figure, who)
+def settings_table(results: Results) -> Iterator[str]:
+    yield "| Contestant | `-c` | Settings |"
+    yield "|---|---|---|"
+    measured = {key for _, key in results}
+    for key, contestant in CONTESTANTS.items():
+        if key in measured:
+            yield _row(contestant.label, f"`{key}`", contestant.settings)
 
-    def paired(figure: str, entry: tuple[str, str], base: tuple[str, str] = ("S1", "guardian")) -> float:
-        """Each heat against the one run beside it, so that most changes in the host's speed cancel out."""
-        pairs = zip(results[entry], results[base], strict=True)
-        return statistics.median(one[figure] / other[figure] for one, other in pairs)
 
-    def lead(row: str) -> float:
-        peers = [who for who in WORKLOADS[row].records if FIELD[who].kind == "peer"]
-        return of(row) / max(of(row, who=who) for who in peers)
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
 
-    def order_limit() -> float:
-        keys = WORKLOADS["skew-work"].load_for("guardian").key_numbers()
-        return len(keys) / (max(Counter(keys).values()) * WORK)
 
-    times, part, poll = "{:.2f}x", "{:.1%}", ("S1", "poll")
+def _targets(results: Results) -> list[Target]:
+    def figure(name: str) -> Callable[[str], float]:
+        return lambda workload: median(results, workload, figure=name)
+
+    def against(*contestants: str) -> Callable[[str], float]:
+        """Guardian's rate against that of the fastest of these."""
+        return lambda workload: (
+            median(results, workload) / max(median(results, workload, each) for each in contestants)
+        )
+
+    def against_baseline(workload: str) -> float:
+        return median(results, workload) / median(results, WORKLOADS[workload].baseline)
+
+    def cpu_against_baseline(workload: str) -> float:
+        """Each run against the one beside it, so that most changes in the host's speed cancel out."""
+        runs, baseline = results[workload, "guardian"], results[WORKLOADS[workload].baseline, "guardian"]
+        return statistics.median(one["cpu"] / other["cpu"] for one, other in zip(runs, baseline, strict=True))
+
+    def against_key_order(workload: str) -> float:
+        return median(results, workload) / median(results, workload, figure="key_order_limit")
+
+    def added_latency(workload: str) -> float:
+        return median(results, workload, figure="p99") - median(results, workload, "poll", "p99")
+
+    http_peers = [key for key in WORKLOADS["http"].records if CONTESTANTS[key].kind == "peer"]
+    per_record_peers = [key for key in http_peers if CONTESTANTS[key].variant != "concurrent"]
+    java = against("parallel-consumer")
     return [
-        ("S1, against the fastest framework", lambda: lead("S1"), times, (">=", 3.5)),
-        ("S1, against the `poll()` loop", lambda: paired("rate", ("S1", "guardian"), poll), times, None),
-        (
-            "Batches, against the `poll()` loop",
-            lambda: paired("rate", ("batch", "guardian-batch"), poll),
-            times,
-            (">=", 1),
+        Target("postgres", "Against the limit", against("limit"), _PERCENT, ">=", 0.75),
+        Target("postgres", "Against Quix Streams", against("quix-sink"), _TIMES, ">", 1),
+        Target("postgres", "Against FastStream", against("faststream-batches"), _TIMES, ">", 1),
+        Target("http", "Against the limit", against("limit"), _PERCENT, ">=", 0.9),
+        Target("http", "Against the fastest Python peer", against(*http_peers), _TIMES, ">", 1),
+        Target(
+            "http", "Against the fastest with a handler for each record", against(*per_record_peers), _TIMES
         ),
-        (
-            "Calls that await, against the fastest framework's S1",
-            lambda: of("awaits") / of("S1") * lead("S1"),
-            times,
-            None,
+        Target("wait-64", "Against parallel-consumer", java, _TIMES, ">=", 1),
+        Target("wait-1000", "Against parallel-consumer", java, _TIMES, ">=", 1.5),
+        Target("await-once", "Against Quix Streams with no work", against("quix"), _TIMES, ">=", 1.25),
+        Target("await-batches", "Against FastStream", against("faststream-ack-first"), _TIMES, ">=", 1),
+        Target("skewed-keys", "Against what key order allows", against_key_order, _PERCENT, ">=", 0.9),
+        Target(
+            "distinct-keys", "CPU a record, against 10,000 keys", cpu_against_baseline, _TIMES, "<=", 1.25
         ),
-        (
-            "Batches that await, against the `poll()` loop",
-            lambda: of("awaits", who="guardian-batch") / of("S1", who="poll"),
-            times,
-            None,
+        Target(
+            "many-partitions", "CPU a record, against 8 partitions", cpu_against_baseline, _TIMES, "<=", 1.25
         ),
-        ("S2, against the fastest framework", lambda: lead("S2"), times, (">=", 1)),
-        ("S2, against the ideal 6,400/s", lambda: of("S2") / 6400, part, (">=", 0.93)),
-        ("S3, against the fastest framework", lambda: lead("S3"), times, (">=", 4)),
-        ("S4, against S2", lambda: of("S4") / of("S2"), part, (">=", 0.95)),
-        ("S4-three, against S2-three", lambda: of("S4-three") / of("S2-three"), part, (">=", 0.95)),
+        Target("small-limit", "Against `wait-64`", against_baseline, _PERCENT, ">=", 0.95),
+        Target(
+            "three-brokers-small-limit", "Against `three-brokers`", against_baseline, _PERCENT, ">=", 0.95
+        ),
         *(
-            (f"{row}, bytes fetched against handled", lambda row=row: of(row, "fetched"), times, ("<=", 2))
-            for row, workload in WORKLOADS.items()
+            Target(name, "Bytes fetched, against bytes handled", figure("fetched"), _TIMES, "<=", 2)
+            for name, workload in WORKLOADS.items()
             if workload.max_in_flight
         ),
-        (
-            "S5, p99 above the `poll()` loop's",
-            lambda: of("S5", "p99") - of("S5", "p99", "poll"),
-            "{:.1f} ms",
-            ("<=", 5),
-        ),
-        ("Idle, share of a core", lambda: of("S5", "idle"), part, ("<=", 0.02)),
-        (
-            "CPU a record, 800 partitions against 8",
-            lambda: paired("cpu", ("partitions", "guardian")),
-            times,
-            ("<=", 1.25),
-        ),
-        (
-            "CPU a record, distinct keys against 10,000",
-            lambda: paired("cpu", ("keys", "guardian")),
-            times,
-            ("<=", 1.25),
-        ),
-        ("CPU a record, Zipf keys against even", lambda: of("skew", "cpu") / of("S1", "cpu"), times, None),
-        (
-            "S2 with Zipf keys, against what key order allows",
-            lambda: of("skew-work") / order_limit(),
-            part,
-            None,
-        ),
-        ("Four processes, against one", lambda: of("scale") / of("S2"), times, (">=", 3.6)),
+        Target("latency", "p99, above the `poll()` loop's", added_latency, _MILLISECONDS, "<=", 5),
+        Target("latency", "Share of a core while idle", figure("idle"), _PERCENT, "<=", 0.02),
+        Target("four-processes", "Against one process", against_baseline, _TIMES, ">=", 3.6),
     ]

@@ -1,100 +1,116 @@
-"""The rows of the benchmark: what is in the topic, what a handler does, and who takes part."""
+"""The workloads: what is in the topic, what the handler does, and who takes part."""
 
-import functools
-import random
-from array import array
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Literal
 
-KEYS = 10_000
-VALUE_SIZE = 100
-WORK = 0.01
+from benchmarks.consumer.backlogs import Backlog
 
-
-@dataclass(frozen=True)
-class Load:
-    """A topic's contents."""
-
-    records: int = 0
-    partitions: int = 8
-    keys: str = "even"  # or "distinct", "zipf", or "one partition", which gets half of the records
-
-    @functools.cache  # noqa: B019
-    def key_numbers(self) -> "array[int]":
-        if self.keys == "distinct":
-            return array("I", range(self.records))
-        weights = {
-            "even": None,
-            "zipf": [rank**-0.8 for rank in range(1, KEYS + 1)],
-            "one partition": [1 if key % self.partitions else self.partitions - 1 for key in range(KEYS)],
-        }[self.keys]
-        return array("I", random.Random(1).choices(range(KEYS), weights, k=self.records))
-
-    def contents(self) -> Iterator[dict[str, Any]]:
-        for number, key in enumerate(self.key_numbers()):
-            value = array("I", [number]).tobytes().ljust(VALUE_SIZE)
-            yield {"key": b"%07d" % key, "value": value, "partition": key % self.partitions}
+WAIT = 0.01  # seconds, for a handler that waits and for the HTTP server's answer
 
 
 @dataclass(frozen=True)
 class Workload:
     title: str
-    records: dict[str, int]  # for each contestant, as many as take it a few seconds
-    load: Load = Load()
-    work: float = 0
-    awaits: bool = False  # with no work, a call still waits once
-    concurrency: int = 1
+    records: dict[str, int]  # by contestant: as many as take it 3 to 5 s
+    handler: Literal["postgres", "http", "sleep", "blocking sleep"] = "sleep"
+    sleep: float = 0  # 0 still lets the event loop run once
+    concurrency: int | None = None  # None is the contestant's default
+    batch: int | None = None
     max_in_flight: int | None = None
+    backlog: Backlog = field(default_factory=Backlog)
     processes: int = 1
     brokers: int = 1
-    live: bool = False  # the records come at 200/s, after an idle spell
-    whole: bool = False  # timed to the last record, since the tail is the point
+    live: bool = False  # there is no backlog: records come at 200/s, after an idle period
+    timed_to_end: bool = False  # for a workload whose last records are the slow ones
+    baseline: str | None = None  # a workload that its target compares with, where Guardian then runs too
+    repeats: int = 1  # runs in each round
 
-    def load_for(self, contestant: str) -> Load:
-        return replace(self.load, records=self.records[contestant])
 
+_wait_64 = Workload("A wait of 10 ms, 64 at once", {"guardian": 20_000}, sleep=WAIT, concurrency=64)
+_wait_1000 = Workload("A wait of 10 ms, 1,000 at once", {"guardian": 250_000}, sleep=WAIT, concurrency=1000)
 
-_MANY = 2_000_000
-_s2 = Workload("10 ms, 64 at once", {"guardian": 16_000}, work=WORK, concurrency=64)
-_s4 = replace(_s2, title="S2 with `max_in_flight=1000`", max_in_flight=1000)
-_s4_skewed = replace(_s4, title="The same, half on one partition", load=Load(keys="one partition"))
-
-WORKLOADS = {
-    "S1": Workload(
-        "No work",
-        dict.fromkeys(["guardian", "guardian-threads", "consume", "aiokafka", "poll"], _MANY)
-        | {"quix": 400_000, "arroyo": 200_000, "faststream": 50_000, "pyrallel": 10_000},
+HEADLINE = {
+    "postgres": Workload(
+        "JSON orders, validated and written to PostgreSQL in batches",
+        dict.fromkeys(["guardian", "limit"], 250_000)
+        | dict.fromkeys(["quix-sink", "faststream-batches"], 150_000),
+        handler="postgres",
+        concurrency=4,
+        batch=1000,
+        backlog=Backlog(values="orders"),
     ),
-    "batch": Workload("No work, 1,000 records a call", {"guardian-batch": _MANY, "faststream-batch": _MANY}),
-    "partitions": Workload("S1 on 800 partitions", {"guardian": _MANY, "poll": _MANY}, Load(partitions=800)),
-    "keys": Workload("S1 with all keys distinct", {"guardian": _MANY}, Load(keys="distinct")),
-    "skew": Workload("S1 with Zipf keys", {"guardian": _MANY}, Load(keys="zipf")),
-    "awaits": Workload(
-        "No work, but each call lets the event loop run",
-        dict.fromkeys(["guardian", "guardian-batch", "faststream-batch"], 400_000) | {"faststream": 50_000},
-        awaits=True,
+    "http": Workload(
+        "An HTTP call of 10 ms for each record, 256 at once",
+        dict.fromkeys(["guardian", "limit", "quix-concurrent", "faststream-concurrent"], 30_000)
+        | {"arroyo": 10_000, "pyrallel": 10_000, "faststream-partitions": 1500, "quix": 150},
+        handler="http",
+        concurrency=256,
     ),
-    "S2": replace(
-        _s2,
-        records=dict.fromkeys(["guardian", "guardian-threads", "arroyo-threads"], 16_000)
-        | {"faststream-workers": 10_000, "pyrallel": 5000, "quix": 100},
+    "wait-64": replace(_wait_64, records=_wait_64.records | {"parallel-consumer": 40_000}),
+    "wait-1000": replace(_wait_1000, records=_wait_1000.records | {"parallel-consumer": 600_000}),
+    "await-once": Workload(
+        "A handler that awaits once; Quix's does nothing", {"guardian": 600_000, "quix": 400_000}
     ),
-    "S3": Workload(
-        "10 ms, 1,000 at once",
-        {"guardian": 200_000, "guardian-threads": 50_000, "arroyo-threads": 20_000}
-        | {"faststream-workers": 10_000, "pyrallel": 10_000},
-        work=WORK,
-        concurrency=1000,
+    "await-batches": Workload(
+        "Batches of 1,000 that await once",
+        dict.fromkeys(["guardian", "faststream-ack-first"], 1_200_000),
+        batch=1000,
     ),
-    "S4": _s4,
-    "S4-skewed": _s4_skewed,
-    "S5": Workload("200 records/s, no backlog", {"guardian": 1000, "poll": 1000}, live=True),
-    "skew-work": replace(
-        _s2, title="S2 with Zipf keys", records={"guardian": 10_000}, load=Load(keys="zipf"), whole=True
+    "skewed-keys": replace(
+        _wait_64,
+        title="A wait of 10 ms, 64 at once, with Zipf keys",
+        records={"guardian": 10_000},
+        backlog=Backlog(keys="zipf"),
+        timed_to_end=True,
     ),
-    "scale": replace(_s2, title="S2 in four processes", records={"guardian": 64_000}, processes=4),
-    "S2-three": replace(_s2, title="S2 on three brokers", brokers=3),
-    "S4-three": replace(_s4, title="S4 on three brokers", brokers=3),
-    "S4-three-skewed": replace(_s4_skewed, brokers=3),
 }
+
+_small_limit = replace(_wait_64, title="`wait-64` with `max_in_flight=1000`", max_in_flight=1000)
+_hot_partition = replace(
+    _small_limit, title="The same, with half on one partition", backlog=Backlog(keys="hot partition")
+)
+# Their targets allow a quarter more CPU, and a shared host's speed varies by more than that. So the three
+# run back to back, three times a round, and each run is compared with the one beside it.
+_cpu_baseline = Workload("`await-once`, on 8 partitions with 10,000 keys", {"guardian": 400_000}, repeats=3)
+
+EXTRA = {
+    "distinct-keys": replace(
+        _cpu_baseline,
+        title="`await-once` with all keys distinct",
+        backlog=Backlog(keys="distinct"),
+        baseline="cpu-baseline",
+    ),
+    "cpu-baseline": _cpu_baseline,
+    "many-partitions": replace(
+        _cpu_baseline,
+        title="`await-once` on 800 partitions",
+        backlog=Backlog(partitions=800),
+        baseline="cpu-baseline",
+    ),
+    "threads-64": replace(_wait_64, title="`wait-64` with a plain `def`", handler="blocking sleep"),
+    "threads-1000": replace(
+        _wait_1000,
+        title="`wait-1000` with a plain `def`",
+        records={"guardian": 40_000},
+        handler="blocking sleep",
+    ),
+    "small-limit": replace(_small_limit, baseline="wait-64"),
+    "hot-partition": _hot_partition,
+    "latency": Workload("200 records/s, with no backlog", {"guardian": 1000, "poll": 1000}, live=True),
+    "four-processes": replace(
+        _wait_64,
+        title="`wait-64` in four processes",
+        records={"guardian": 80_000},
+        processes=4,
+        baseline="wait-64",
+    ),
+    "three-brokers": replace(_wait_64, title="`wait-64` on three brokers", brokers=3),
+    "three-brokers-small-limit": replace(
+        _small_limit, title="`small-limit` on three brokers", brokers=3, baseline="three-brokers"
+    ),
+    "three-brokers-hot-partition": replace(
+        _hot_partition, title="`hot-partition` on three brokers", brokers=3
+    ),
+}
+
+WORKLOADS = HEADLINE | EXTRA

@@ -6,11 +6,11 @@ KAFKA_VERSION = "4.4.0"
 # One compiler tier and one collector thread: a quick start, and little CPU taken from the tests.
 LIGHT = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 
-_ARTIFACTS = [
-    ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
-    ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
-    ("org.apache.kafka", "kafka-streams", KAFKA_VERSION),
-    ("org.slf4j", "slf4j-simple", "1.7.36"),
+_KAFKA_ARTIFACTS = [
+    f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
+    f"org.apache.kafka:kafka-tools:{KAFKA_VERSION}",
+    f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}",
+    "org.slf4j:slf4j-simple:1.7.36",
 ]
 
 
@@ -18,8 +18,13 @@ def java(options=LIGHT):
     return [programs.find("java"), "-XX:-UsePerfData", *options]
 
 
+def classpath(name, artifacts):
+    """The class path of Maven's `group:artifact:version`s and their dependencies, cached under `name`."""
+    return f"{programs.cached(name, lambda folder: _fetch(artifacts, folder))}/libs/*"
+
+
 def kafka_classpath():
-    return f"{programs.cached(f'kafka-{KAFKA_VERSION}-with-streams', _fetch_kafka)}/libs/*"
+    return classpath(f"kafka-{KAFKA_VERSION}-with-streams", _KAFKA_ARTIFACTS)
 
 
 def kafka_command(java_class, *arguments, options=LIGHT):
@@ -31,9 +36,9 @@ def run_kafka_class(java_class, *arguments):
     return processes.run(kafka_command(java_class, *arguments))
 
 
-def _fetch_kafka(folder):
+def _fetch(artifacts, folder):
     coordinates = "<groupId>{}</groupId><artifactId>{}</artifactId><version>{}</version>".format
-    dependencies = "".join(f"<dependency>{coordinates(*artifact)}</dependency>" for artifact in _ARTIFACTS)
+    dependencies = "".join(f"<dependency>{coordinates(*each.split(':'))}</dependency>" for each in artifacts)
     (folder / "pom.xml").write_text(
         f"<project><modelVersion>4.0.0</modelVersion>{coordinates('guardian', 'tests', 1)}"
         f"<dependencies>{dependencies}</dependencies></project>"

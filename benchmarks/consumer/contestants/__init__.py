@@ -1,1 +1,0 @@
-"""One program for each contestant. Each runs in its own environment, and hands its records to the probe."""

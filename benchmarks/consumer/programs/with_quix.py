@@ -1,0 +1,43 @@
+import uvloop
+from quixstreams import Application
+from quixstreams.sinks import BatchingSink, SinkBatch
+
+from benchmarks.consumer.programs.probe import mark_handled, setup
+
+if setup.handler != "sleep":
+    from benchmarks.consumer.programs import http_call, work
+
+
+class Sink(BatchingSink):
+    """Quix commits once `write` has returned. It has no event loop, so the sink brings one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._handle = work.handle_concurrently if setup.variant == "concurrent" else work.handle
+        self._loop = uvloop.new_event_loop()
+        self._loop.run_until_complete(work.connect())
+
+    def write(self, batch: SinkBatch) -> None:
+        self._loop.run_until_complete(self._handle([item.value for item in batch]))
+
+
+def do_nothing(value: bytes) -> None:
+    mark_handled(value[:4])
+
+
+app = Application(
+    setup.bootstrap,  # with an address of its own, it does not look for Quix Cloud
+    consumer_group=setup.group,
+    processing_guarantee="at-least-once",
+    auto_offset_reset="earliest",
+    auto_create_topics=False,
+    loglevel="WARNING",
+    consumer_extra_config={"fetch.queue.backoff.ms": 10},
+    **({"commit_every": 5000, "commit_interval": 1} if setup.variant else {}),
+)
+values = app.dataframe(app.topic(setup.topic, key_deserializer="bytes", value_deserializer="bytes"))
+if setup.variant:
+    values.sink(Sink())
+else:
+    values.update(http_call.handle_blocking if setup.handler == "http" else do_nothing)
+app.run()
