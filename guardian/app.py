@@ -2,16 +2,20 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from typing import Any, TypeVar, Unpack
 
+from guardian.clock import Clock
+from guardian.consume import log
 from guardian.consume.group.consumer import GroupConsumer
-from guardian.consume.group.producer import KafkaWriter
 from guardian.consume.group.settings import consumer_settings
-from guardian.consume.handler import Handler, Options, Topic, declare
-from guardian.consume.log import describe, log
+from guardian.consume.group.writer import KafkaWriter
+from guardian.consume.handler import Handler, HandlerOptions, Topic, declare
+from guardian.consume.middleware import Middleware
+from guardian.consume.middleware import check as check_middleware
 from guardian.consume.monitoring import status
 from guardian.consume.monitoring.metrics import metrics
 from guardian.consume.processing import outputs
@@ -19,20 +23,21 @@ from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, normalized, with_environment
+from guardian.logs import describe
 from guardian.produce.async_producer import AsyncProducer
 from guardian.threads import ThreadPool
 from guardian.wire.signals import Priority
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_STATUS_EVERY = 0.25
+_STATUS_INTERVAL = 0.25
 
 
 class App:
     """A consumer group's handlers.
 
     `kafka` takes any librdkafka property for the consumer, and `producer` those for `produce`, which
-    inherits the address and authentication. A stop takes at most `grace`.
+    inherits the address and authentication. A stop takes at most `grace`. `clock` is for Guardian's own tests.
     """
 
     def __init__(
@@ -42,6 +47,7 @@ class App:
         kafka: Mapping[str, Any] | None = None,
         producer: Mapping[str, Any] | None = None,
         grace: Duration = 25,
+        clock: Clock = time.monotonic,
     ) -> None:
         if not isinstance(group, str) or not group.strip():
             raise ConfigError(f"an app needs the name of its consumer group, not {group!r}")
@@ -50,12 +56,14 @@ class App:
         self.producer = normalized(producer or {})
         self.grace = checked_grace(grace)
         consumer_settings(self.kafka, group, 0)
+        self.clock = clock
         self.handlers: list[Handler] = []
+        self._middleware: tuple[Middleware, ...] = ()
         self._startup: list[Callable[[], Any]] = []
         self._shutdown: list[Callable[[], Any]] = []
-        self._board = status.StatusSnapshot(group)
+        self._status = status.StatusSnapshot(group)
 
-    def handler(self, *topics: Topic, **options: Unpack[Options]) -> Callable[[Function], Function]:
+    def handler(self, *topics: Topic, **options: Unpack[HandlerOptions]) -> Callable[[Function], Function]:
         """Give the records of these topics to the decorated function. A plain `def` runs on threads."""
         if any(map(callable, topics)):
             raise ConfigError('name a topic, as in @app.handler("orders")')
@@ -70,13 +78,28 @@ class App:
                     )
                 if old.name == new.name:
                     raise ConfigError(f"two handlers are called {new.name}; give one of them another name=")
-            self.handlers.append(new)
+            self.handlers.append(dataclasses.replace(new, middleware=self._middleware))
             return function
 
         return register
 
+    def middleware(self, function: Function) -> Function:
+        """`add_middleware`, as a decorator."""
+        self.add_middleware(function)
+        return function
+
+    def add_middleware(self, middleware: Middleware) -> None:
+        """Run `async def middleware(record, call_next)` around every call of every handler.
+
+        `await call_next(record)` decodes the record, runs the handler and waits until its outputs are
+        acknowledged. For a batch handler, `record` is the list. The first one added is the outermost.
+        """
+        check_middleware(middleware)
+        self._middleware += (middleware,)
+        self.handlers = [dataclasses.replace(each, middleware=self._middleware) for each in self.handlers]
+
     def on_startup(self, hook: Function) -> Function:
-        """Call `hook`, async or plain, before the first record. This is where pools are opened."""
+        """Call `hook`, async or plain, before the first record. This is where pools are hooks."""
         self._startup.append(hook)
         return hook
 
@@ -103,12 +126,12 @@ class App:
 
     def status(self) -> status.Status:
         """What `/status` shows, with `live` and `ready` for probes. Any thread may ask."""
-        return self._board.read(time.monotonic())
+        return self._status.read(time.monotonic())
 
     async def serve(self, stop: asyncio.Event, kafka: Settings | None = None) -> None:
-        """Consume until `stop` is set or this is cancelled. `kafka` is laid over the app's own properties."""
-        async with self.joined(kafka) as member:
-            await member.run(stop)
+        """Consume until `stop` is set or this is cancelled. `kafka` overrides the app's own properties."""
+        async with self.connected(kafka) as consumer:
+            await consumer.run(stop)
 
     @contextlib.asynccontextmanager
     async def running(self, kafka: Settings | None = None) -> AsyncIterator[None]:
@@ -119,8 +142,8 @@ class App:
             if not stop.is_set() and not task.cancelled() and (error := task.exception()):
                 log.critical("the consumer has stopped: %s", describe(error))
 
-        async with self.joined(kafka) as member:
-            task = asyncio.create_task(member.run(stop))
+        async with self.connected(kafka) as consumer:
+            task = asyncio.create_task(consumer.run(stop))
             task.add_done_callback(ended)
             try:
                 yield
@@ -129,7 +152,7 @@ class App:
                 await task
 
     @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[None]:
+    async def hooks(self) -> AsyncIterator[None]:
         """Run the start-up hooks, and after the block the shutdown hooks."""
         if not self.handlers:
             raise ConfigError(
@@ -143,34 +166,34 @@ class App:
             yield
 
     @contextlib.asynccontextmanager
-    async def joined(
-        self, kafka: Settings | None, make_member: Callable[..., GroupConsumer] | None = None
+    async def connected(
+        self, kafka: Settings | None, make_consumer: Callable[..., GroupConsumer] = GroupConsumer
     ) -> AsyncIterator[GroupConsumer]:
-        """Everything that a member of the group needs, from the first connection to the last hook."""
+        """Connect, run the hooks, and give a consumer that is ready to run. Everything is closed after the block."""
         settings = with_environment(self.kafka) | normalized(kafka or {})
         consumer_settings(settings, self.group, 0)
         async with contextlib.AsyncExitStack() as stack:
-            self._board.clear("starting")
-            stack.callback(self._board.clear, "stopped")
+            self._status.clear("starting")
+            stack.callback(self._status.clear, "stopped")
             with contextlib.closing(ThreadPool(1, "guardian-start")) as thread:
                 await thread.call(clients.reach, settings)
-            await stack.enter_async_context(self.opened())
+            await stack.enter_async_context(self.hooks())
             admin = clients.admin(connection(settings))
-            outlet = KafkaWriter(admin, settings, self.producer, self.group, AsyncProducer)
-            stack.push_async_callback(outlet.close)
-            member = (make_member or GroupConsumer)(
-                self.handlers, outlet, admin, settings, self.group, self.grace
+            writer = KafkaWriter(admin, settings, self.producer, self.group, AsyncProducer)
+            stack.push_async_callback(writer.close)
+            consumer = make_consumer(
+                self.handlers, writer, admin, settings, self.group, self.grace, self.clock
             )
-            stack.push_async_callback(member.engine.close)
+            stack.push_async_callback(consumer.engine.close)
             metrics.apps.append(self.status)
             stack.callback(metrics.apps.remove, self.status)
-            stack.callback(asyncio.create_task(self._post_status(member)).cancel)
-            yield member
+            stack.callback(asyncio.create_task(self._publish_status(consumer)).cancel)
+            yield consumer
 
-    async def _post_status(self, member: GroupConsumer) -> None:
+    async def _publish_status(self, consumer: GroupConsumer) -> None:
         while True:
-            self._board.post(status.take(self.group, member), time.monotonic())
-            await asyncio.sleep(_STATUS_EVERY)
+            self._status.publish(status.snapshot(self.group, consumer), time.monotonic())
+            await asyncio.sleep(_STATUS_INTERVAL)
 
 
 async def _call(hook: Callable[[], Any]) -> None:

@@ -1,4 +1,7 @@
-"""What a handler or a decoder raises to choose a record's fate. Any other exception is a failed attempt."""
+"""What a handler or a decoder raises to say whether and when a record is tried again.
+
+Any other exception is a failed attempt.
+"""
 
 from concurrent.futures import Future
 from typing import Any
@@ -14,7 +17,7 @@ class RetryAfter(Exception):
     def __init__(self, wait: Duration, reason: str = "the downstream asked to wait") -> None:
         super().__init__(wait, reason)
         if isinstance(wait, int | float):
-            wait = max(wait, 0)  # a reset time that has just passed
+            wait = max(wait, 0)  # A rate limit's reset time may have just passed.
         self.seconds = min(seconds(wait, "RetryAfter"), _LONGEST_WAIT)
 
     def __str__(self) -> str:
@@ -23,10 +26,6 @@ class RetryAfter(Exception):
 
 class NeverRetry(Exception):
     """The record itself is at fault: it goes to dead letters at once."""
-
-
-class Expired(NeverRetry):
-    """The record is older than its handler's `expire_after`."""
 
 
 class Inconclusive(Exception):

@@ -1,7 +1,7 @@
 """Runs an app's handlers on records that a test makes, with no broker.
 
-Order, decoding, batches, timeouts and hooks are the real ones. So that a test is quick and exact, back-off and
-`rate` are left out, and every failure spends an attempt, as it does while other records succeed.
+Order, middleware, decoding, batches, timeouts and hooks are the real ones. So that a test is fast and exact,
+back-off and `rate` are left out, and every failure spends an attempt, as it does while other records succeed.
 """
 
 import asyncio
@@ -17,13 +17,13 @@ from guardian.app import App
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.consume.processing.outputs import Output, as_bytes
-from guardian.consume.record import Record, records_of
+from guardian.consume.record import Record, record_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 
 
 class DeadLetter(NamedTuple):
-    record: Record  # with its key and value as bytes
+    record: Record  # With its key and value as bytes.
     error: str
     attempts: int
 
@@ -49,7 +49,7 @@ def record(
     value, key = as_bytes(value, "value"), as_bytes(key, "key")
     fields: Any = [(name, as_bytes(content, "header")) for name, content in (headers or {}).items()]
     written = 1, int((time.time() if timestamp is None else timestamp) * 1000)
-    return records_of([Message(topic, partition, 0, key, value, fields, timestamp=written)])[0]
+    return record_of(Message(topic, partition, 0, key, value, fields, timestamp=written))
 
 
 def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
@@ -60,34 +60,36 @@ def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Resul
 async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
     """`run`, on the event loop of an async test."""
     result = Result()
-    eager = [dataclasses.replace(handler, backoff=0, rate=None) for handler in app.handlers]
-    async with app.opened():
-        engine = Engine(eager, _Writer(result), strict=True)
+    handlers = [dataclasses.replace(handler, backoff=0, rate=None) for handler in app.handlers]
+    async with app.hooks():
+        engine = Engine(handlers, _Writer(result), app.clock, strict=True)
         try:
             for each in records:
                 _deliver(engine, each)
             deadline = time.monotonic() + seconds(timeout, "timeout")
-            left = await engine.drain([claim for _, claim in engine.claims.values()], deadline)
+            left = await engine.drain(engine.partitions, deadline)
             engine.check()
         finally:
             await engine.close()
     if left:
         raise TimeoutError(f"{left} records were not finished within the timeout of {timeout}")
-    result.handled = sum(lane.tally.handled for lane in engine.lanes)
-    result.expired = sum(lane.tally.expired for lane in engine.lanes)
+    result.handled = sum(runner.stats.handled for runner in engine.runners)
+    result.expired = sum(runner.stats.expired for runner in engine.runners)
     return result
 
 
 def _deliver(engine: Engine, given: Record) -> None:
-    place = given.topic, given.partition
-    if place not in engine.claims:
-        engine.assign(place, OffsetTracker(0))
-    if place not in engine.claims:
+    tp = given.topic, given.partition
+    if tp not in engine.assigned:
+        engine.assign(tp, OffsetTracker(0))
+    if tp not in engine.assigned:
         raise ConfigError(f"no handler of this app takes topic {given.topic}")
-    lane, claim = engine.claims[place]
-    offset, written = claim.position, given._message.timestamp()
+    runner, partition = engine.assigned[tp]
+    offset, written = partition.offsets.position, given._message.timestamp()
     headers: Any = given.headers
-    lane.accept(claim, [Message(*place, offset, given.key, given.value, headers, timestamp=written)])
+    runner.accept(
+        partition, [offset], [Message(*tp, offset, given.key, given.value, headers, timestamp=written)]
+    )
 
 
 class _Writer:
@@ -97,5 +99,5 @@ class _Writer:
     async def send(self, outputs: Sequence[Output]) -> None:
         self._result.produced += outputs
 
-    async def bury(self, message: Message, error: str, attempts: int) -> None:
-        self._result.dead_letters.append(DeadLetter(records_of([message])[0], error, attempts))
+    async def dead_letter(self, message: Message, error: str, attempts: int) -> None:
+        self._result.dead_letters.append(DeadLetter(record_of(message), error, attempts))

@@ -51,6 +51,7 @@ class ThreadPool:
         self._calls: queue.SimpleQueue[_Call | None] = queue.SimpleQueue()
         self._results = LoopQueue(asyncio.get_running_loop(), self._resolve)
         self._threads = self._busy = 0
+        self.closed = False
 
     async def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Run the function in a copy of the caller's context."""
@@ -67,6 +68,7 @@ class ThreadPool:
         return result
 
     def close(self) -> None:
+        self.closed = True
         for _ in range(self._threads):
             self._calls.put(None)
 

@@ -81,10 +81,3 @@ def guardian():
     """`guardian("lag", "-b", ...)` runs the command to its end, and `guardian.spawn(...)` starts it."""
     with Guardian() as command:
         yield command
-
-
-@pytest.fixture
-def lasting_reservations(monkeypatch):
-    """A busy machine can delay a handler past its reservation on a pool. test_headroom.py covers their timing."""
-    for name in "_SHORTEST", "_LONGEST":
-        monkeypatch.setattr(f"guardian.consume.backpressure.headroom.{name}", 60)

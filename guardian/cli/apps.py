@@ -14,8 +14,9 @@ from typing import Any, TypeVar
 import uvloop
 
 from guardian.app import App
-from guardian.consume.log import describe, log
+from guardian.consume import log
 from guardian.errors import ConfigError, GuardianError
+from guardian.logs import describe
 
 Result = TypeVar("Result")
 
@@ -34,7 +35,7 @@ def load(target: str) -> App:
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise ConfigError(f"there is no module {name} in {os.getcwd()} or on the Python path") from None
-        raise ConfigError(f"cannot import {name}: {_located(error)}") from None
+        raise ConfigError(f"cannot import {name}: {_with_location(error)}") from None
     app = getattr(module, attribute or "app", None)
     if not isinstance(app, App):
         found = [f"{name}:{key}" for key, value in vars(module).items() if isinstance(value, App)]
@@ -43,7 +44,7 @@ def load(target: str) -> App:
     return app
 
 
-def _located(error: Exception) -> str:
+def _with_location(error: Exception) -> str:
     log.debug("the import failed", exc_info=error)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
     return describe(error) + (f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else "")

@@ -15,7 +15,7 @@ import click
 from guardian.cli.apps import load, run_until_signal
 from guardian.cli.logs import log_options
 from guardian.cli.options import kafka_options
-from guardian.consume.failures.dead_letters import DeadLetter, DeadLetterPartition, DeadLetterReader
+from guardian.consume.failures.dead_letters import DeadLetterPartition, DeadLetterReader, StoredDeadLetter
 from guardian.consume.failures.replay import Replay
 from guardian.consume.handler import route
 from guardian.errors import GuardianError
@@ -53,17 +53,17 @@ def list_letters(
     group: str, topics: tuple[str, ...], everything: bool, limit: int, as_json: bool, kafka: Settings
 ) -> None:
     """List the letters that wait for a replay, oldest first."""
-    with _opened(kafka, group, topics) as (letters, shelves):
+    with _opened(kafka, group, topics) as (reader, partitions):
         found = (
             letter
-            for shelf in shelves
-            for letter in letters.read(shelf, shelf.start if everything else shelf.replayed)
+            for partition in partitions
+            for letter in reader.read(partition, partition.start if everything else partition.replayed)
         )
         shown = 0
         for shown, letter in enumerate(itertools.islice(found, limit), 1):
             if shown == 1 and not as_json:
                 click.echo(f"{'ID':<7} {'DIED':<19}  SOURCE: ERROR")
-            died = _time(letter.copy.timestamp()[1])
+            died = _time(letter.stored.timestamp()[1])
             line = f"{_id(letter):<7} {died}  {_source(letter)}: {letter.origin.error[:200]}"
             click.echo(_as_json(letter) if as_json else printable(line))
         if not shown:
@@ -82,29 +82,31 @@ def list_letters(
 @kafka_options
 def show(letter_id: str, group: str, topics: tuple[str, ...], as_json: bool, kafka: Settings) -> None:
     """Show one letter whole, by the ID that `list` gives it."""
-    partition, _, offset = letter_id.rpartition(":")
-    if not (offset.isdecimal() and (partition or "0").isdecimal()):
+    number, _, offset = letter_id.rpartition(":")
+    if not (offset.isdecimal() and (number or "0").isdecimal()):
         raise click.BadParameter(f"{letter_id!r} is not an ID from `guardian dlq list`", param_hint="ID")
-    with _opened(kafka, group, topics) as (letters, shelves):
-        holders = [
-            s for s in shelves if s.partition == int(partition or 0) and s.start <= int(offset) < s.end
+    with _opened(kafka, group, topics) as (reader, partitions):
+        candidates = [
+            p for p in partitions if p.number == int(number or 0) and p.start <= int(offset) < p.end
         ]
-        if len(holders) > 1:
-            raise GuardianError(f"name the topic with -t: {', '.join(shelf.source for shelf in holders)}")
-        letter = next(letters.read(holders[0], int(offset)), None) if holders else None
-    if letter is None or letter.copy.offset() != int(offset):
+        if len(candidates) > 1:
+            raise GuardianError(
+                f"name the topic with -t: {', '.join(partition.source for partition in candidates)}"
+            )
+        letter = next(reader.read(candidates[0], int(offset)), None) if candidates else None
+    if letter is None or letter.stored.offset() != int(offset):
         raise GuardianError(f"group {group} has no dead letter {letter_id}")
     if as_json:
         return click.echo(_as_json(letter))
     rows = [
         ("source", _source(letter)),
         ("written", _time(letter.origin.timestamp)),
-        ("died", _time(letter.copy.timestamp()[1])),
+        ("died", _time(letter.stored.timestamp()[1])),
         ("attempts", str(letter.origin.attempts)),
         ("error", letter.origin.error),
         *(("header", f"{name}={_text(value)}") for name, value in letter.original.headers() or ()),
-        ("key", _text(letter.copy.key())),
-        ("value", _text(letter.copy.value())),
+        ("key", _text(letter.stored.key())),
+        ("value", _text(letter.stored.value())),
     ]
     return click.echo("\n".join(f"{name:<9} {printable(text)}" for name, text in rows))
 
@@ -121,27 +123,29 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
     The status is 1 if any letter is left.
     """
     app = load(target)
-    with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (letters, shelves):
+    with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (reader, partitions):
 
-        def waiting(shelves: Sequence[DeadLetterPartition]) -> list[DeadLetterPartition]:
-            return [s for s in shelves if route(app.handlers, s.source) and any(letters.read(s, s.replayed))]
+        def waiting(partitions: Sequence[DeadLetterPartition]) -> list[DeadLetterPartition]:
+            return [
+                p for p in partitions if route(app.handlers, p.source) and any(reader.read(p, p.replayed))
+            ]
 
         async def run(stop: asyncio.Event) -> tuple[int, int]:
-            async with app.joined(kafka, functools.partial(Replay, due)) as member:
-                await member.run(stop)
-            tallies = [lane.tally for lane in member.engine.lanes]
-            return sum(tally.handled for tally in tallies), sum(tally.dead_lettered for tally in tallies)
+            async with app.connected(kafka, functools.partial(Replay, due)) as consumer:
+                await consumer.run(stop)
+            stats = [runner.stats for runner in consumer.engine.runners]
+            return sum(each.handled for each in stats), sum(each.dead_lettered for each in stats)
 
-        if not (due := waiting(shelves)):
+        if not (due := waiting(partitions)):
             return click.echo(
                 printable(f"Group {app.group} has no dead letters for these handlers to replay.")
             )
         handled, failed = run_until_signal(run, app.grace)
         click.echo(f"{handled:,} handled, and {failed:,} failed again and are back in dead letters.")
-        shelves = letters.shelves([shelf.source for shelf in due])
-        for shelf in shelves:
-            letters.mark(shelf)
-        raise click.exceptions.Exit(1 if waiting(shelves) else 0)
+        partitions = reader.partitions([partition.source for partition in due])
+        for partition in partitions:
+            reader.mark_replayed(partition)
+        raise click.exceptions.Exit(1 if waiting(partitions) else 0)
 
 
 @contextlib.contextmanager
@@ -149,15 +153,15 @@ def _opened(
     kafka: Settings, group: str, topics: Sequence[str]
 ) -> Iterator[tuple[DeadLetterReader, list[DeadLetterPartition]]]:
     clients.reach(kafka)
-    with contextlib.closing(DeadLetterReader(kafka, group)) as letters:
-        yield letters, letters.shelves(topics)
+    with contextlib.closing(DeadLetterReader(kafka, group)) as reader:
+        yield reader, reader.partitions(topics)
 
 
-def _id(letter: DeadLetter) -> str:
-    return f"{letter.copy.partition()}:{letter.copy.offset()}".removeprefix("0:")
+def _id(letter: StoredDeadLetter) -> str:
+    return f"{letter.stored.partition()}:{letter.stored.offset()}".removeprefix("0:")
 
 
-def _source(letter: DeadLetter) -> str:
+def _source(letter: StoredDeadLetter) -> str:
     return f"{letter.origin.topic}[{letter.origin.partition}]@{letter.origin.offset}"
 
 
@@ -166,7 +170,7 @@ def _time(milliseconds: int | None) -> str:
         return (
             f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M:%S}" if milliseconds else "unknown"
         )
-    except (ValueError, OverflowError, OSError):  # a producer gave it in other units
+    except (ValueError, OverflowError, OSError):  # A producer gave it in other units.
         return f"{milliseconds} ms"
 
 
@@ -174,7 +178,7 @@ def _text(data: bytes | None) -> str:
     return "(none)" if data is None else data.decode(errors="backslashreplace")
 
 
-def _as_json(letter: DeadLetter) -> str:
+def _as_json(letter: StoredDeadLetter) -> str:
     def encoded(data: bytes | None) -> str | None:
         return None if data is None else base64.b64encode(data).decode()
 
@@ -182,9 +186,9 @@ def _as_json(letter: DeadLetter) -> str:
     fields: dict[str, Any] = vars(origin) | {
         "timestamp": None if origin.timestamp is None else origin.timestamp / 1000,
         "id": _id(letter),
-        "died": letter.copy.timestamp()[1] / 1000,
-        "key": encoded(letter.copy.key()),
-        "value": encoded(letter.copy.value()),
+        "died": letter.stored.timestamp()[1] / 1000,
+        "key": encoded(letter.stored.key()),
+        "value": encoded(letter.stored.value()),
         "headers": [[name, encoded(value)] for name, value in letter.original.headers() or ()],
     }
     return json.dumps(fields)

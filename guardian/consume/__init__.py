@@ -1,1 +1,5 @@
-"""The consumer framework: takes only the records that it can finish, and loses none."""
+"""The consumer framework. docs/architecture.md follows one record through it."""
+
+import logging
+
+log = logging.getLogger("guardian.consume")

@@ -4,11 +4,12 @@ import inspect
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any, Literal, TypedDict, get_args
 
 from guardian.codecs.plain import Decode, Decoder, decoder
+from guardian.consume.middleware import Middleware, is_async, name_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.patterns import is_pattern, matches
@@ -21,7 +22,7 @@ Expiry = Literal["skip", "dead_letter"]
 Topic = str | re.Pattern[str]
 
 
-class Options(TypedDict, total=False):
+class HandlerOptions(TypedDict, total=False):
     """What `@app.handler` takes. `Handler` has the defaults."""
 
     name: str
@@ -68,18 +69,19 @@ class Handler:
     timeout: float | None = 300.0
     expire_after: float | None = None
     expired: Expiry = "skip"
+    middleware: tuple[Middleware, ...] = ()  # The app's.
 
     @property
     def is_async(self) -> bool:
-        return any(map(inspect.iscoroutinefunction, [self.function, type(self.function).__call__]))
+        return is_async(self.function)
 
     @property
     def names(self) -> list[str]:
-        """Those of its topics that are no patterns."""
+        """Those of its topics that are not patterns."""
         return [topic for topic in self.topics if isinstance(topic, str) and not is_pattern(topic)]
 
     def matches(self, topic: str) -> bool:
-        """Patterns pass over Kafka's and Guardian's own topics, which only a name can select."""
+        """Patterns never match Kafka's and Guardian's own topics, which only a name can select."""
         if topic.startswith("_") or topic.endswith(dead_letter.SUFFIX) or is_signal_topic(topic):
             return topic in self.names
         return any(matches(topic, t) if isinstance(t, str) else t.fullmatch(topic) for t in self.topics)
@@ -91,8 +93,8 @@ def route(handlers: Sequence[Handler], topic: str) -> Handler | None:
     return next((handler for handler in [*named, *handlers] if handler.matches(topic)), None)
 
 
-def declare(function: Callable[[Any], Any], topics: Sequence[Topic], options: Options) -> Handler:
-    name = options.get("name") or getattr(function, "__name__", type(function).__name__)
+def declare(function: Callable[[Any], Any], topics: Sequence[Topic], options: HandlerOptions) -> Handler:
+    name = options.get("name") or name_of(function)
     try:
         _check_function(function)
         if not topics:
@@ -152,7 +154,7 @@ def _check(option: str, value: Any) -> Any:
                 meter(pool)
             return pools
         case _:
-            near = get_close_matches(option, [known.name for known in fields(Handler)], n=1)
+            near = get_close_matches(option, HandlerOptions.__annotations__, n=1)
             raise ConfigError(f"there is no option {option}" + (f"; did you mean {near[0]}?" if near else ""))
     if not valid:
         raise ConfigError(f"{option} is {expected}, not {value!r}")

@@ -12,8 +12,9 @@ UNREADABLE_HEADERS = (SystemError, UnicodeDecodeError)
 class Record:
     """One Kafka record. `key` and `value` are bytes or None, unless the handler decodes them."""
 
-    __slots__ = ("_message", "key", "value")
+    __slots__ = ("_decoded", "_message", "key", "value")
 
+    _decoded: bool
     _message: Any
     key: Any
     value: Any
@@ -51,12 +52,24 @@ class Record:
         return f"<Record {self.topic}[{self.partition}]@{self.offset}>"
 
 
-def records_of(messages: Iterable[Any]) -> list[Record]:
-    records = []
+def record_of(message: Any) -> Record:
+    record = Record()  # Setting the fields here is a third faster than an __init__.
+    record._decoded = False
+    record._message = message
+    record.key = message.key()
+    record.value = message.value()
+    return record
+
+
+def sizes_of(messages: Iterable[Any]) -> list[int]:
+    """The bytes in each message's key, value and headers."""
+    sizes = []
     for message in messages:
-        record = Record()  # an __init__ would take half as long again
-        record._message = message
-        record.key = message.key()
-        record.value = message.value()
-        records.append(record)
-    return records
+        size = len(message) + len(message.key() or b"")
+        try:
+            if headers := message.headers():
+                size += sum(len(name) + len(value or b"") for name, value in headers)
+        except UNREADABLE_HEADERS:
+            pass
+        sizes.append(size)
+    return sizes

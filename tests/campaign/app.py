@@ -1,4 +1,4 @@
-"""The consumer under trial. It writes down each call."""
+"""The consumer under test. It notes each call in a journal."""
 
 import asyncio
 import contextlib
@@ -9,7 +9,6 @@ from collections import Counter
 from pathlib import Path
 
 from guardian import App, NeverRetry, RetryAfter
-from guardian.consume.processing import sprints
 from tests.campaign import journal
 
 path = Path(os.environ["CAMPAIGN_JOURNAL"])
@@ -18,8 +17,6 @@ note = journal.writer(path)
 tries = Counter()
 app = App(os.environ["CAMPAIGN_GROUP"])
 kind = os.environ["CAMPAIGN_HANDLER"]
-if kind != "waiting":
-    sprints._A_CALL = 0.005  # the journal's writes would keep a call from counting as quick
 
 
 async def on_the_loop(record):

@@ -27,7 +27,7 @@ GRACEFUL = ("stop", "join", "outage")
 # What a handler does with a record, and how many in 10,000 are of each nature.
 NATURES = {"plain": 9930, "slow": 10, "flaky": 50, "deferred": 4, "rejected": 3, "poison": 3}
 BAD = {"rejected", "poison"}
-HANDLERS = ("waiting", "quick", "quick-threads")  # a quick one waits only for slow records, and so sprints
+HANDLERS = ("waiting", "quick", "quick-threads")  # A quick one waits only for slow records.
 
 
 @dataclass(frozen=True)

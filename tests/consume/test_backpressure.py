@@ -7,10 +7,9 @@ from collections import defaultdict
 import psycopg_pool
 import pytest
 
-from guardian.consume.backpressure import headroom
 from guardian.consume.group.client import Client
 from guardian.consume.group.settings import consumer_settings
-from tests.consume.watching import shows, status
+from tests.consume.status import shows, status
 from tests.services.waiting import until, until_async
 
 
@@ -65,13 +64,11 @@ async def test_a_full_pool_pauses_partitions_without_a_rebalance(kafka, group, p
     assert caplog.text.count("assigned") == 1
 
 
-async def test_a_pool_refills_to_its_mark_however_calls_ends_and_starts_interleave(
-    kafka, group, postgres, monkeypatch
-):
-    monkeypatch.setattr(headroom, "_LONGEST", 3600)  # a call that is counted twice stays so
+async def test_a_pool_refills_to_its_mark_however_calls_ends_and_starts_interleave(kafka, group, postgres):
     topic = kafka.create_topic()
     kafka.produce(topic, [b"x"] * 100)
-    app, permits, holders = group.app(), asyncio.Semaphore(0), []
+    # The clock stands still, so a call that is counted twice stays so.
+    app, permits, holders = group.app(clock=lambda: 0.0), asyncio.Semaphore(0), []
     pool = psycopg_pool.AsyncConnectionPool(postgres, min_size=4, open=False)
     app.on_startup(lambda: pool.open(wait=True))
     app.on_shutdown(pool.close)
@@ -84,12 +81,12 @@ async def test_a_pool_refills_to_its_mark_however_calls_ends_and_starts_interlea
 
     async with app.running():
         await until_async(lambda: len(holders) == 3)
-        for turns_apart in range(5):
+        for iterations_apart in range(5):
             permits.release()
-            for _ in range(turns_apart):
+            for _ in range(iterations_apart):
                 await asyncio.sleep(0)
             permits.release()
-            await until_async(lambda expected=5 + 2 * turns_apart: len(holders) == expected)
+            await until_async(lambda expected=5 + 2 * iterations_apart: len(holders) == expected)
             assert pool.get_stats()["pool_available"] == 1
         for _ in range(100):
             permits.release()

@@ -9,12 +9,12 @@ from guardian.consume.failures.breaker import Breaker, RetryState
 
 
 def test_failures_among_successes_spend_attempts():
-    breaker, trouble = Breaker(attempts=3, give_up_after=180), RetryState()
+    breaker, retry = Breaker(attempts=3, give_up_after=180), RetryState()
     verdicts = []
     for now in range(3):
-        assert not breaker.failed(trouble, ValueError(), now)
+        assert not breaker.failed(retry, ValueError(), now)
         breaker.succeeded(started=now + 0.5)
-        verdicts.append(breaker.exhausted(trouble))
+        verdicts.append(breaker.exhausted(retry))
     assert verdicts == [False, False, True]
 
 
@@ -22,25 +22,25 @@ def test_failures_among_successes_spend_attempts():
 def test_an_outage_spends_no_attempt_from_its_start_to_its_end(failing):
     breaker = Breaker(attempts=1, give_up_after=180)
     breaker.succeeded(started=-1)
-    troubles = {}
+    retries = {}
     for now, record in enumerate(failing):
-        trouble = troubles.setdefault(record, RetryState())
-        assert not breaker.failed(trouble, ValueError(), now)
+        retry = retries.setdefault(record, RetryState())
+        assert not breaker.failed(retry, ValueError(), now)
         breaker.succeeded(started=-0.5)  # a slow call from before the outage
-        assert not breaker.exhausted(trouble)
-    assert breaker.open == (len(troubles) >= 5)
-    for trouble in troubles.values():
-        assert not breaker.failed(trouble, ValueError(), 171)
+        assert not breaker.exhausted(retry)
+    assert breaker.open == (len(retries) >= 5)
+    for retry in retries.values():
+        assert not breaker.failed(retry, ValueError(), 171)
     breaker.succeeded(started=172)
     assert not breaker.open
-    assert not any(map(breaker.exhausted, troubles.values()))
+    assert not any(map(breaker.exhausted, retries.values()))
 
 
 def test_while_nothing_succeeds_one_record_is_given_up_every_few_minutes():
     breaker = Breaker(attempts=5, give_up_after=180)
-    troubles = [RetryState() for _ in range(20)]
+    retries = [RetryState() for _ in range(20)]
     given_up = [
-        now for now in range(0, 600, 10) for trouble in troubles if breaker.failed(trouble, ValueError(), now)
+        now for now in range(0, 600, 10) for retry in retries if breaker.failed(retry, ValueError(), now)
     ]
     assert given_up == [180, 360, 540]
 
@@ -62,13 +62,13 @@ class OperationalError(Exception):
 def dead_letters(first_failures):
     """When each record goes, if it cannot connect from its time on, while others need no downstream."""
     breaker, gone = Breaker(attempts=2, give_up_after=180), {}
-    troubles = {first: RetryState() for first in first_failures}
+    retries = {first: RetryState() for first in first_failures}
     for now in range(170):
-        for first, trouble in troubles.items():
+        for first, retry in retries.items():
             if first <= now and first not in gone:
-                assert not breaker.failed(trouble, OperationalError(), now)
+                assert not breaker.failed(retry, OperationalError(), now)
                 breaker.succeeded(started=now + 0.5)
-                if breaker.exhausted(trouble):
+                if breaker.exhausted(retry):
                     gone[first] = now
     return gone
 
@@ -83,7 +83,7 @@ def test_a_trickle_of_records_that_cannot_connect_does_not_add_up_to_an_outage()
 
 
 @pytest.mark.parametrize(
-    ("error", "unconnected"),
+    ("error", "connection_error"),
     [
         (OSError("Multiple exceptions: Connect call failed"), True),
         (ConnectionRefusedError(), True),
@@ -93,9 +93,9 @@ def test_a_trickle_of_records_that_cannot_connect_does_not_add_up_to_an_outage()
         (FileNotFoundError(), False),
     ],
 )
-def test_only_some_errors_of_the_system_are_failures_to_connect(error, unconnected):
-    Breaker(attempts=5, give_up_after=180).failed(trouble := RetryState(), error, 0)
-    assert trouble.unconnected == unconnected
+def test_only_some_errors_of_the_system_are_failures_to_connect(error, connection_error):
+    Breaker(attempts=5, give_up_after=180).failed(retry := RetryState(), error, 0)
+    assert retry.connection_error == connection_error
 
 
 def test_a_lone_record_that_cannot_connect_goes_after_a_minute():

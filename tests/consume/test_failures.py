@@ -9,7 +9,7 @@ from psycopg_pool import AsyncConnectionPool
 
 from guardian import NeverRetry, RetryAfter
 from guardian.wire import dead_letter
-from tests.consume.watching import shows, status
+from tests.consume.status import shows, status
 from tests.services.waiting import until_async
 
 

@@ -248,8 +248,8 @@ def test_the_higher_priority_is_served_first_but_the_lowest_is_not_starved(app):
 
 
 @pytest.mark.parametrize("plain", [False, True])
-@pytest.mark.usefixtures("lasting_reservations")
-def test_the_mark_holds_when_200_handlers_could_start_before_any_takes_a_slot(app, plain):
+def test_the_mark_holds_when_200_handlers_could_start_before_any_takes_a_slot(plain):
+    app = App("billing", clock=lambda: 0.0)  # So that no reservation expires on a busy machine.
     pool, uses = Pool(20), []
 
     async def on_loop(record):

@@ -7,7 +7,7 @@ from confluent_kafka.admin import NewPartitions
 
 from guardian.wire import commit_metadata
 from tests.consume.conftest import Group
-from tests.consume.watching import shows, status
+from tests.consume.status import shows, status
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until, until_async
 

@@ -3,14 +3,17 @@
 import asyncio
 import contextlib
 import json
+import threading
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from guardian import App
+from guardian.consume.group.client import Client
+from guardian.consume.group.settings import consumer_settings
 from guardian.wire import commit_metadata, dead_letter
 from tests.consume.conftest import Group
-from tests.consume.watching import shows
+from tests.consume.status import shows
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until_async
 
@@ -57,6 +60,8 @@ def test_dlq_and_doctor_read_past_the_metadata_of_a_jvm(kafka, group, guardian, 
         kafka.commit(group.name, letters, {partition: 1}, metadata)
     write_app(f"""
         from guardian import App
+from guardian.consume.group.client import Client
+from guardian.consume.group.settings import consumer_settings
         app = App("{group.name}")
         app.handler("{topic}")(lambda record: None)
     """)
@@ -99,16 +104,27 @@ async def test_commits_that_cannot_be_read_at_assignment_lose_no_record(group, u
     assert sorted(seen) == [(0, offset) for offset in range(4, 10)]
 
 
-async def test_a_stop_does_not_wait_for_commits_that_cannot_be_read(group, undecided, caplog, monkeypatch):
-    monkeypatch.setattr("guardian.consume.group.client._LOOKUP", 600)
+async def test_a_stop_does_not_wait_for_commits_that_cannot_be_read(kafka, group, undecided, caplog):
     caplog.set_level("DEBUG", "guardian.admin")
     topic, transaction = undecided
-    seen = recording(app := group.app(grace=20), topic)
-    async with app.running():
-        await until_async(lambda: caplog.text.count("offset_fetch") > 2)
+    assigned, stop = [], threading.Event()
+    settings = consumer_settings(kafka.settings, group.name, 1000)
+    client = Client(settings, assigned.extend, lambda *_: {}, lookup_timeout=600)
+    client.subscribe([topic])
+
+    def read_until_stopped():
+        while not stop.is_set():
+            client.read(1, set())
+        client.close()
+
+    reading = asyncio.create_task(asyncio.to_thread(read_until_stopped))
+    await until_async(lambda: caplog.text.count("offset_fetch") > 2)
+    stop.set()
+    client.stop_lookups()
+    await asyncio.wait_for(reading, 60)
     transaction.abort_transaction(60)
     assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
-    assert (seen, await group.committed(topic)) == ([], {0: 4})
+    assert (assigned, await group.committed(topic)) == ([], {0: 4})
 
 
 async def test_commits_are_read_on_librdkafkas_mock_cluster(caplog):

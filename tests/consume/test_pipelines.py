@@ -1,6 +1,6 @@
 import asyncio
 
-from tests.consume.watching import shows, status
+from tests.consume.status import shows, status
 from tests.produce.budgets import publishing
 from tests.services.waiting import until_async
 

@@ -11,7 +11,7 @@ import pytest
 from confluent_kafka import Consumer, Message, TopicPartition
 
 from guardian.consume.group import client, commits
-from tests.consume.watching import shows, status
+from tests.consume.status import shows, status
 from tests.services.ports import free_port
 from tests.services.waiting import until_async
 
@@ -148,13 +148,12 @@ def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(
             return [Message(topic, partition, 50) for partition in range(3)]
 
     monkeypatch.setattr(client.clients, "consumer", lambda settings: Spanning())
-    if not readable:
-        monkeypatch.setattr(client, "_LOOKUP", 0.2)
     address = kafka.bootstrap if readable else f"127.0.0.1:{free_port()}"
     reader = client.Client(
         {"bootstrap.servers": address, "group.id": group.name},
         lambda _: None,
         lambda *_: {} if finished_below is None else {(topic, 1): finished_below},
+        lookup_timeout=30 if readable else 0.2,
     )
     reader.subscribe([topic])
     assert [message.partition() for message in reader.read(10, set())] == [2]

@@ -1,4 +1,4 @@
-"""The ledger, the scheduler and the pause policy together, under random completions, pauses and rebalances."""
+"""The offset tracker, the scheduler and the pause policy together, under random completions, pauses and rebalances."""
 
 from collections import defaultdict
 
@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from guardian.consume.backpressure.pause import PausePolicy, Pressure
+from guardian.consume.backpressure.pause import HandlerLoad, PausePolicy
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.consume.processing.scheduler import Scheduler
 
@@ -29,34 +29,48 @@ class Consumer(RuleBasedStateMachine):
         self.now = 0.0
         self.out = []
         self.done = defaultdict(set)
-        self.claims = {number: self.scheduler.open("t", number, OffsetTracker(0)) for number in PARTITIONS}
+        self.partitions = {
+            number: self.scheduler.assign(("t", number), OffsetTracker(0)) for number in PARTITIONS
+        }
 
-    @rule(first=st.sampled_from(PARTITIONS), held=st.sampled_from([None, None, None, "pool"]))
-    def read(self, first, held):
-        starving = len(self.out) + len(self.scheduler.ready) < self.workers
-        room = self.policy.decide(self.now, Pressure(starving, held))
+    @rule(first=st.sampled_from(PARTITIONS), pause_for=st.sampled_from([None, None, None, "pool"]))
+    def read(self, first, pause_for):
+        idle_workers = len(self.out) + len(self.scheduler.ready) < self.workers
+        room = self.policy.decide(self.now, HandlerLoad(idle_workers, pause_for))
         paused = self.policy.paused()
-        assert (room is None) == (len(paused) == len(self.claims))
-        assert not held or room is None
+        assert (room is None) == (len(paused) == len(self.partitions))
+        assert not pause_for or room is None
         for number in [*PARTITIONS[first:], *PARTITIONS[:first]]:
-            claim, log = self.claims[number], self.logs[number]
-            while room and claim not in paused and (offset := claim.ledger.position) < len(log):
-                self.scheduler.add(claim, [(offset, log[offset], SIZE, None)], self.now)
+            partition, log = self.partitions[number], self.logs[number]
+            while room and partition not in paused and (offset := partition.offsets.position) < len(log):
+                new = partition.offsets.add([offset], self.now)
+                self.scheduler.add(partition, [(each, log[each], SIZE, None) for each in new], self.now)
                 room -= 1
 
     @precondition(lambda self: self.scheduler.ready and len(self.out) < self.workers)
-    @rule(size=st.integers(1, 5))
-    def begin(self, size):
-        jobs = self.scheduler.take(size)
-        assert 1 <= len(jobs) <= size
-        running = {(job.claim.partition, job.key) for batch in self.out for job in batch}
+    @rule(size=st.integers(1, 5), expired=st.frozensets(st.integers(0, 29), max_size=8))
+    def begin(self, size, expired=()):
+        def shed(job):
+            if job.offset in expired:
+                self.done[job.partition.number].add(job.offset)
+                self.scheduler.release_key(job)
+                self.scheduler.finish([job])
+            return job.offset in expired
+
+        if not (jobs := self.scheduler.take(size, shed)):
+            assert not self.scheduler.ready
+            return
+        assert len(jobs) <= size
+        running = {(job.partition.number, job.key) for batch in self.out for job in batch}
         for index, job in enumerate(jobs):
-            number = job.claim.partition
-            assert job.claim.open
+            number = job.partition.number
+            assert job.partition.active
             if job.key is not None:
                 assert (number, job.key) not in running
                 earlier = {o for o in range(job.offset) if self.logs[number][o] == job.key}
-                assert earlier <= self.done[number] | {j.offset for j in jobs[:index] if j.claim is job.claim}
+                assert earlier <= self.done[number] | {
+                    j.offset for j in jobs[:index] if j.partition is job.partition
+                }
         self.out.append(jobs)
 
     @precondition(lambda self: self.out)
@@ -65,7 +79,7 @@ class Consumer(RuleBasedStateMachine):
         jobs = self.out.pop(index % len(self.out))
         if outcome == "done":
             for job in jobs:
-                self.done[job.claim.partition].add(job.offset)
+                self.done[job.partition.number].add(job.offset)
             self.scheduler.finish(jobs)
         elif outcome == "retry":
             self.scheduler.put_back(jobs, self.now + 0.5)
@@ -80,20 +94,22 @@ class Consumer(RuleBasedStateMachine):
     @rule(number=st.sampled_from(PARTITIONS))
     def rebalance(self, number):
         """The partition leaves and comes back, while its handlers may still run."""
-        self.scheduler.close([old := self.claims[number]])
-        self.claims[number] = self.scheduler.open("t", number, OffsetTracker(*old.ledger.checkpoint()))
+        self.scheduler.revoke([old := self.partitions[number]])
+        self.partitions[number] = self.scheduler.assign(
+            ("t", number), OffsetTracker(*old.offsets.checkpoint())
+        )
 
     @invariant()
     def only_finished_records_are_committed(self):
-        for number, claim in self.claims.items():
-            offset, beyond = claim.ledger.checkpoint()
+        for number, partition in self.partitions.items():
+            offset, beyond = partition.offsets.checkpoint()
             assert {*range(offset), *(o for run in beyond for o in run)} <= self.done[number]
 
     @invariant()
     def the_limits_hold(self):
         assert 0 <= self.scheduler.records <= self.limit
         assert self.scheduler.bytes == self.scheduler.records * SIZE
-        assert all(0 <= claim.waiting <= claim.records for claim in self.claims.values())
+        assert all(0 <= partition.waiting <= partition.records for partition in self.partitions.values())
 
     def teardown(self):
         """Whatever has happened, everything is handled in the end and nothing stays paused or counted."""
@@ -104,10 +120,10 @@ class Consumer(RuleBasedStateMachine):
             self.read(0, None)
             while self.out or self.scheduler.ready:
                 self.end(0, "done") if self.out else self.begin(1)
-        for number, claim in self.claims.items():
-            assert claim.ledger.checkpoint() == (len(self.logs[number]), [])
+        for number, partition in self.partitions.items():
+            assert partition.offsets.checkpoint() == (len(self.logs[number]), [])
             assert self.done[number] == set(range(len(self.logs[number])))
-            assert (claim.records, claim.waiting, claim.keys) == (0, 0, {})
+            assert (partition.records, partition.waiting, partition.keys) == (0, 0, {})
         assert (self.scheduler.records, self.policy.paused()) == (0, {})
 
 
@@ -117,9 +133,10 @@ TestConsumer.settings = settings(stateful_step_count=80)
 
 def test_a_keys_next_record_goes_before_those_that_came_after_it():
     scheduler = Scheduler()
-    claim = scheduler.open("t", 0, OffsetTracker(0))
+    partition = scheduler.assign(("t", 0), OffsetTracker(0))
     for offset, key in enumerate("abacbd"):
-        scheduler.add(claim, [(offset, key, SIZE, None)], taken=offset)
+        partition.offsets.add([offset], now=offset)
+        scheduler.add(partition, [(offset, key, SIZE, None)], now=offset)
     order = []
     while scheduler.ready:
         scheduler.finish(jobs := scheduler.take(1))

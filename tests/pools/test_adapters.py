@@ -96,7 +96,6 @@ async def function(*_):
 
 
 @pytest.mark.parametrize("name", POOL_FACTORIES)
-@pytest.mark.usefixtures("lasting_reservations")
 async def test_usage_is_read_and_handlers_leave_a_connection_free(name, postgres, redis_url):
     async with POOL_FACTORIES[name](postgres, redis_url) as (pool, take):
         read = meter(pool)
@@ -107,7 +106,8 @@ async def test_usage_is_read_and_handlers_leave_a_connection_free(name, postgres
             assert read().full
         await until_async(lambda: read() == (0, 4))
 
-        app, holding, peak = App("g"), set(), []
+        # The clock stands still, so that no reservation expires on a busy machine.
+        app, holding, peak = App("g", clock=lambda: 0.0), set(), []
 
         @app.handler("t", concurrency=50, pools=[pool])
         async def handle(record):

@@ -1,13 +1,13 @@
-"""Logs back-pressure by the episode. A consumer at its limit pauses every few seconds, for hours."""
+"""Logs when pausing begins and ends, not each pause. A consumer at its limit pauses every few seconds, for hours."""
 
 from collections.abc import Mapping, Sequence
 
+from guardian.consume import log
 from guardian.consume.backpressure.pause import Reason
-from guardian.consume.log import log
 from guardian.consume.processing.runner import HandlerRunner
 from guardian.consume.processing.scheduler import PartitionState
 
-_OVER_AFTER = 30.0
+_OVER_AFTER = 30.0  # Seconds without a pause.
 _WHY: dict[Reason, str] = {
     "records": "max_in_flight is reached",
     "bytes": "max_in_flight_bytes is reached",
@@ -18,26 +18,23 @@ _WHY: dict[Reason, str] = {
 
 
 class PauseLog:
-    def __init__(self, lanes: Sequence[HandlerRunner]) -> None:
-        self._lanes = lanes
+    def __init__(self, runners: Sequence[HandlerRunner]) -> None:
+        self._runners = runners
         self._paused: Mapping[PartitionState, Reason] = {}
-        self._episodes: dict[
-            tuple[HandlerRunner, Reason], tuple[float, float]
-        ] = {}  # -> first and latest pause
+        self._periods: dict[tuple[HandlerRunner, Reason], tuple[float, float]] = {}  # First and latest pause.
 
-    def note(self, paused: Mapping[PartitionState, Reason], now: float) -> None:
-        for lane in self._lanes if paused else ():
-            own = [claim for claim in lane.scheduler.claims if claim in paused]
-            lane.tally.pauses += sum(claim not in self._paused for claim in own)
-            for reason in {paused[claim] for claim in own}:
-                if (lane, reason) not in self._episodes:
-                    pool = f" (waiting for {lane.limiting.name})" if lane.limiting else ""
-                    log.warning("%s: pausing partitions: %s%s", lane.handler.name, _WHY[reason], pool)
-                self._episodes[lane, reason] = self._episodes.get((lane, reason), (now,))[0], now
+    def update(self, paused: Mapping[PartitionState, Reason], now: float) -> None:
+        for runner in self._runners if paused else ():
+            own = [partition for partition in runner.scheduler.partitions if partition in paused]
+            runner.stats.pauses += sum(partition not in self._paused for partition in own)
+            for reason in {paused[partition] for partition in own}:
+                if (runner, reason) not in self._periods:
+                    pool = f" (waiting for {runner.limiting_pool.name})" if runner.limiting_pool else ""
+                    log.warning("%s: pausing partitions: %s%s", runner.handler.name, _WHY[reason], pool)
+                self._periods[runner, reason] = self._periods.get((runner, reason), (now,))[0], now
         self._paused = paused
-        for (lane, reason), (began, latest) in list(self._episodes.items()):
+        for (runner, reason), (began, latest) in list(self._periods.items()):
             if now - latest > _OVER_AFTER:
-                del self._episodes[lane, reason]
-                log.info(
-                    "%s: no longer pausing (%s), after %.0f s", lane.handler.name, reason, latest - began
-                )
+                del self._periods[runner, reason]
+                name = runner.handler.name
+                log.info("%s: no longer pausing (%s), after %.0f s", name, reason, latest - began)

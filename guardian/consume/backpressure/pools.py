@@ -1,9 +1,10 @@
-"""A pool's headroom, kept up to date by reading the pool."""
+"""Reads a user's pool, and keeps its headroom up to date."""
 
 from collections.abc import Collection
 
+from guardian.consume import log
 from guardian.consume.backpressure.headroom import Headroom
-from guardian.consume.log import Sparing, describe
+from guardian.logs import RateLimitedLog, describe
 from guardian.pools.adapters import Usage, meter, resolve
 
 
@@ -15,13 +16,13 @@ class PoolLimiter(Headroom):
         name = getattr(self.pool, "__name__", None) or getattr(self.pool, "name", None)
         name = name if isinstance(name, str) else type(self.pool).__module__.partition(".")[0]
         self.name = f"{name}-{len(taken_names) + 1}" if name in taken_names else name
-        self._meter = meter(pool)
-        self.usage = self._meter()  # so that a pool which cannot be read stops the start
-        self._log = Sparing()
+        self._read_usage = meter(pool)
+        self.usage = self._read_usage()  # So that a pool which cannot be read fails at the start.
+        self._log = RateLimitedLog(log)
 
     def read(self, now: float) -> None:
         try:
-            usage = self._meter()
+            usage = self._read_usage()
         except Exception as error:
             self._log(f"pool {self.name} cannot be read, and limits nothing until it can: {describe(error)}")
             usage = Usage(0, None)

@@ -21,16 +21,16 @@ class DeadLetterPartition(NamedTuple):
     """One partition of a dead-letter topic."""
 
     topic: str
-    partition: int
+    number: int
     source: str
     start: int
-    replayed: int  # letters below this offset have been replayed
+    replayed: int  # Dead letters below this offset have been replayed.
     end: int
 
 
-class DeadLetter(NamedTuple):
-    copy: Any  # the message in the dead-letter topic
-    original: Any  # the message as the handler first saw it
+class StoredDeadLetter(NamedTuple):
+    stored: Any  # The message in the dead-letter topic.
+    original: Any  # The message as the handler first saw it.
     origin: dead_letter.Origin
 
 
@@ -39,20 +39,29 @@ def replay_group(group: str) -> str:
     return f"{group}.dlq-replay"
 
 
-def open_letter(copy: Any, group: str) -> DeadLetter | None:
-    """None for a mark, a stray record, or another group's letter: group b.c on topic a shares c's on a.b."""
-    if dead_letter.HEADER not in dict(copy.headers() or ()):
+def parse(stored: Any, group: str) -> StoredDeadLetter | None:
+    """None for a replay mark, a foreign record, or another group's dead letter.
+
+    Two groups can share a topic: a.b.c.dlq is that of group b.c on topic a, and of group c on topic a.b.
+    """
+    if dead_letter.HEADER not in dict(stored.headers() or ()):
         return None
     try:
-        headers, origin = dead_letter.unwrap(copy.headers())
+        headers, origin = dead_letter.unwrap(stored.headers())
     except ValueError as error:
-        where = f"{copy.topic()}[{copy.partition()}]@{copy.offset()}"
+        where = f"{stored.topic()}[{stored.partition()}]@{stored.offset()}"
         raise GuardianError(f"{where} is not a dead letter that this release can read: {error}") from None
     written = (0, -1) if origin.timestamp is None else (1, origin.timestamp)
     original = Message(
-        origin.topic, origin.partition, origin.offset, copy.key(), copy.value(), headers, timestamp=written
+        origin.topic,
+        origin.partition,
+        origin.offset,
+        stored.key(),
+        stored.value(),
+        headers,
+        timestamp=written,
     )
-    return DeadLetter(copy, original, origin) if origin.group == group else None
+    return StoredDeadLetter(stored, original, origin) if origin.group == group else None
 
 
 class DeadLetterReader:
@@ -66,21 +75,21 @@ class DeadLetterReader:
     def close(self) -> None:
         self._consumer.close()
 
-    def shelves(self, sources: Sequence[str] = ()) -> list[DeadLetterPartition]:
+    def partitions(self, sources: Sequence[str] = ()) -> list[DeadLetterPartition]:
         try:
             topics = self._consumer.list_topics(timeout=_TIMEOUT).topics
             # The source may have been deleted since.
-            stems = [name.removesuffix(f".{self._group}{dead_letter.SUFFIX}") for name in topics]
-            names = {dead_letter.topic_name(source, self._group): source for source in sources or stems}
-            places = [
+            implied = [name.removesuffix(f".{self._group}{dead_letter.SUFFIX}") for name in topics]
+            names = {dead_letter.topic_name(source, self._group): source for source in sources or implied}
+            tps = [
                 (name, number)
                 for name in sorted(names.keys() & topics.keys())
                 for number in sorted(topics[name].partitions)
             ]
             with Admin(self._kafka, _TIMEOUT) as admin:
-                commits = read_commits(admin, replay_group(self._group), places)
+                commits = read_commits(admin, replay_group(self._group), tps)
             return [
-                self._shelf(TopicPartition(topic, number, commit.offset), names[topic])
+                self._describe(TopicPartition(topic, number, commit.offset), names[topic])
                 for (topic, number), commit in commits.items()
             ]
         except KafkaException as failure:
@@ -89,47 +98,48 @@ class DeadLetterReader:
             why = f"cannot read the commits of {replay_group(self._group)}: {failure}"
         raise GuardianError(f"cannot find the dead letters of {self._group}: {why}")
 
-    def read(self, shelf: DeadLetterPartition, start: int) -> Iterator[DeadLetter]:
-        return filter(None, (open_letter(copy, self._group) for copy in self._records(shelf, start)))
+    def read(self, partition: DeadLetterPartition, start: int) -> Iterator[StoredDeadLetter]:
+        return filter(None, (parse(stored, self._group) for stored in self._records(partition, start)))
 
-    def mark(self, shelf: DeadLetterPartition) -> None:
+    def mark_replayed(self, partition: DeadLetterPartition) -> None:
         """Note in the topic how far replays have come. Kafka forgets an idle group's offsets after a week."""
         errors: list[Any] = []
         with clients.producer(self._kafka | {"message.timeout.ms": int(_TIMEOUT * 1000)}) as producer:
-            headers: Any = dead_letter.mark(self._group, shelf.replayed)
+            headers: Any = dead_letter.mark(self._group, partition.replayed)
             producer.produce(
-                shelf.topic,
-                partition=shelf.partition,
+                partition.topic,
+                partition=partition.number,
                 headers=headers,
                 on_delivery=lambda e, _: errors.append(e),
             )
             producer.flush()
         if any(errors):
-            raise GuardianError(f"cannot note the replay in {shelf.topic}: {errors[0].str()}")
+            raise GuardianError(f"cannot note the replay in {partition.topic}: {errors[0].str()}")
 
-    def _shelf(self, commit: TopicPartition, source: str) -> DeadLetterPartition:
+    def _describe(self, commit: TopicPartition, source: str) -> DeadLetterPartition:
         start, end = self._consumer.get_watermark_offsets(commit, timeout=_TIMEOUT)
-        shelf = DeadLetterPartition(
+        partition = DeadLetterPartition(
             commit.topic, commit.partition, source, start, max(start, commit.offset), end
         )
         if commit.offset >= 0:
-            return shelf
+            return partition
         marks = (
-            dead_letter.marked(record.headers() or [], self._group) for record in self._records(shelf, start)
+            dead_letter.marked(record.headers() or [], self._group)
+            for record in self._records(partition, start)
         )
-        return shelf._replace(replayed=max(start, max(marks, default=0)))
+        return partition._replace(replayed=max(start, max(marks, default=0)))
 
-    def _records(self, shelf: DeadLetterPartition, start: int) -> Iterator[Any]:
-        self._consumer.assign([TopicPartition(shelf.topic, shelf.partition, start)])
+    def _records(self, partition: DeadLetterPartition, start: int) -> Iterator[Any]:
+        self._consumer.assign([TopicPartition(partition.topic, partition.number, start)])
         deadline = time.monotonic() + _TIMEOUT
-        while start < shelf.end:
+        while start < partition.end:
             record: Any = self._consumer.poll(0.2)
             if record is None and time.monotonic() < deadline:
                 continue
             if record is None or (record.error() and record.error().code() != KafkaError._PARTITION_EOF):
                 why = record.error().str() if record is not None else "the broker does not answer"
-                raise GuardianError(f"cannot read {shelf.topic}: {why}")
-            if record.error() or record.offset() >= shelf.end:
+                raise GuardianError(f"cannot read {partition.topic}: {why}")
+            if record.error() or record.offset() >= partition.end:
                 return
             yield record
             start, deadline = record.offset() + 1, time.monotonic() + _TIMEOUT

@@ -7,69 +7,68 @@ from typing import Any
 
 from confluent_kafka.admin import AdminClient
 
-from guardian.consume.failures.dead_letters import DeadLetterPartition, open_letter, replay_group
+from guardian.clock import Clock
+from guardian.consume.failures.dead_letters import DeadLetterPartition, parse, replay_group
 from guardian.consume.group.consumer import GroupConsumer
 from guardian.consume.handler import Handler, route
-from guardian.consume.processing.outputs import Writer
+from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.runner import HandlerRunner
 from guardian.consume.processing.scheduler import PartitionState
 from guardian.kafka.settings import Settings, connection
 
 
 class Replay(GroupConsumer):
-    """Reads up to where the shelves ended at its start. A letter that fails again is added after that."""
+    """Reads up to where the partitions ended at its start. A record that fails again is written after that."""
 
     strict = True
 
     def __init__(
         self,
-        shelves: Sequence[DeadLetterPartition],
+        partitions: Sequence[DeadLetterPartition],
         handlers: Sequence[Handler],
-        outlet: Writer,
+        writer: OutputWriter,
         admin: AdminClient,
         kafka: Settings,
         group: str,
         grace: float,
+        clock: Clock,
     ) -> None:
-        self._due = {(s.topic, s.partition): range(s.replayed, s.end) for s in shelves}
+        self._to_replay = {(p.topic, p.number): range(p.replayed, p.end) for p in partitions}
         self._group = group
         readers = [
             dataclasses.replace(handler, topics=topics, expire_after=None)
             for handler in handlers
-            if (topics := tuple(s.topic for s in shelves if route(handlers, s.source) is handler))
+            if (topics := tuple(p.topic for p in partitions if route(handlers, p.source) is handler))
         ]
-        super().__init__(readers, outlet, admin, connection(kafka), replay_group(group), grace)
+        super().__init__(readers, writer, admin, connection(kafka), replay_group(group), grace, clock)
 
     async def run(self, stop: asyncio.Event) -> None:
-        async def stop_at_end() -> None:
-            while not self._at_end():
+        async def stop_when_done() -> None:
+            while not self._is_done():
                 await asyncio.sleep(0.05)
             stop.set()
 
-        watch = asyncio.create_task(stop_at_end())
+        stopper = asyncio.create_task(stop_when_done())
         try:
             await super().run(stop)
         finally:
-            watch.cancel()
+            stopper.cancel()
 
-    def _at_end(self) -> bool:
-        ledgers = {place: claim.ledger for place, (_, claim) in self.engine.claims.items()}
+    def _is_done(self) -> bool:
+        trackers = {partition.tp: partition.offsets for partition in self.engine.partitions}
         return all(
-            place in ledgers and ledgers[place].position >= due.stop and not ledgers[place].unfinished
-            for place, due in self._due.items()
+            tp in trackers and trackers[tp].position >= offsets.stop and not trackers[tp].unfinished
+            for tp, offsets in self._to_replay.items()
         )
 
-    def _accept(self, lane: HandlerRunner, claim: PartitionState, messages: list[Any]) -> None:
-        due = self._due.get(claim.place, ())
-        for copy in messages:
-            if (offset := copy.offset()) >= claim.position and offset in due:
-                self._take(lane, claim, copy)
-        self._reach(lane, claim, messages[-1].offset() + 1)
+    def _accept(self, runner: HandlerRunner, partition: PartitionState, messages: list[Any]) -> None:
+        to_replay = self._to_replay.get(partition.tp, ())
+        for stored in messages:
+            offset = stored.offset()
+            if offset in to_replay and (letter := parse(stored, self._group)):
+                runner.accept(partition, [offset], [letter.original])
+        self._on_end(runner, partition, messages[-1].offset() + 1)
 
-    def _take(self, lane: HandlerRunner, claim: PartitionState, copy: Any) -> None:
-        if letter := open_letter(copy, self._group):
-            lane.accept(claim, [letter.original], lambda _: letter.copy.offset())
-
-    def _reach(self, lane: HandlerRunner, claim: PartitionState, end: int) -> None:
-        if due := self._due.get(claim.place):
-            lane.reach(claim, min(max(end, due.start), due.stop))
+    def _on_end(self, runner: HandlerRunner, partition: PartitionState, end: int) -> None:
+        if to_replay := self._to_replay.get(partition.tp):
+            partition.offsets.advance(min(max(end, to_replay.start), to_replay.stop))

@@ -4,23 +4,23 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
-from guardian.consume.processing.scheduler import PartitionId
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.commits import committed_offsets
 from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.topics import PartitionId
 
 
-class Commit(NamedTuple):
-    offset: int = -1  # if there is none
+class Committed(NamedTuple):
+    offset: int = -1  # If there is no commit.
     metadata: str | None = None
 
 
-def read_commits(admin: Admin, group: str, places: Collection[PartitionId]) -> dict[PartitionId, Commit]:
-    """A commit for each of `places`, or RequestError. It waits for one that an open transaction may change."""
-    if not places:
+def read_commits(admin: Admin, group: str, tps: Collection[PartitionId]) -> dict[PartitionId, Committed]:
+    """A commit for each of `tps`, or RequestError. It waits while an open transaction may change one."""
+    if not tps:
         return {}
     wanted = defaultdict(list)
-    for topic, partition in places:
+    for topic, partition in tps:
         wanted[topic].append(partition)
     topics = committed_offsets(admin, {group: wanted}, stable=True)[group]
     if isinstance(topics, RequestError):
@@ -30,5 +30,5 @@ def read_commits(admin: Admin, group: str, places: Collection[PartitionId]) -> d
         if isinstance(entries, RequestError):
             raise entries
         for entry in entries:
-            found[topic, entry.partition_index] = Commit(max(-1, entry.committed_offset), entry.metadata)
-    return {place: found.get(place, Commit()) for place in places}
+            found[topic, entry.partition_index] = Committed(max(-1, entry.committed_offset), entry.metadata)
+    return {tp: found.get(tp, Committed()) for tp in tps}

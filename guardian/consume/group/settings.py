@@ -1,11 +1,11 @@
-"""The client properties of a consumer: Guardian's defaults, the user's, and the few that are not theirs to set."""
+"""A consumer's client properties: Guardian's defaults, the user's, and the few that users may not change."""
 
 from guardian.errors import ConfigError
 from guardian.kafka.settings import Settings
 
 _DEFAULTS = {
     "auto.offset.reset": "earliest",
-    # A full prefetch queue stops fetching for this long. librdkafka's second starves a fast consumer.
+    # A full prefetch queue stops fetching for this long. librdkafka's default of 1 s starves a fast consumer.
     "fetch.queue.backoff.ms": 10,
     # A resumed partition waits for the fetch that is already at the broker.
     "fetch.wait.max.ms": 100,
@@ -16,7 +16,7 @@ _DEFAULTS = {
     # New partitions are found this often.
     "topic.metadata.refresh.interval.ms": 10_000,
 }
-_OWN = {
+_FIXED = {
     "enable.auto.commit": (
         False,
         "it would commit records before they are handled, and a crash would lose them",
@@ -26,7 +26,7 @@ _OWN = {
 
 
 def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settings:
-    for name, (value, why) in _OWN.items():
+    for name, (value, why) in _FIXED.items():
         if name in given and (str(given[name]).lower() in ("true", "t", "1")) != value:
             raise ConfigError(f"remove {name}={given[name]}: {why}")
     if given.get("group.id", group) != group:
@@ -35,7 +35,7 @@ def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settin
         raise ConfigError("remove on_commit: Guardian makes the commits, and logs those that fail")
     defaults: Settings = {
         **_DEFAULTS,
-        # What a pause throws away stays in proportion to what was taken.
+        # A pause discards the prefetch, so keep that in proportion to the in-flight limit.
         "queued.min.messages": min(max(max_in_flight, 1000), 100_000),
     }
     if "message.max.bytes" in given:  # librdkafka refuses a smaller fetch
@@ -46,7 +46,7 @@ def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settin
             given, "session.timeout.ms", min(10_000, milliseconds(given, "max.poll.interval.ms"))
         )
         defaults |= {"session.timeout.ms": session, "heartbeat.interval.ms": min(1000, session // 3)}
-    return defaults | given | {"group.id": group} | {name: value for name, (value, _) in _OWN.items()}
+    return defaults | given | {"group.id": group} | {name: value for name, (value, _) in _FIXED.items()}
 
 
 def milliseconds(settings: Settings, name: str, default: int = 300_000) -> int:

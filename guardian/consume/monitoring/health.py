@@ -1,4 +1,4 @@
-"""Serves probes, status and metrics from threads of their own, so that they answer under any load."""
+"""Serves health checks, status and metrics from threads of their own, so that they answer under any load."""
 
 import contextlib
 import json
@@ -64,7 +64,7 @@ class _Request(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds, and are not worth a line."""
+        """Probes come every few seconds, and are not worth logging."""
 
 
 @contextlib.contextmanager
@@ -74,7 +74,7 @@ def serving(address: tuple[str, int], status: Callable[[], Status]) -> Iterator[
     except OSError as error:
         raise GuardianError(f"cannot listen on {address[0]}:{address[1]}: {error.strerror}") from None
     with server:
-        threading.Thread(target=server.serve_forever, args=[0.2], name="guardian-probes", daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=[0.2], name="guardian-health", daemon=True).start()
         try:
             yield
         finally:

@@ -1,4 +1,4 @@
-"""The consumer's metrics. They are read from its status when Prometheus asks, and cost a record nothing."""
+"""The consumer's metrics. They are read from its status when Prometheus asks, and add no work for each record."""
 
 from collections.abc import Callable, Iterator
 from itertools import accumulate
@@ -13,7 +13,7 @@ from guardian.consume.monitoring.status import Status
 
 _Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
 _BY_HANDLER: list[tuple[_Family, str, str, Callable[[Status], Any]]] = [
-    (GaugeMetricFamily, "in_flight_records", "Records taken and not finished.", lambda h: h["in_flight"]),
+    (GaugeMetricFamily, "in_flight_records", "Records read and not finished.", lambda h: h["in_flight"]),
     (GaugeMetricFamily, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
     (GaugeMetricFamily, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
     (GaugeMetricFamily, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
@@ -27,14 +27,14 @@ _BY_HANDLER: list[tuple[_Family, str, str, Callable[[Status], Any]]] = [
     (
         GaugeMetricFamily,
         "oldest_unfinished_seconds",
-        "Time since the oldest unfinished record was taken.",
+        "Time since the oldest unfinished record was read.",
         lambda h: h["oldest"]["seconds"] if h["oldest"] else 0,
     ),
     (CounterMetricFamily, "pauses", "Times that a partition was paused.", lambda h: h["pauses"]),
     (
         CounterMetricFamily,
         "waiting_seconds",
-        "Time from taking records to their start.",
+        "Time from reading records to their start.",
         lambda h: h["waited"],
     ),
     (CounterMetricFamily, "working_seconds", "Time spent in calls of the handler.", lambda h: h["worked"]),
@@ -43,7 +43,7 @@ _PREFIX = "guardian_consumer_"
 _LABELS = ["group", "handler"]
 
 
-class Metrics(Collector):
+class ConsumerMetrics(Collector):
     """All the apps that run in this process."""
 
     def __init__(self) -> None:
@@ -87,5 +87,5 @@ class Metrics(Collector):
         yield from (held, paused, outcomes, ages, pools)
 
 
-metrics = Metrics()
+metrics = ConsumerMetrics()
 REGISTRY.register(metrics)

@@ -1,4 +1,4 @@
-"""A picture of a running app. The event loop takes it, and other threads may then read it."""
+"""A running app's status. The event loop takes a snapshot, and other threads may then read it."""
 
 import time
 from collections import Counter
@@ -11,41 +11,41 @@ from guardian.consume.processing.runner import HandlerRunner
 Status = dict[str, Any]
 
 OUTCOMES = ("handled", "failed", "deferred", "dead_lettered", "expired", "lost")
-_KAFKA_SILENCE = 15.0
+_DISCONNECTED_AFTER = 15.0  # Without an answer from Kafka.
 _STUCK_AFTER = 60.0
 
 
-def take(group: str, member: GroupConsumer) -> Status:
+def snapshot(group: str, consumer: GroupConsumer) -> Status:
     now = time.monotonic()
-    handlers = [_handler(lane, now) for lane in member.engine.lanes]
-    gauges = dict.fromkeys(gauge for lane in member.engine.lanes for gauge in lane.gauges)
+    handlers = [_handler(runner, now) for runner in consumer.engine.runners]
+    pools = dict.fromkeys(pool for runner in consumer.engine.runners for pool in runner.pools)
     states = {handler["state"] for handler in handlers}
     state = next((state for state in ("stuck", "paused", "busy") if state in states), "idle")
     return {
         "group": group,
-        "state": "stopped" if member.ended else "stopping" if member.stopping else state,
-        "connected": now - member.topics.answered < _KAFKA_SILENCE,
+        "state": "stopped" if consumer.ended else "stopping" if consumer.stopping else state,
+        "connected": now - consumer.topics.answered_at < _DISCONNECTED_AFTER,
         "handlers": handlers,
-        "pools": [{"name": gauge.name, **gauge.usage._asdict()} for gauge in gauges],
+        "pools": [{"name": pool.name, **pool.usage._asdict()} for pool in pools],
     }
 
 
 class StatusSnapshot:
-    """Holds the latest picture. One that is not renewed means that the event loop is blocked."""
+    """Holds the latest status. If that is not renewed, it means that the event loop is blocked."""
 
     def __init__(self, group: str) -> None:
         self._blank: Status = {"group": group, "connected": False, "handlers": [], "pools": []}
         self.clear("stopped")
 
     def clear(self, state: str) -> None:
-        self._posted: tuple[Status, float | None] = self._blank | {"state": state}, None
+        self._latest: tuple[Status, float | None] = self._blank | {"state": state}, None
 
-    def post(self, status: Status, now: float) -> None:
-        self._posted = status, now
+    def publish(self, status: Status, now: float) -> None:
+        self._latest = status, now
 
     def read(self, now: float) -> Status:
-        status, posted = self._posted
-        state = "stuck" if posted is not None and now - posted > _STUCK_AFTER else status["state"]
+        status, published_at = self._latest
+        state = "stuck" if published_at is not None and now - published_at > _STUCK_AFTER else status["state"]
         live = state not in ("stuck", "stopped")
         return status | {
             "state": state,
@@ -54,41 +54,41 @@ class StatusSnapshot:
         }
 
 
-def _handler(lane: HandlerRunner, now: float) -> Status:
-    scheduler, tally = lane.scheduler, lane.tally
-    tally.settle()
-    paused = Counter(lane.policy.paused().values())
-    # Past their timeout and beyond interrupting, these workers come back only with a restart.
-    stuck = len(lane.crew.overdue(now - _STUCK_AFTER)) >= lane.limit
+def _handler(runner: HandlerRunner, now: float) -> Status:
+    scheduler, stats = runner.scheduler, runner.stats
+    stats.flush()
+    paused = Counter(runner.policy.paused().values())
+    # Calls that are long past their timeout and cannot be cancelled end only with a restart.
+    stuck = len(runner.workers.overdue(now - _STUCK_AFTER)) >= runner.concurrency
     return {
-        "name": lane.handler.name,
+        "name": runner.handler.name,
         "state": "stuck" if stuck else "paused" if paused else "busy" if scheduler.records else "idle",
-        "partitions": len(scheduler.claims),
-        "topics": dict(Counter(claim.topic for claim in scheduler.claims)),
+        "partitions": len(scheduler.partitions),
+        "topics": dict(Counter(partition.topic for partition in scheduler.partitions)),
         "paused": dict(paused),
-        "pauses": tally.pauses,
-        "limiting_pool": lane.limiting.name if lane.limiting else None,
-        "breaker_open": lane.breaker.open,
+        "pauses": stats.pauses,
+        "limiting_pool": runner.limiting_pool.name if runner.limiting_pool else None,
+        "breaker_open": runner.breaker.open,
         "in_flight": scheduler.records,
         "in_flight_bytes": scheduler.bytes,
-        "running": lane.crew.running,
-        "concurrency": lane.limit,
-        "oldest": _oldest(lane, now),
-        "outcomes": {outcome: getattr(tally, outcome) for outcome in OUTCOMES},
-        "waited": tally.waited,
-        "worked": tally.worked,
-        "ages": dict(zip([*map(str, AGE_BUCKETS), "+Inf"], tally.ages, strict=True)),
-        "age_sum": tally.age_sum,
+        "running": runner.workers.running,
+        "concurrency": runner.concurrency,
+        "oldest": _oldest(runner, now),
+        "outcomes": {outcome: getattr(stats, outcome) for outcome in OUTCOMES},
+        "waited": stats.waited,
+        "worked": stats.worked,
+        "ages": dict(zip([*map(str, AGE_BUCKETS), "+Inf"], stats.ages, strict=True)),
+        "age_sum": stats.age_sum,
     }
 
 
-def _oldest(lane: HandlerRunner, now: float) -> Status | None:
+def _oldest(runner: HandlerRunner, now: float) -> Status | None:
     firsts = [
-        (first[1], claim.topic, claim.partition, first[0])
-        for claim in lane.scheduler.claims
-        if (first := next(iter(claim.ledger.unfinished.items()), None))
+        (first[1], partition.topic, partition.number, first[0])
+        for partition in runner.scheduler.partitions
+        if (first := next(iter(partition.offsets.unfinished.items()), None))
     ]
     if not firsts:
         return None
-    taken, topic, partition, offset = min(firsts)
-    return {"topic": topic, "partition": partition, "offset": offset, "seconds": now - taken}
+    read_at, topic, number, offset = min(firsts)
+    return {"topic": topic, "partition": number, "offset": offset, "seconds": now - read_at}

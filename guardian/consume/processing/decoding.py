@@ -1,37 +1,34 @@
-"""Makes messages into the records that a handler is given: checked for age, and decoded."""
+"""Applies a handler's decoders to its records."""
 
-import time
-from collections.abc import Callable, Iterable
-from itertools import repeat
+from collections.abc import Iterable
+from concurrent.futures import Future
 from typing import Any
 
 from guardian.codecs.plain import Decoder
 from guardian.consume.handler import Handler
-from guardian.consume.log import describe
-from guardian.consume.record import Record, records_of
-from guardian.retry import Expired, Inconclusive, NeverRetry, NotReady, RetryAfter
+from guardian.consume.record import Record
+from guardian.logs import describe
+from guardian.retry import Inconclusive, NeverRetry, NotReady, RetryAfter
 
 
-def preparer(handler: Handler) -> Callable[[list[Any]], Iterable[Record]]:
-    """A function of messages. Going through its result raises at the first record that cannot be given."""
-    if handler.decode or handler.decode_key or handler.expire_after:
-        return lambda messages: map(_prepare, repeat(handler), records_of(messages))
-    return records_of
+def decode(handler: Handler, records: Iterable[Record]) -> Future[Any] | None:
+    """Decode in place, each record once. If a decoder is not ready, return the future that it waits for."""
+    decode_key, decode_value = handler.decode_key, handler.decode
+    try:
+        for record in records:
+            if not record._decoded:
+                key = record.key
+                if decode_key and key is not None:
+                    key = _apply(decode_key, key, "key")
+                if decode_value and record.value is not None:
+                    record.value = _apply(decode_value, record.value, "value")
+                record.key, record._decoded = key, True
+    except NotReady as pending:
+        return pending.future
+    return None
 
 
-def _prepare(handler: Handler, record: Record) -> Record:
-    if handler.expire_after and (written := record.timestamp) is not None:
-        age = time.time() - written
-        if age > handler.expire_after:
-            raise Expired(f"it is {age:,.1f} s old, and expire_after is {handler.expire_after:g} s")
-    if handler.decode_key and record.key is not None:
-        record.key = _decode(handler.decode_key, record.key, "key")
-    if handler.decode and record.value is not None:
-        record.value = _decode(handler.decode, record.value, "value")
-    return record
-
-
-def _decode(decoder: Decoder, data: bytes, part: str) -> Any:
+def _apply(decoder: Decoder, data: bytes, part: str) -> Any:
     try:
         return decoder(data)
     except (NotReady, RetryAfter, Inconclusive):

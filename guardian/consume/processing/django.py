@@ -1,17 +1,13 @@
-"""Django keeps a connection for each thread, and tends it around each request. A call stands in for one."""
+"""Django closes broken or expired connections before and after each request. This does so for each call."""
 
 import sys
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 
-def tended(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    db = _database()
-    return function if db is None else partial(_call, db, function)
-
-
-def _call(db: Any, function: Callable[[Any], Any], argument: Any) -> Any:
+def call(function: Callable[[Any], Any], argument: Any) -> Any:
+    if (db := _database()) is None:
+        return function(argument)
     db.reset_queries()
     db.close_old_connections()
     try:
@@ -21,6 +17,7 @@ def _call(db: Any, function: Callable[[Any], Any], argument: Any) -> Any:
 
 
 def disconnect() -> None:
+    """Close the calling thread's connections."""
     if db := _database():
         db.connections.close_all()
 

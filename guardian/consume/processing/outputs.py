@@ -1,4 +1,4 @@
-"""What handlers send onward. It is collected during a call and sent once the call has succeeded."""
+"""What handlers produce. It is collected during a call, and sent once the call has succeeded."""
 
 from collections.abc import Generator, Sequence
 from contextvars import ContextVar
@@ -23,21 +23,23 @@ class Output(NamedTuple):
     priority: Priority
 
 
-class Writer(Protocol):
-    """Where records leave a consumer. Each method returns only when its records are safely stored."""
+class OutputWriter(Protocol):
+    """Stores outputs and dead letters. Each method returns only when its records are acknowledged."""
 
     async def send(self, outputs: Sequence[Output]) -> None: ...
 
-    async def bury(self, message: Message, error: str, attempts: int) -> None: ...
+    async def dead_letter(self, message: Message, error: str, attempts: int) -> None: ...
 
 
 class Outbox(list[Output]):
-    __slots__ = ("sealed",)
+    """One call's outputs."""
 
-    sealed: bool  # its call has returned
+    __slots__ = ("closed",)
+
+    closed: bool  # Its call has returned.
 
 
-current: ContextVar[Outbox] = ContextVar("outbox")
+current_outbox: ContextVar[Outbox] = ContextVar("outbox")
 
 
 class Queued:
@@ -48,8 +50,8 @@ class Queued:
 
 
 def queue(output: Output) -> Queued:
-    outbox = current.get(None)
-    if outbox is None or outbox.sealed:
+    outbox = current_outbox.get(None)
+    if outbox is None or outbox.closed:
         raise GuardianError("app.produce works only while a handler runs; elsewhere use guardian.Producer")
     if len(outbox) >= MAX_OUTPUTS:
         raise NeverRetry(f"one call of a handler may produce at most {MAX_OUTPUTS:,} records")

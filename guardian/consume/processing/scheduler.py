@@ -1,187 +1,178 @@
 """Which of one handler's records may run next.
 
-A job is in exactly one place: ready, behind its key's leader, delayed, or out with a worker. Of the jobs of
-one key only the oldest, its leader, is ever ready or delayed, so order survives retries and batches.
+A job is in exactly one place: ready, queued behind its key, delayed, or taken by a caller. Of the jobs of one
+key only the oldest, which *holds* the key, is ever ready or delayed. So order survives retries and batches.
 """
 
-import contextlib
 import heapq
 import itertools
 import math
 from bisect import insort
 from collections import deque
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
 from guardian.consume.failures.breaker import RetryState
 from guardian.consume.processing.offsets import OffsetTracker
+from guardian.kafka.topics import PartitionId
 
-PartitionId = tuple[str, int]  # a topic and a partition
-
-_NO_LIMIT = 2**31
-_TAKEN = attrgetter("taken")
+_READ_AT = attrgetter("read_at")
 
 
 class PartitionState:
-    """One assignment of one partition. Once closed it starts nothing, and a later one has its own ledger."""
+    """One assignment of one partition. If the partition comes back after a rebalance, it gets a new one."""
 
-    def __init__(self, topic: str, partition: int, ledger: OffsetTracker, keys: "Keys") -> None:
-        self.topic = topic
-        self.partition = partition
-        self.place = topic, partition
-        self.ledger = ledger
+    def __init__(self, tp: PartitionId, offsets: OffsetTracker, keys: "KeyQueues") -> None:
+        self.tp = tp
+        self.topic, self.number = tp
+        self.offsets = offsets
         self.keys = keys
-        self.open = True
-        self.position = ledger.position  # the next offset to arrive
-        self.epoch = -2  # the leader's, on the last record taken; -1 where the broker gives none
+        self.active = True  # False once it is revoked: none of its records starts from then on.
+        self.leader_epoch = -2  # Of the last record read; -1 where the broker gives none.
         self.records = 0
         self.bytes = 0
-        self.waiting = 0  # records that are behind a leader or delayed
+        self.waiting = 0  # Records that are queued behind their key, or delayed.
 
 
 class Job:
     """A record in flight."""
 
-    __slots__ = (
-        "batch_limit",
-        "claim",
-        "key",
-        "leads",
-        "message",
-        "offset",
-        "size",
-        "taken",
-        "trouble",
-    )
-
-    def __init__(
-        self, claim: PartitionState, offset: int, key: Hashable, size: int, message: Any, taken: float
-    ) -> None:
-        self.claim = claim
-        self.offset = offset
-        self.key = key  # what it is ordered by; None if it has no order
-        self.size = size
-        self.message = message
-        self.taken = taken
-        self.leads = True
-        self.batch_limit = _NO_LIMIT
-        self.trouble: RetryState | None = None
+    partition: PartitionState
+    offset: int
+    key: Hashable  # What it is ordered by; None if it has no order.
+    size: int
+    message: Any
+    read_at: float
+    holds_key: bool
+    batch_limit: float = math.inf
+    retry: RetryState | None = None
 
     @property
     def waiting_since(self) -> float:
-        return self.trouble.failed if self.trouble else self.taken
+        return self.retry.failed_at if self.retry else self.read_at
+
+    def __str__(self) -> str:
+        return f"{self.partition.topic}[{self.partition.number}]@{self.offset}"
 
 
-Keys = dict[Hashable, deque[Job] | None]  # the keys that have a leader, and the jobs behind it
+KeyQueues = dict[Hashable, deque[Job] | None]  # Each key that is held, and the jobs queued behind it.
 
 
 class Scheduler:
     def __init__(self) -> None:
-        self.claims: list[PartitionState] = []  # the open ones
+        self.partitions: list[PartitionState] = []  # The active ones.
         self.ready: deque[Job] = deque()
         self.records = 0
         self.bytes = 0
         self._delayed: list[tuple[float, int, Job]] = []
         self._ties = itertools.count()
-        self._busy_keys: dict[PartitionId, Keys] = {}
+        self._revoked_keys: dict[PartitionId, KeyQueues] = {}
 
-    def open(self, topic: str, partition: int, ledger: OffsetTracker) -> PartitionState:
-        # A thread of an earlier claim may still be running, and its key has to wait for it.
-        claim = PartitionState(topic, partition, ledger, self._busy_keys.pop((topic, partition), {}))
-        self.claims.append(claim)
-        return claim
+    def assign(self, tp: PartitionId, offsets: OffsetTracker) -> PartitionState:
+        # A thread of an earlier assignment may still be running, and its key has to wait for it.
+        partition = PartitionState(tp, offsets, self._revoked_keys.pop(tp, {}))
+        self.partitions.append(partition)
+        return partition
 
-    def close(self, claims: Collection[PartitionState]) -> None:
-        """Drop the claims' jobs that are not out. They stay unfinished in the ledger."""
-        for claim in filter(lambda claim: claim.open, claims):
-            claim.open = False
-            self._busy_keys[claim.place] = claim.keys
-            for key, followers in claim.keys.items():
-                claim.keys[key] = None
-                self._drop(followers or ())
-        self.claims = [claim for claim in self.claims if claim.open]
-        leaders = [*self.ready, *(job for _, _, job in self._delayed)]
-        self.ready = deque(job for job in self.ready if job.claim.open)
-        self._delayed = sorted(entry for entry in self._delayed if entry[2].claim.open)
-        self._drop([job for job in leaders if not job.claim.open])
-        self._busy_keys = {partition: keys for partition, keys in self._busy_keys.items() if keys}
+    def revoke(self, partitions: Collection[PartitionState]) -> None:
+        """Drop these partitions' jobs, except those that are taken. Their offsets stay unfinished."""
+        for partition in filter(attrgetter("active"), partitions):
+            partition.active = False
+            self._revoked_keys[partition.tp] = partition.keys
+            for key, queue in partition.keys.items():
+                partition.keys[key] = None
+                self._remove(queue or ())
+        self.partitions = [partition for partition in self.partitions if partition.active]
+        holders = [*self.ready, *(job for _, _, job in self._delayed)]
+        self.ready = deque(job for job in self.ready if job.partition.active)
+        self._delayed = sorted(entry for entry in self._delayed if entry[2].partition.active)
+        self._remove([job for job in holders if not job.partition.active])
+        self._revoked_keys = {tp: keys for tp, keys in self._revoked_keys.items() if keys}
 
     def add(
-        self, claim: PartitionState, records: Iterable[tuple[int, Hashable, int, Any]], taken: float
+        self, partition: PartitionState, records: Iterable[tuple[int, Hashable, int, Any]], now: float
     ) -> None:
-        """Make jobs of records, each given as its offset, key, size and message."""
-        take, keys, ready = claim.ledger.take, claim.keys, self.ready
+        """Make jobs of records that `partition.offsets` has accepted: each an offset, key, size and message."""
+        keys, ready = partition.keys, self.ready
         count = total = 0
         for offset, key, size, message in records:
-            if not take(offset, taken):
-                continue
-            job = Job(claim, offset, key, size, message, taken)
+            job = Job()  # Setting the fields here is a third faster than an __init__.
+            job.partition = partition
+            job.offset = offset
+            job.key = key
+            job.size = size
+            job.message = message
+            job.read_at = now
             count += 1
             total += size
             if key in keys:
-                job.leads = False
-                self._followers(job).append(job)
+                job.holds_key = False
+                self._queue_for(job).append(job)
             else:
+                job.holds_key = True
                 ready.append(job)
                 if key is not None:
                     keys[key] = None
-        self.count(claim, count, total)
-
-    def count(self, claim: PartitionState, records: int, size: int) -> None:
-        claim.records += records
-        claim.bytes += size
-        self.records += records
-        self.bytes += size
-
-    @contextlib.contextmanager
-    def aside(self) -> Iterator[None]:
-        """Set the ready jobs aside, while others are added and all taken."""
-        ready, self.ready = self.ready, deque()
-        yield
-        self.ready = ready
+        partition.records += count
+        partition.bytes += total
+        self.records += count
+        self.bytes += total
 
     def startable(self, limit: int) -> int:
         """How many jobs could be taken. Counting stops at `limit`."""
         if len(self.ready) >= limit:
             return limit
         count = 0
-        for leader in self.ready:
-            count += 1 + len(leader.claim.keys.get(leader.key) or ())
+        for job in self.ready:
+            count += 1 + len(job.partition.keys.get(job.key) or ())
             if count >= limit:
                 break
         return count
 
-    def take(self, limit: int) -> list[Job]:
-        """Up to `limit` jobs, each key's in order. There must be a ready one."""
+    def take(self, limit: float, shed: Callable[[Job], bool] | None = None) -> list[Job]:
+        """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True to keep it."""
         ready = self.ready
         jobs: list[Job] = []
-        while ready:
-            if ready[0].batch_limit < limit:
-                limit = ready[0].batch_limit
-            if len(jobs) >= limit:
+        count = 0
+        while ready and count < limit:
+            if ready[0].batch_limit < limit and count >= (limit := ready[0].batch_limit):
                 break
-            jobs.append(leader := ready.popleft())
-            followers = leader.claim.keys.get(leader.key)
-            while followers and len(jobs) < (limit := min(limit, followers[0].batch_limit)):
-                jobs.append(followers.popleft())
-                leader.claim.waiting -= 1
+            job = ready.popleft()
+            if shed and shed(job):
+                continue
+            jobs.append(job)
+            if (count := count + 1) < limit and (queue := job.partition.keys.get(job.key)):
+                while queue and count < (limit := min(limit, queue[0].batch_limit)):
+                    job = queue.popleft()
+                    job.partition.waiting -= 1
+                    if not (shed and shed(job)):
+                        jobs.append(job)
+                        count += 1
         return jobs
 
     def finish(self, jobs: Sequence[Job]) -> None:
-        self._drop(jobs, finished=True)
+        for job in jobs:
+            job.partition.offsets.finish(job.offset)
+        self._remove(jobs)
+
+    def release_key(self, job: Job) -> None:
+        """Let the rest of a taken job's key go on without it. Only for a job that no handler will see."""
+        if job.holds_key and job.key is not None:
+            self._pass_key_on(job)
+        job.key, job.holds_key = None, True
 
     def put_back(self, jobs: Sequence[Job], until: float | None = None) -> None:
-        """Return jobs unfinished: to the front of the line, or delayed until a time."""
+        """Return jobs unfinished: to the front of the ready ones, or delayed until a time."""
         for job in reversed(jobs):
-            if not job.claim.open:
-                self._drop([job])
-            elif not job.leads:
-                self._followers(job).appendleft(job)
+            if not job.partition.active:
+                self._remove([job])
+            elif not job.holds_key:
+                self._queue_for(job).appendleft(job)
             elif until is None:
                 self.ready.appendleft(job)
             else:
-                job.claim.waiting += 1
+                job.partition.waiting += 1
                 heapq.heappush(self._delayed, (until, next(self._ties), job))
 
     def split(self, jobs: Sequence[Job]) -> None:
@@ -195,46 +186,43 @@ class Scheduler:
         return self._delayed[0][0] if self._delayed else math.inf
 
     def take_due(self, now: float) -> list[Job]:
-        """The jobs whose delay is over. They are out until finished or put back."""
+        """The jobs whose delay is over. The caller finishes them or puts them back."""
         due = []
         while self.next_due <= now:
             due.append(job := heapq.heappop(self._delayed)[2])
-            job.claim.waiting -= 1
+            job.partition.waiting -= 1
         return due
 
-    def _followers(self, job: Job) -> deque[Job]:
-        """The line behind the leader of `job`'s key, which `job` is about to join."""
-        job.claim.waiting += 1
-        followers = job.claim.keys[job.key]
-        if followers is None:
-            followers = job.claim.keys[job.key] = deque()
-        return followers
+    def _queue_for(self, job: Job) -> deque[Job]:
+        """The queue behind `job`'s key, which `job` is about to join."""
+        job.partition.waiting += 1
+        queue = job.partition.keys[job.key]
+        if queue is None:
+            queue = job.partition.keys[job.key] = deque()
+        return queue
 
-    def _drop(self, jobs: Collection[Job], finished: bool = False) -> None:
-        """Forget jobs, and let the next of each key lead."""
+    def _remove(self, jobs: Collection[Job]) -> None:
         self.records -= len(jobs)
         for job in jobs:
-            claim = job.claim
-            if finished:
-                claim.ledger.finish(job.offset)
-            claim.records -= 1
-            claim.bytes -= job.size
+            partition = job.partition
+            partition.records -= 1
+            partition.bytes -= job.size
             self.bytes -= job.size
-            if job.leads and job.key is not None:
-                if followers := claim.keys[job.key]:
-                    successor = followers.popleft()
-                    successor.leads = True
-                    successor.claim.waiting -= 1
-                    self._promote(successor)
-                else:
-                    del claim.keys[job.key]
+            if job.holds_key and job.key is not None:
+                self._pass_key_on(job)
 
-    def _promote(self, job: Job) -> None:
-        """Oldest first. At the back of the line, each record of a busy key would wait for the whole backlog."""
-        ready = self.ready
-        if not ready or job.taken >= ready[-1].taken:
+    def _pass_key_on(self, holder: Job) -> None:
+        partition, ready = holder.partition, self.ready
+        if not (queue := partition.keys[holder.key]):
+            del partition.keys[holder.key]
+            return
+        job = queue.popleft()
+        job.holds_key = True
+        job.partition.waiting -= 1
+        # Oldest first. If it went last, each record of a busy key would wait for the whole backlog.
+        if not ready or job.read_at >= ready[-1].read_at:
             ready.append(job)
-        elif job.taken <= ready[0].taken:
+        elif job.read_at <= ready[0].read_at:
             ready.appendleft(job)
         else:
-            insort(ready, job, key=_TAKEN)
+            insort(ready, job, key=_READ_AT)

@@ -16,20 +16,20 @@ from guardian.kafka.topics import ensure_topic
 from guardian.threads import ThreadPool
 from guardian.wire import dead_letter
 
-_BOTH = {"linger.ms": 0, "queue.buffering.max.kbytes": 128 * 1024}
-_OUTPUTS = {**_BOTH, "linger.ms": 2}
-_LETTERS = {
-    **_BOTH,
+_COMMON = {"linger.ms": 0, "queue.buffering.max.kbytes": 128 * 1024}
+_OUTPUTS = {**_COMMON, "linger.ms": 2}
+_DEAD_LETTERS = {
+    **_COMMON,
     "compression.type": "zstd",
     "message.max.bytes": 100 * 2**20,
     "message.timeout.ms": 30_000,
-    # If the topic is deleted, the broker must not make it again with its own retention.
+    # If the topic is deleted, the broker must not auto-create it with its own retention.
     "allow.auto.create.topics": False,
     "topic.metadata.propagation.max.ms": 3000,
 }
 
 
-class Sender(Protocol):
+class _Producer(Protocol):
     """As much of `guardian.AsyncProducer` as is needed here."""
 
     produce: Callable[..., Any]
@@ -38,27 +38,32 @@ class Sender(Protocol):
 
 class KafkaWriter:
     def __init__(
-        self, admin: AdminClient, kafka: Settings, producer: Settings, group: str, sender: Callable[..., Any]
+        self,
+        admin: AdminClient,
+        kafka: Settings,
+        producer: Settings,
+        group: str,
+        make_producer: Callable[..., Any],
     ) -> None:
         self._admin = admin
         self._group = group
-        self._make_sender = sender
+        self._make_producer = make_producer
         self._settings = {
             "outputs": _OUTPUTS | connection(kafka) | producer,
-            "letters": _LETTERS | connection(kafka),
+            "dead letters": _DEAD_LETTERS | connection(kafka),
         }
-        self._senders: dict[str, Sender] = {}
+        self._producers: dict[str, _Producer] = {}
         self._thread = ThreadPool(1, "guardian-dead-letters")
         self._created: dict[str, asyncio.Task[None]] = {}
-        if producer:  # so that a wrong property stops the start
-            self._sender("outputs")
+        if producer:  # So that a wrong property fails at the start.
+            self._producer("outputs")
 
     async def send(self, outputs: Sequence[Output]) -> None:
-        sender = self._sender("outputs")
+        producer = self._producer("outputs")
         deliveries = []
         try:
             for output in outputs:
-                deliveries.append(await sender.produce(**output._asdict(), max_wait=math.inf))
+                deliveries.append(await producer.produce(**output._asdict(), max_wait=math.inf))
             for output, delivery in zip(outputs, deliveries, strict=True):  # noqa: B007
                 await delivery
         except KafkaException as failure:
@@ -66,9 +71,9 @@ class KafkaWriter:
         finally:
             for delivery in deliveries:
                 if not delivery.cancel() and not delivery.cancelled():
-                    delivery.exception()  # one failure speaks for all
+                    delivery.exception()  # Mark it as seen: only the first failure is raised.
 
-    async def bury(self, message: Any, error: str, attempts: int) -> None:
+    async def dead_letter(self, message: Any, error: str, attempts: int) -> None:
         try:
             headers = message.headers() or []
         except UNREADABLE_HEADERS:
@@ -89,7 +94,7 @@ class KafkaWriter:
             if topic not in self._created:
                 self._created[topic] = asyncio.create_task(self._thread.call(self._create, topic))
             await asyncio.shield(self._created[topic])
-            delivery = await self._sender("letters").produce(
+            delivery = await self._producer("dead letters").produce(
                 topic, message.value(), message.key(), headers=headers, priority="critical", max_wait=math.inf
             )
             await delivery
@@ -103,15 +108,15 @@ class KafkaWriter:
             raise GuardianError(f"cannot write to {topic}: {failure.args[0].str()}{advice}") from None
 
     async def close(self) -> None:
-        """What is still unacknowledged belongs to records that were not committed."""
+        """It does not flush: whatever is unacknowledged belongs to records that were not committed."""
         self._thread.close()
-        await asyncio.gather(*(sender.close(0) for sender in self._senders.values()))
+        await asyncio.gather(*(producer.close(0) for producer in self._producers.values()))
 
     def _create(self, topic: str) -> None:
         ensure_topic(self._admin, topic, partitions=1, config=dead_letter.TOPIC_CONFIG)
 
-    def _sender(self, purpose: str) -> Sender:
-        if purpose not in self._senders:
-            throttle = "off" if purpose == "letters" else None
-            self._senders[purpose] = self._make_sender(self._settings[purpose], throttle=throttle)
-        return self._senders[purpose]
+    def _producer(self, purpose: str) -> _Producer:
+        if purpose not in self._producers:
+            throttle = "off" if purpose == "dead letters" else None
+            self._producers[purpose] = self._make_producer(self._settings[purpose], throttle=throttle)
+        return self._producers[purpose]

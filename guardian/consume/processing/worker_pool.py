@@ -1,73 +1,75 @@
-"""One handler's workers: made as they are needed, kept for the next call, and interrupted when they must end."""
+"""One handler's workers. They are made as they are needed, reused, and cancelled when a call must end."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from guardian.clock import Clock
+from guardian.consume import log
 from guardian.consume.backpressure.concurrency import MAX_CONCURRENCY
 from guardian.consume.handler import Handler
-from guardian.consume.log import Sparing
 from guardian.consume.processing import django
-from guardian.consume.processing.call import Worker
-from guardian.consume.processing.outputs import Writer
+from guardian.consume.processing.outputs import OutputWriter
+from guardian.consume.processing.scheduler import Job
+from guardian.consume.processing.worker import Worker
 from guardian.errors import GuardianError
+from guardian.logs import RateLimitedLog
 from guardian.threads import ThreadPool
 
 
 class WorkerPool:
     def __init__(
-        self, handler: Handler, outlet: Writer, work: Callable[[Worker], Coroutine[Any, Any, None]]
+        self,
+        handler: Handler,
+        writer: OutputWriter,
+        work: Callable[[Worker], Coroutine[Any, Any, None]],
+        clock: Clock,
     ) -> None:
-        """`work` is a worker's task. It awaits the worker's `turn` at its start and after each `rest`."""
+        """`work` is a worker's task. It awaits the worker's `wakeup` at its start and after each `release`."""
         self.running = 0
         self.closed = False
-        self.crash: BaseException | None = None
+        self.crash: BaseException | None = None  # What ended a worker's task.
         self._handler = handler
-        self._outlet = outlet
+        self._writer = writer
         self._work = work
+        self._clock = clock
         threads = MAX_CONCURRENCY if handler.concurrency == "auto" else handler.concurrency
         self._threads = None if handler.is_async else ThreadPool(threads, handler.name, django.disconnect)
         self._workers: list[Worker] = []
         self._idle: list[Worker] = []
-        self._log_overdue = Sparing()
+        self._log = RateLimitedLog(log)
 
-    def employ(self) -> Worker:
-        """A worker that sets to work in the loop's next turn."""
-        if not self._idle or (worker := self._idle.pop()).turn.done():
-            worker = Worker(self._handler, self._outlet, self._threads)
+    def start(self, jobs: list[Job]) -> Worker:
+        """The call begins in the event loop's next iteration."""
+        if not self._idle or (worker := self._idle.pop()).wakeup.done():
+            worker = Worker(self._handler, self._writer, self._threads, self._clock)
             worker.task = asyncio.create_task(self._work(worker), name=f"guardian:{self._handler.name}")
             worker.task.add_done_callback(self._ended)
             self._workers.append(worker)
-        worker.turn.set_result(None)
+        worker.jobs = jobs
+        worker.wakeup.set_result(None)
         self.running += 1
         return worker
 
-    def rest(self, worker: Worker) -> None:
+    def release(self, worker: Worker) -> None:
         worker.jobs = []
-        worker.turn = worker.turn.get_loop().create_future()
+        worker.wakeup = worker.wakeup.get_loop().create_future()
         self.running -= 1
         self._idle.append(worker)
 
-    def with_jobs(self) -> list[Worker]:
-        return [worker for worker in self._workers if worker.jobs] if self.running else []
-
     def overdue(self, now: float) -> list[Worker]:
-        return [worker for worker in self.with_jobs() if worker.deadline < now]
+        return [worker for worker in self._workers if worker.deadline < now] if self.running else []
 
     def enforce_timeout(self, now: float) -> None:
+        name, timeout = self._handler.name, self._handler.timeout
         for worker in self.overdue(now):
-            job = worker.jobs[0]
-            text = f"the handler ran past its timeout of {self._handler.timeout:g} s"
-            self._log_overdue(
-                f"{self._handler.name}: {job.claim.topic}[{job.claim.partition}]@{job.offset}: {text}"
-            )
-            worker.interrupt(TimeoutError(text))
+            self._log(f"{name}: {worker.jobs[0]}: the handler ran past its timeout of {timeout:g} s")
+            worker.time_out()
 
-    def abandon(self) -> None:
-        """Interrupt whoever still works for a closed claim."""
-        for worker in self.with_jobs():
-            if not all(job.claim.open for job in worker.jobs):
-                worker.abandon()
+    def cancel_revoked(self) -> None:
+        for worker in self._workers:
+            if not all(job.partition.active for job in worker.jobs):
+                worker.revoke()
 
     def close(self) -> list["asyncio.Task[None]"]:
         """Returns the tasks, for the caller to cancel."""

@@ -1,0 +1,62 @@
+"""Middleware: the user's code around decoding, the handler, and the acknowledgement of its outputs."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
+
+from guardian.errors import ConfigError, GuardianError
+
+# The argument is a Record or, for a batch handler, a list of them.
+CallNext = Callable[[Any], Awaitable[None]]
+Middleware = Callable[[Any, CallNext], Awaitable[object]]
+
+
+def is_async(function: object) -> bool:
+    """Also true of an object with an async `__call__`."""
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
+def name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def check(middleware: Middleware) -> None:
+    name = name_of(middleware)
+    if inspect.isclass(middleware):
+        raise ConfigError(f"middleware {name} is a class; pass an instance, as in add_middleware({name}())")
+    if not is_async(middleware):
+        raise ConfigError(f"middleware {name} must be `async def`, even around plain handlers")
+    try:
+        inspect.signature(middleware).bind(None, None)
+    except TypeError:
+        raise ConfigError(f"middleware {name} must take two arguments: the record, and call_next") from None
+
+
+def chain(middleware: Sequence[Middleware], innermost: CallNext) -> CallNext:
+    """One function that runs them all, with the first outermost."""
+    for each in reversed(middleware):
+        innermost = _wrap(each, innermost)
+    return innermost
+
+
+def _wrap(middleware: Middleware, inner: CallNext) -> CallNext:
+    async def run(argument: Any) -> None:
+        unfinished = 0
+
+        async def run_inner(argument: Any) -> None:
+            nonlocal unfinished
+            try:
+                await inner(argument)
+            finally:
+                unfinished -= 1
+
+        def call_next(argument: Any = argument) -> Awaitable[None]:
+            nonlocal unfinished
+            unfinished += 1
+            return run_inner(argument)
+
+        await middleware(argument, call_next)
+        if unfinished:  # Otherwise one missing `await` would commit records that were never handled.
+            raise GuardianError(f"middleware {name_of(middleware)} did not await call_next")
+
+    return run

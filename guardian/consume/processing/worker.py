@@ -1,0 +1,164 @@
+"""One call of a handler: middleware, decoding, the handler, and the acknowledgement of its outputs."""
+
+import asyncio
+import contextlib
+import inspect
+import math
+from collections.abc import Awaitable
+from concurrent.futures import Future
+from typing import Any
+
+from guardian.clock import Clock
+from guardian.consume import middleware
+from guardian.consume.handler import Handler
+from guardian.consume.processing import django
+from guardian.consume.processing.decoding import decode
+from guardian.consume.processing.outputs import Outbox, OutputWriter, current_outbox
+from guardian.consume.processing.scheduler import Job
+from guardian.consume.record import record_of
+from guardian.threads import ThreadPool
+
+
+class Revoked(Exception):
+    """The call ended because a partition was revoked. That is no fault of its records."""
+
+
+class Worker:
+    """Makes one call at a time, on a long-lived task. That costs far less than a task for each record."""
+
+    task: "asyncio.Task[None]"
+
+    def __init__(
+        self, handler: Handler, writer: OutputWriter, threads: ThreadPool | None, clock: Clock
+    ) -> None:
+        self._handler = handler
+        self._writer = writer
+        self._threads = threads
+        self._clock = clock
+        self._timeout = handler.timeout or math.inf
+        self._chain = middleware.chain(handler.middleware, self._handle_for_middleware)
+        self._run = self._run_middleware if handler.middleware else self._handle
+        self._cancellable = self._on_thread = self._timed_out = self._revoked = False
+        self.jobs: list[Job] = []
+        self.deadline = math.inf
+        self.wakeup: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def time_out(self) -> None:
+        """Make the call fail. A thread cannot be stopped, so its key stays blocked and its result counts."""
+        if self._cancel():
+            self._timed_out = True
+
+    def revoke(self) -> None:
+        """Cancel the call. If it ends all the same it sends nothing, since the new owner may be further on."""
+        self._revoked = True
+        self._cancel()
+
+    async def call(self, now: float) -> BaseException | None:
+        """Run the handler on `jobs`, and return why it failed."""
+        self._cancellable = True
+        self.deadline = now + self._timeout
+        try:
+            records = []
+            for job in self.jobs:
+                if not job.partition.active:
+                    raise Revoked
+                records.append(record_of(job.message))
+            await self._run(records if self._handler.batch else records[0])
+        except (Exception, asyncio.CancelledError) as error:
+            return Revoked() if self._revoked else self._timeout_error() if self._timed_out else error
+        else:
+            return Revoked() if self._revoked else None
+        finally:
+            self._cancellable = self._timed_out = self._revoked = False
+            self.deadline = math.inf
+            while self.task.cancelling():  # Ours, or left over from a TaskGroup in the handler.
+                self.task.uncancel()
+
+    async def _handle(self, argument: Any) -> None:
+        handler = self._handler
+        if handler.decode or handler.decode_key:
+            while pending := decode(handler, argument if handler.batch else (argument,)):
+                await self._wait_for_decoder(pending)
+        current_outbox.set(outbox := Outbox())
+        outbox.closed = False
+        try:
+            await (self._call_on_thread(argument) if self._threads else handler.function(argument))
+        finally:
+            outbox.closed = True
+        if outbox:
+            await self._send(outbox)
+
+    async def _run_middleware(self, argument: Any) -> None:
+        """What the middleware itself produces is sent last, once all of it has returned."""
+        current_outbox.set(outbox := Outbox())
+        outbox.closed = False
+        try:
+            await self._chain(argument)
+        finally:
+            outbox.closed = True
+        if outbox:
+            await self._send(outbox)
+
+    async def _handle_for_middleware(self, argument: Any) -> None:
+        outbox = current_outbox.get()
+        try:
+            if argument:  # The middleware may have left nothing of a batch.
+                await self._handle(argument)
+        except asyncio.CancelledError:
+            if self._revoked or not self._timed_out:
+                raise
+            # The middleware gets the real cause, and time of its own to deal with it.
+            self.task.uncancel()
+            self._timed_out, self._cancellable, self.deadline = False, True, self._clock() + self._timeout
+            raise self._timeout_error() from None
+        finally:
+            current_outbox.set(outbox)
+
+    async def _call_on_thread(self, argument: Any) -> None:
+        assert self._threads
+        self._on_thread, self._cancellable = True, False
+        try:
+            result = await self._threads.call(self._call_plain, argument)
+        except asyncio.CancelledError:  # By a middleware. The key must stay blocked until the thread is done.
+            while self._on_thread and not self._threads.closed:
+                await asyncio.sleep(0.005)
+            raise
+        finally:
+            self._cancellable, self.deadline = True, self._clock() + self._timeout
+        if result is not None and inspect.isawaitable(result):  # An async function behind a plain wrapper.
+            await result
+
+    def _call_plain(self, argument: Any) -> Any:
+        try:
+            return django.call(self._handler.function, argument)
+        finally:
+            self._on_thread = False
+
+    async def _wait_for_decoder(self, pending: Future[Any]) -> None:
+        with contextlib.suppress(Exception):  # The decoder's next call raises the error.
+            await self._without_timeout(asyncio.shield(asyncio.wrap_future(pending)))
+        if not all(job.partition.active for job in self.jobs):
+            self._revoked = True
+            raise Revoked
+
+    async def _send(self, outbox: Outbox) -> None:
+        if self._revoked:
+            raise Revoked
+        await self._without_timeout(self._writer.send(outbox))
+
+    async def _without_timeout(self, waiting: Awaitable[object]) -> None:
+        """Time spent waiting for a schema or a throttled output is not the handler's."""
+        self.deadline = math.inf
+        try:
+            await waiting
+        finally:
+            self.deadline = self._clock() + self._timeout
+
+    def _cancel(self) -> bool:
+        if cancelling := self._cancellable:
+            self._cancellable = False
+            self.task.cancel()
+        return cancelling
+
+    def _timeout_error(self) -> TimeoutError:
+        return TimeoutError(f"the handler ran past its timeout of {self._timeout:g} s")
