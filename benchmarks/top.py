@@ -15,29 +15,29 @@ from tests.services.ports import free_port, listening
 from tests.services.waiting import until
 
 
-def answers(guardian, source, groups, seconds):
-    """Seconds from each `r`, which turns the whole list over, until the terminal has the new heading."""
+def key_latencies(guardian, source, groups, seconds):
+    """Seconds from each `r`, which reverses the whole list, until the terminal has the new heading."""
     with on_terminal(guardian, "top", *source, size=(120, 40)) as (process, terminal):
         process.wait_until(lambda: f"{groups:,} groups" in terminal.output)
         terminal.type("s")
         process.wait_until(lambda: "GROUP▾" in terminal.output)
-        waits, ends = [], time.monotonic() + seconds
-        while time.monotonic() < ends:
+        latencies, deadline = [], time.monotonic() + seconds
+        while time.monotonic() < deadline:
             time.sleep(random.uniform(0.1, 0.3))
-            heading = "GROUP" + "▴▾"[len(waits) % 2]
-            terminal.forget()
-            began = time.monotonic()
+            heading = "GROUP" + "▴▾"[len(latencies) % 2]
+            terminal.clear()
+            started = time.monotonic()
             terminal.type("r")
             until(lambda heading=heading: heading in terminal.output, interval=0.002)
-            waits.append(time.monotonic() - began)
-        return waits, psutil.Process(process.pid).memory_info().rss
+            latencies.append(time.monotonic() - started)
+        return latencies, psutil.Process(process.pid).memory_info().rss
 
 
 @click.command()
-@click.option("--seconds", default=15, help="Of keys, for each figure.")
+@click.option("--seconds", default=15, help="How long to press keys for each figure.")
 def main(seconds):
     with kafka.start(java_options=("-Xmx2g",)) as cluster, Guardian() as guardian:
-        estate, small = Estate(cluster), {}
+        estate, baselines = Estate(cluster), {}
         for groups in 10, 1000:
             estate.grow_to(groups)
             for name in "--watcher", "-b":
@@ -48,12 +48,12 @@ def main(seconds):
                         watch = service.spawn("watch", "-b", address, "--listen", str(port))
                         watch.wait_until(lambda port=port: listening(port))
                         address = f"127.0.0.1:{port}"
-                    waits, memory = answers(guardian, [name, address], groups, seconds)
-                median, slow = statistics.median(waits), statistics.quantiles(waits, n=20)[-1]
+                    latencies, memory = key_latencies(guardian, [name, address], groups, seconds)
+                median, p95 = statistics.median(latencies), statistics.quantiles(latencies, n=20)[-1]
                 print(
                     f"{name:9} {groups:5,} groups: median {median * 1000:.0f} ms "
-                    f"({median / small.setdefault(name, median):.1f}x), p95 {slow * 1000:.0f} ms, "
-                    f"longest {max(waits) * 1000:.0f} ms of {len(waits)} keys, {memory / 2**20:.0f} MB",
+                    f"({median / baselines.setdefault(name, median):.1f}x), p95 {p95 * 1000:.0f} ms, "
+                    f"longest {max(latencies) * 1000:.0f} ms of {len(latencies)} keys, {memory / 2**20:.0f} MB",
                     flush=True,
                 )
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from guardian.cli.options import DURATION
-from guardian.cli.reading import one_report, sampling_options, source_options
+from guardian.cli.reports import fetch_report, sampling_options, source_options
 from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
@@ -18,41 +18,41 @@ from guardian.watch.analysis.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, St
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 
-_MOST_LINES = 20
+_MAX_LINES = 20
 _VERDICT = click.Choice([verdict.value for verdict in Verdict])
 _COUNT = click.IntRange(min=0)
 
 
-def _say(status: Status, text: str, figures: str = "") -> None:
-    # To a monitoring system, whatever follows a bar is performance data.
-    click.echo(f"{status.name}: {printable(text).replace('|', '/')}{figures}")
+def _print_status(status: Status, text: str, performance_data: str = "") -> None:
+    # A monitoring system reads whatever follows a `|` as performance data.
+    click.echo(f"{status.name}: {printable(text).replace('|', '/')}{performance_data}")
 
 
 @contextlib.contextmanager
-def _as_unknown() -> Iterator[None]:
-    """The usual statuses for errors, 1 and 2, would read as a warning about lag or a critical one."""
+def _errors_as_unknown() -> Iterator[None]:
+    """Exit with 3 on an error. The usual statuses, 1 and 2, would be read as WARNING and CRITICAL."""
     try:
         yield
     except (click.ClickException, GuardianError) as error:
-        _say(
+        _print_status(
             Status.UNKNOWN, error.format_message() if isinstance(error, click.ClickException) else str(error)
         )
         raise click.exceptions.Exit(Status.UNKNOWN) from None
     except click.exceptions.Exit:
         raise
     except Exception as error:
-        _say(Status.UNKNOWN, f"the check itself failed: {type(error).__name__}")
+        _print_status(Status.UNKNOWN, f"the check itself failed: {type(error).__name__}")
         traceback.print_exc()
         raise click.exceptions.Exit(Status.UNKNOWN) from None
 
 
-class _Check(click.Command):
+class _CheckCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _as_unknown():
+        with _errors_as_unknown():
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
-        with _as_unknown():
+        with _errors_as_unknown():
             return super().invoke(ctx)
 
 
@@ -63,7 +63,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 
 
 @click.command(
-    cls=_Check,
+    cls=_CheckCommand,
     epilog="""\b
 Examples:
   guardian check -b localhost:9092 -g billing
@@ -77,12 +77,18 @@ Examples:
     "--max-growth", type=float, callback=_finite, metavar="RATE", help="Critical above this growth."
 )
 @click.option(
-    "--critical", type=_VERDICT, multiple=True, metavar="VERDICT", help="Critical on it; repeatable."
+    "--critical",
+    type=_VERDICT,
+    multiple=True,
+    metavar="VERDICT",
+    help="Critical on this verdict; repeatable.",
 )
 @click.option("--warn-age", type=DURATION, help="Warn above this age.")
 @click.option("--warn-lag", type=_COUNT, metavar="RECORDS", help="Warn above this lag.")
 @click.option("--warn-growth", type=float, callback=_finite, metavar="RATE", help="Warn above this growth.")
-@click.option("--warn", type=_VERDICT, multiple=True, metavar="VERDICT", help="Warn on it; repeatable.")
+@click.option(
+    "--warn", type=_VERDICT, multiple=True, metavar="VERDICT", help="Warn on this verdict; repeatable."
+)
 @sampling_options
 def command(
     kafka: Settings,
@@ -103,19 +109,21 @@ def command(
         critical, warning = DEFAULT_CRITICAL, DEFAULT_WARNING
     if window is None and not (critical.needs_rates or warning.needs_rates):
         window = 0
-    report = one_report(kafka, watcher, scope, window, age_budget)
+    report = fetch_report(kafka, watcher, scope, window, age_budget)
 
     found = findings(report, warning, critical)
     if not found:
         count = len(report.groups)
-        who = f"{report.groups[0].group} is" if count == 1 else f"all {formatting.count(count)} groups are"
-        _say(Status.OK, f"{who} within the thresholds", _figures(report))
+        subject = (
+            f"{report.groups[0].group} is" if count == 1 else f"all {formatting.count(count)} groups are"
+        )
+        _print_status(Status.OK, f"{subject} within the thresholds", _performance_data(report))
         return
-    _say(*found[0], _figures(report))
-    for finding in found[1:_MOST_LINES]:
-        _say(*finding)
-    if len(found) > _MOST_LINES:
-        click.echo(f"and {len(found) - _MOST_LINES:,} more")
+    _print_status(*found[0], _performance_data(report))
+    for finding in found[1:_MAX_LINES]:
+        _print_status(*finding)
+    if len(found) > _MAX_LINES:
+        click.echo(f"and {len(found) - _MAX_LINES:,} more")
     raise click.exceptions.Exit(found[0].status)
 
 
@@ -124,13 +132,13 @@ def _thresholds(limits: dict[str, Any], level: str, verdicts: tuple[str, ...]) -
     return Thresholds(age, lag, growth, tuple(map(Verdict, verdicts)))
 
 
-def _figures(report: Report) -> str:
-    """The worst of each reading, as performance data. It is left out if a group that may be worse lacks it."""
-    figures = []
+def _performance_data(report: Report) -> str:
+    """The highest lag, age and growth. Each is left out if it is unknown for some group."""
+    performance_data = []
     complete = all(error.minor for error in report.errors)
     for name, unit in ("lag", ""), ("age", "s"), ("growth", ""):
         values = [value for group in report.groups if (value := getattr(group, name)) is not None]
-        # As in a group's own lag, the records that were counted are there whatever else is unknown.
+        # The exception is a lag above 0, which is a valid lower bound, as it is within a group.
         if values and ((complete and len(values) == len(report.groups)) or (name == "lag" and any(values))):
-            figures.append(f"{name}={round(max(values), 1)}{unit}")
-    return f" | {' '.join(figures)}" if figures else ""
+            performance_data.append(f"{name}={round(max(values), 1)}{unit}")
+    return f" | {' '.join(performance_data)}" if performance_data else ""

@@ -20,8 +20,10 @@ _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
 
 _groups = click.option("-g", "--group", "groups", multiple=True, help="A consumer group; repeatable.")
 _topics = click.option("-t", "--topic", "topics", multiple=True, help="A name or shell pattern; repeatable.")
-_prefix = click.option("--signal-prefix", help="As the watcher has it.  [env: GUARDIAN_SIGNAL_PREFIX]")
-_principal = click.option("--principal", help="Whom the commands grant to.  [default: User:<sasl.username>]")
+_prefix = click.option("--signal-prefix", help="Must match the watcher's.  [env: GUARDIAN_SIGNAL_PREFIX]")
+_principal = click.option(
+    "--principal", help="The principal in the suggested ACLs.  [default: User:<sasl.username>]"
+)
 
 
 @click.group(
@@ -32,15 +34,15 @@ Examples:
   guardian doctor producer -t orders -b localhost:9092"""
 )
 def command() -> None:
-    """Check a role's connection, topics and ACLs, and say what to mend.
+    """Check a role's connection, topics and ACLs, and say what to fix.
 
-    Run it with the role's own credentials. It changes nothing. The status is 1 if a check fails.
+    Run it with the role's own credentials. It changes nothing. The exit status is 1 if a check fails.
     """
 
 
 @command.command()
 @click.option(
-    "-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="Its YAML file."
+    "-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="The watcher's YAML file."
 )
 @_groups
 @_topics
@@ -66,7 +68,7 @@ def watcher(
 
 @command.command()
 @click.argument("target", metavar="[MODULE:APP]", required=False)
-@click.option("-g", "--group", help="Its group, in place of an app.")
+@click.option("-g", "--group", help="The consumer group, instead of an app.")
 @_topics
 @_principal
 @kafka_options
@@ -126,13 +128,13 @@ def _check(
     known = who != remedies.UNKNOWN_PRINCIPAL
     click.echo(printable(f"Connected to {kafka['bootstrap.servers']}{f' as {who}' if known else ''}.") + "\n")
     click.echo("\n".join(_table(findings)))
-    # Apart, since what is optional may be a wide grant, such as Read on every topic.
+    # Listed separately, since an optional grant may be wide, such as Read on every topic.
     for status, heading in ("FAIL", "To mend what failed"), ("warn", "Optional, for the warnings"):
-        if mending := remedies.commands([each for each in findings if each.status == status], kafka, who):
+        if fixes := remedies.commands([each for each in findings if each.status == status], kafka, who):
             click.echo(f"\n# {heading} (admin.properties holds an administrator's login):")
-            click.echo("\n".join(map(printable, mending)))
+            click.echo("\n".join(map(printable, fixes)))
     if not known and any(finding.grant for finding in findings):
-        click.echo(f"\nIn place of {who}, put the name in the token or certificate, or give --principal.")
+        click.echo(f"\nReplace {who} with the name in the token or certificate, or give --principal.")
     if any(finding.status == "FAIL" for finding in findings):
         raise click.exceptions.Exit(1)
 

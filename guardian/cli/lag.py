@@ -8,8 +8,8 @@ from dataclasses import replace
 import click
 
 from guardian.cli.options import DURATION
-from guardian.cli.reading import one_report, sampling_options, source_options
 from guardian.cli.render.lag_table import lines
+from guardian.cli.reports import fetch_report, sampling_options, source_options
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
@@ -45,9 +45,9 @@ def command(
 ) -> None:
     """Report each group's lag, age, rates and verdict, worst first."""
     if watcher and max_age:
-        raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
+        raise ConfigError("--max-age cannot be used with --watcher: set max_age in the watcher's file")
     scope = replace(scope, max_age={"*": max_age} if max_age else {})
-    report = one_report(kafka, watcher, scope, window, age_budget, _HISTORY_POINTS)
+    report = fetch_report(kafka, watcher, scope, window, age_budget, _HISTORY_POINTS)
     if as_json:
         click.echo(to_json(report))
     elif report.groups:
@@ -59,7 +59,7 @@ def command(
         which = "matches" if narrowed else "has commits or members, or none may be described"
         click.echo(f"No consumer group {which}.")
 
-    # What was asked for by name must be there. Anything else that is missing leaves a useful report.
+    # An error is fatal if it concerns a group or topic that was named, or if there is nothing to report.
     absent = scope.named - {group.group for group in report.groups}
     fatal = [
         e

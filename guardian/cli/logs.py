@@ -12,13 +12,13 @@ import click
 from guardian.text import printable
 
 
-class _Text(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
-        """Indented, so that a record's text in an error cannot pass for a line of the log."""
+        """Indented, so that record data quoted in an error cannot be mistaken for a log line."""
         return "\n".join("  " + printable(line) for line in super().formatException(ei).split("\n"))
 
 
-class _Json(logging.Formatter):
+class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
@@ -54,7 +54,9 @@ def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
     def with_log(*args: Any, log_format: str, log_level: str, **options: Any) -> Any:
         stream = logging.StreamHandler()
         stream.setFormatter(
-            _Json() if log_format == "json" else _Text("%(asctime)s %(levelname)s %(message)s")
+            _JsonFormatter()
+            if log_format == "json"
+            else _TextFormatter("%(asctime)s %(levelname)s %(message)s")
         )
         logging.basicConfig(level=log_level.upper(), handlers=[stream])
         return command(*args, **options)

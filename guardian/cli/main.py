@@ -15,7 +15,7 @@ from guardian.text import printable
 COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq", "doctor")
 
 
-class Commands(click.Group):
+class LazyCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -44,7 +44,7 @@ class Commands(click.Group):
 
 
 @click.group(
-    cls=Commands,
+    cls=LazyCommands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="""\b
 Examples:
@@ -61,7 +61,7 @@ def cli() -> None:
 def main() -> None:
     # As a container's first process it would otherwise ignore SIGTERM until a command sets its own handler.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    # librdkafka's lines reach only the commands that set up a log. The others report failures themselves.
+    # Hide librdkafka's log unless a command sets up logging. The other commands report failures themselves.
     logging.getLogger("guardian.librdkafka").addHandler(logging.NullHandler())
     try:
         status = cli.main(prog_name="guardian", standalone_mode=False)

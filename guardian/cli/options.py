@@ -36,7 +36,7 @@ def exclude_options(command: Callable[..., Any]) -> Callable[..., Any]:
             multiple=True,
             callback=_not_empty,
             metavar=kind.upper(),
-            help=f"Leave out this {kind}, or pattern; repeatable.",
+            help=f"A {kind} name or pattern to leave out; repeatable.",
         )(command)
     return command
 
@@ -48,7 +48,7 @@ def _not_empty(_: click.Context, __: click.Parameter, names: tuple[str, ...]) ->
 
 
 def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a command `kafka`: -b, over -X, over --command-config, over the GUARDIAN_* variables.
+    """Give a command `kafka`. From highest precedence: -b, -X, --command-config, GUARDIAN_* variables.
 
     It may lack `bootstrap.servers`, since an app or a config file can name the brokers too.
     """
@@ -82,7 +82,7 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
         command_config: str | None,
         **options: Any,
     ) -> Any:
-        kafka = with_environment(typed_settings(bootstrap_servers, kafka_properties, command_config))
+        kafka = with_environment(command_line_settings(bootstrap_servers, kafka_properties, command_config))
         check_properties(kafka)
         if "debug" in kafka:
             _show_client_logs()
@@ -91,8 +91,8 @@ def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return with_kafka
 
 
-def typed_settings(address: str | None, properties: tuple[str, ...], file: str | None) -> Settings:
-    """What -b, -X and -F give, without the variables."""
+def command_line_settings(address: str | None, properties: tuple[str, ...], file: str | None) -> Settings:
+    """The settings from -b, -X and -F alone, without the environment variables."""
     given = (from_file(file) if file else {}) | _properties(properties)
     return given if address is None else given | {"bootstrap.servers": address}
 
@@ -101,7 +101,7 @@ def _properties(pairs: tuple[str, ...]) -> Settings:
     properties = {}
     for position, pair in enumerate(pairs, 1):
         name, equals, value = pair.partition("=")
-        if not equals:  # not quoted, since it may be a password
+        if not equals:  # The message omits the text, which may be a password.
             raise ConfigError(f"-X takes PROPERTY=VALUE, but -X number {position} has no '='")
         properties[name.strip()] = value.strip()
     return normalized(properties)

@@ -17,11 +17,11 @@ from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients
 from guardian.kafka.channel import Writer
 from guardian.kafka.settings import Settings, connection
-from guardian.service.listener import Listener
+from guardian.service.signal_reader import SignalReader
 from guardian.text import printable
 from guardian.wire.signals import MAX_OVERRIDE, PARTITION, Override, SignalTopics
 
-LISTEN = 2.5  # Seconds in which each budget and each producer's demand comes twice.
+READ_SECONDS = 2.5  # Long enough to receive each budget and each producer's demand twice.
 TIMEOUT = 10.0
 State = dict[str, Any]
 
@@ -40,7 +40,7 @@ Examples:
 @kafka_options
 @click.option("--for", "seconds", type=DURATION, help="How long set or lift lasts: up to 7d.")
 @click.option("--reason", default="", help="A note that is shown with the override.")
-@click.option("--signal-prefix", help="As the watcher has it.  [env: GUARDIAN_SIGNAL_PREFIX]")
+@click.option("--signal-prefix", help="Must match the watcher's.  [env: GUARDIAN_SIGNAL_PREFIX]")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(
     kafka: Settings,
@@ -52,7 +52,7 @@ def command(
     signal_prefix: str | None,
     as_json: bool,
 ) -> None:
-    """Show each budget and why, or override one.
+    """Show each budget and its reason, or override one.
 
     `set` gives TOPIC a budget of RATE records a second, and `lift` lets everything through, both for a
     stated time. `clear` ends an override early.
@@ -67,15 +67,15 @@ def command(
         )
     override = None
     if topic and seconds is not None:
-        override = _override(topic, _rate(rate) if action == "set" else None, seconds, reason)
+        override = _override(topic, _parse_rate(rate) if action == "set" else None, seconds, reason)
     topics = SignalTopics.named(signal_prefix)
     clients.reach(kafka)
 
     if topic and action != "show":
         _check_exists(kafka, topic)
-        _write(kafka, topics, topic, override)
-    with closing(Listener(kafka, signal_prefix)) as listener:
-        state = _listen(listener, lambda entry: topic in (None, entry["topic"]))
+        _write_override(kafka, topics, topic, override)
+    with closing(SignalReader(kafka, signal_prefix)) as reader:
+        state = _read_state(reader, lambda entry: topic in (None, entry["topic"]))
 
     if action == "show" and not state["topics"] and state["errors"]:
         raise GuardianError(state["errors"][0])
@@ -87,13 +87,13 @@ def command(
     if state["topics"]:
         click.echo("\n".join(lines(state["topics"], min(shutil.get_terminal_size().columns, 110))))
     elif action != "clear" and not state["errors"]:
-        about = f" for {printable(topic)}" if topic else ""
-        click.echo(f"No watcher publishes a budget{about}, so producers run at full speed.")
+        for_topic = f" for {printable(topic)}" if topic else ""
+        click.echo(f"No watcher publishes a budget{for_topic}, so producers run at full speed.")
     for error in state["errors"]:
         click.echo(f"Warning: {printable(error)}", err=True)
 
 
-def _rate(text: str | None) -> float:
+def _parse_rate(text: str | None) -> float:
     if text is None:
         raise ConfigError("set needs a rate in records a second: guardian throttle set TOPIC 200 --for 15m")
     try:
@@ -110,12 +110,12 @@ def _override(topic: str, rate: float | None, seconds: float, reason: str) -> Ov
         raise ConfigError("--for must be more than 0 and at most 7d")
     topic, reason = printable(topic), printable(reason)
     if len(reason) > 200 or len(topic) > 249:
-        raise ConfigError("--reason can have 200 characters, and a topic's name 249")
+        raise ConfigError("--reason can have at most 200 characters, and a topic's name at most 249")
     return Override(version=1, topic=topic, rate=rate, seconds=seconds, reason=reason)
 
 
 def _check_exists(kafka: Settings, topic: str) -> None:
-    """An operator may lack the right to see the topic, so only a plain no stops the override."""
+    """An operator may lack Describe on the topic, so fail only if Kafka says that it does not exist."""
     try:
         error = clients.admin(connection(kafka)).list_topics(topic, timeout=TIMEOUT).topics[topic].error
     except KafkaException as failure:
@@ -124,7 +124,7 @@ def _check_exists(kafka: Settings, topic: str) -> None:
         raise GuardianError(f"topic {topic} does not exist")
 
 
-def _write(kafka: Settings, topics: SignalTopics, topic: str, override: Override | None) -> None:
+def _write_override(kafka: Settings, topics: SignalTopics, topic: str, override: Override | None) -> None:
     errors: list[str] = []
     with closing(Writer(kafka, PARTITION, errors.append, timeout=TIMEOUT)) as writer:
         writer.write(topics.overrides, topic, override.encode() if override else None)
@@ -134,14 +134,14 @@ def _write(kafka: Settings, topics: SignalTopics, topic: str, override: Override
             )
 
 
-def _listen(listener: Listener, wanted: Callable[[State], bool]) -> State:
+def _read_state(reader: SignalReader, wanted: Callable[[State], bool]) -> State:
     deadline = time.monotonic() + TIMEOUT
-    while not (listener.ready or listener.errors) and time.monotonic() < deadline:
-        listener.poll(0.1)
-    if not (listener.ready or listener.errors):
-        listener.errors.append(f"cannot read topic {listener.topics.budgets}: Kafka did not answer in time")
-    deadline = time.monotonic() + LISTEN
+    while not (reader.ready or reader.errors) and time.monotonic() < deadline:
+        reader.poll(0.1)
+    if not (reader.ready or reader.errors):
+        reader.errors.append(f"cannot read topic {reader.topics.budgets}: Kafka did not answer in time")
+    deadline = time.monotonic() + READ_SECONDS
     while time.monotonic() < deadline:
-        listener.poll(0.1)
-    state = listener.state()
+        reader.poll(0.1)
+    state = reader.state()
     return state | {"topics": list(filter(wanted, state["topics"]))}

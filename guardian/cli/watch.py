@@ -45,7 +45,7 @@ def command(
             log.warning("`exclude` does not apply to what is protected: %r on %r", rule.group, rule.topic)
     clients.reach(config.kafka)
 
-    # A large sample is many objects with no cycles. At the default threshold, the collector takes a third of the CPU.
+    # A large sample is many objects with no cycles. At the default threshold, GC takes a third of the CPU.
     gc.set_threshold(100_000)
     stopping = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:

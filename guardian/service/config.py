@@ -22,13 +22,13 @@ def _seconds(value: Duration) -> float:
     return seconds(value, "")
 
 
-def _several(value: object) -> object:
+def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
 Seconds = Annotated[float, BeforeValidator(_seconds)]
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(_several)]
+Names = Annotated[list[Name], BeforeValidator(_as_list)]
 
 
 class Exclude(BaseModel):
@@ -38,7 +38,7 @@ class Exclude(BaseModel):
     topics: Names = []
 
     def overlaps(self, rule: Rule) -> bool:
-        """Whether the rule plainly protects something that is excluded. Two patterns may overlap unnoticed."""
+        """Whether the rule protects something excluded. An overlap of two patterns may be missed."""
         pairs = [(rule.group, name) for name in self.groups] + [(rule.topic, name) for name in self.topics]
         return any(matches(one, other) or matches(other, one) for one, other in pairs)
 
@@ -67,18 +67,20 @@ class Config(BaseModel):
 
     @field_validator("exclude", mode="before")
     @classmethod
-    def _groups_unless_said(cls, value: object) -> object:
+    def _list_means_groups(cls, value: object) -> object:
         if isinstance(value, dict):
             return {key: [] if names is None else names for key, names in value.items()}
         return value if isinstance(value, Exclude) else {"groups": value}
 
     @field_validator("kafka")
     @classmethod
-    def _flat(cls, properties: dict[str, Any]) -> dict[str, Any]:
-        """A nested `security: {protocol: SSL}` would otherwise be passed over, leaving plain text."""
+    def _require_flat(cls, properties: dict[str, Any]) -> dict[str, Any]:
+        """A nested `security: {protocol: SSL}` would otherwise be ignored, and the connection unencrypted."""
         for name, value in properties.items():
             if isinstance(value, dict):
-                raise ValueError(f"{name} is nested; write each property whole, as in `sasl.username: alice`")
+                raise ValueError(
+                    f"{name} is nested; write each property's full name, as in `sasl.username: alice`"
+                )
             if value is None:
                 raise ValueError(f"{name} has no value")
             if isinstance(value, list) and name != "bootstrap.servers":
@@ -87,19 +89,19 @@ class Config(BaseModel):
 
     @field_validator("listen")
     @classmethod
-    def _listen(cls, value: str) -> str:
+    def _check_listen(cls, value: str) -> str:
         address(value)
         return value
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:
-        try:  # A key with nothing under it, as when its entries are commented out, is as good as absent.
+        try:  # A key with no value, as when its entries are commented out, counts as absent.
             empty = {key for key, value in settings.items() if value is None and key in cls.model_fields}
             return cls.model_validate({key: value for key, value in settings.items() if key not in empty})
         except ValidationError as error:
             # A misspelt key also shows as a missing one, which is the less useful of the two.
-            faults = sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            raise _Invalid(faults[0]) from None
+            first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+            raise _InvalidSetting(first) from None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -108,17 +110,17 @@ class Config(BaseModel):
             raise document.error("expected keys such as `kafka:` and `protect:` at the top")
         try:
             return cls.parse(settings)
-        except _Invalid as error:
+        except _InvalidSetting as error:
             raise document.error(str(error), error.keys) from None
 
     def excluding(self, groups: Sequence[str], topics: Sequence[str]) -> Self:
-        """A copy that leaves these out too."""
+        """A copy that also excludes these groups and topics."""
         exclude = Exclude(groups=[*self.exclude.groups, *groups], topics=[*self.exclude.topics, *topics])
         return self.model_copy(update={"exclude": exclude})
 
     @property
     def scope(self) -> Scope:
-        """What is protected is watched too, whatever `groups`, `topics` and `exclude` leave out."""
+        """Protected groups and topics are always watched, whatever `groups`, `topics` and `exclude` say."""
         return Scope(
             groups=self.groups and [*self.groups, *(rule.group for rule in self.protect)],
             topics=self.topics and [*self.topics, *(rule.topic for rule in self.protect)],
@@ -129,24 +131,24 @@ class Config(BaseModel):
         )
 
 
-class _Invalid(ConfigError):
-    def __init__(self, fault: ErrorDetails) -> None:
-        super().__init__(_explain(fault))
-        self.keys = fault["loc"]
+class _InvalidSetting(ConfigError):
+    def __init__(self, detail: ErrorDetails) -> None:
+        super().__init__(_explain(detail))
+        self.keys = detail["loc"]
 
 
-def _explain(fault: ErrorDetails) -> str:
-    *within, key = fault["loc"] or ("",)
-    place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])[1:]
-    if fault["type"] == "extra_forbidden":
-        model = Config if not within else Exclude if within[0] == "exclude" else Rule
+def _explain(detail: ErrorDetails) -> str:
+    *parents, key = detail["loc"] or ("",)
+    key_path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])[1:]
+    if detail["type"] == "extra_forbidden":
+        model = Config if not parents else Exclude if parents[0] == "exclude" else Rule
         keys = list(model.model_fields)
-        if near := get_close_matches(str(key).lower(), keys, n=1):
-            return f"unknown key {place}; did you mean {near[0]}?"
+        if closest := get_close_matches(str(key).lower(), keys, n=1):
+            return f"unknown key {key_path}; did you mean {closest[0]}?"
         if "." in str(key):
-            return f"unknown key {place}; Kafka's properties go under `kafka:`"
-        return f"unknown key {place}; the keys are {', '.join(keys)}"
-    if fault["type"] == "missing":
-        return f"{place} is missing"
-    message = fault["msg"].removeprefix("Value error, ").removeprefix(f"{key}: ").removeprefix(": ")
-    return f"{place}: {message.replace('Input should', 'it should').replace(' or instance of Rule', '')}"
+            return f"unknown key {key_path}; Kafka's properties go under `kafka:`"
+        return f"unknown key {key_path}; the keys are {', '.join(keys)}"
+    if detail["type"] == "missing":
+        return f"{key_path} is missing"
+    message = detail["msg"].removeprefix("Value error, ").removeprefix(f"{key}: ").removeprefix(": ")
+    return f"{key_path}: {message.replace('Input should', 'it should').replace(' or instance of Rule', '')}"

@@ -1,55 +1,59 @@
-"""Picks, by Kafka's own group membership, the one replica of a watcher that publishes."""
+"""Uses a Kafka consumer group to elect the one watcher replica that publishes budgets."""
+
+from collections.abc import Callable
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from guardian.kafka import clients
-from guardian.kafka.channel import Complain, side_settings
+from guardian.kafka.channel import side_settings
 from guardian.kafka.settings import Settings
 from guardian.wire.signals import PARTITION, SignalTopics
 
 
 class Election:
-    """Whoever is assigned the overrides' partition leads. Nothing is committed.
+    """The replica that is assigned the overrides topic's partition publishes. Nothing is committed.
 
-    A leader that loses touch with the coordinator goes on until it has joined again. Replacing a frozen
-    coordinator takes longer than budgets last, and two publishers for a moment are safer than none.
+    A publisher that loses its coordinator keeps publishing until it has rejoined. Replacing a frozen
+    coordinator takes longer than a budget's TTL, and two publishers for a moment are safer than none.
     """
 
-    def __init__(self, kafka: Settings, topics: SignalTopics, name: str, complain: Complain) -> None:
-        self._group, self._complain = topics.election(name), complain
-        self._leading = False
+    def __init__(
+        self, kafka: Settings, topics: SignalTopics, name: str, on_error: Callable[[str], None]
+    ) -> None:
+        self._group, self._on_error = topics.election(name), on_error
+        self._elected = False
         self._consumer = clients.consumer(
-            side_settings(kafka, complain)
+            side_settings(kafka, on_error)
             | {
                 "group.id": self._group,
-                "group.protocol": "classic",  # The newer protocol leaves the session to the broker: 45 s.
+                "group.protocol": "classic",  # Under KIP-848 the broker sets the session timeout: 45 s.
                 "session.timeout.ms": 6000,
                 "heartbeat.interval.ms": 1000,
-                # A replica that has just started knows least, so it must not take over.
+                # A replica that has just started has no estimates yet, so it must not take over.
                 "partition.assignment.strategy": "cooperative-sticky",
                 "enable.auto.commit": False,
             }
         )
         self._consumer.subscribe(
-            [topics.overrides], on_assign=self._assigned, on_revoke=self._revoked, on_lost=lambda *_: None
+            [topics.overrides], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=lambda *_: None
         )
 
-    def leads(self) -> bool:
-        """Call often."""
+    def poll(self) -> bool:
+        """Returns whether this replica is the publisher. Call it often, since it drives rebalances."""
         for message in self._consumer.consume(100, 0):
             if error := message.error():
                 denied = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
-                why = "it is denied; grant Read on it" if denied else error.str()
-                self._complain(f"cannot join group {self._group} to publish budgets: {why}")
-        return self._leading
+                why = "access is denied; grant Read on the group" if denied else error.str()
+                self._on_error(f"cannot join group {self._group} to publish budgets: {why}")
+        return self._elected
 
     def close(self) -> None:
         self._consumer.close()
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """Called at the end of every rebalance, with the partitions that are new."""
         consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
-        self._leading = any(entry.partition == PARTITION for entry in consumer.assignment())
+        self._elected = any(entry.partition == PARTITION for entry in consumer.assignment())
 
-    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._leading &= all(entry.partition != PARTITION for entry in partitions)
+    def _on_revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        self._elected &= all(entry.partition != PARTITION for entry in partitions)

@@ -14,15 +14,15 @@ from guardian.watch.sample import Log, Replicas
 
 class Metric(NamedTuple):
     name: str
-    meaning: str
+    description: str
     type: str = "gauge"
 
     @property
     def header(self) -> str:
-        return f"# HELP {self.name} {self.meaning}\n# TYPE {self.name} {self.type}\n"
+        return f"# HELP {self.name} {self.description}\n# TYPE {self.name} {self.type}\n"
 
 
-# Each is there for a group, as guardian_group_*, and for a group on a topic, as guardian_group_topic_*.
+# Each is exported per group, as guardian_group_*, and per group and topic, as guardian_group_topic_*.
 READINGS = {
     "lag": Metric("lag_records", "Records that wait to be consumed."),
     "age": Metric("age_seconds", "Time since the oldest unconsumed record was written."),
@@ -39,13 +39,13 @@ READINGS = {
     "time_to_loss": Metric("time_to_loss_seconds", "Time until retention may delete unread records."),
     "max_age": Metric("max_age_seconds", "The configured max_age."),
 }
-_OF_LOGS: dict[Metric, Callable[[Log], int]] = {
+_LOG_METRICS: dict[Metric, Callable[[Log], int]] = {
     Metric("kafka_topic_partition_current_offset", "The offset at which the log ends."): lambda log: log.end,
     Metric("kafka_topic_partition_oldest_offset", "The offset at which the log starts."): lambda log: (
         log.start
     ),
 }
-_OF_REPLICAS: dict[Metric, Callable[[Replicas], int]] = {
+_REPLICA_METRICS: dict[Metric, Callable[[Replicas], int]] = {
     Metric("kafka_topic_partition_leader", "The id of the leader, or -1."): lambda r: r.leader,
     Metric("kafka_topic_partition_replicas", "Replicas of the partition."): lambda r: len(r.brokers),
     Metric("kafka_topic_partition_in_sync_replica", "Replicas that are in sync."): lambda r: r.in_sync,
@@ -56,20 +56,20 @@ _OF_REPLICAS: dict[Metric, Callable[[Replicas], int]] = {
         lambda r: r.in_sync < len(r.brokers)
     ),
 }
-_OF_PARTITIONS = {
+_PARTITION_METRICS = {
     "committed": Metric("kafka_consumergroup_current_offset", "The committed offset."),
     "lag": Metric("kafka_consumergroup_lag", "Records that wait to be consumed."),
 }
-_OF_TOPICS: dict[Metric, Callable[[TopicReading], float | None]] = {
+_TOPIC_METRICS: dict[Metric, Callable[[TopicReading], float | None]] = {
     # kafka_exporter's names. Prometheus allows the suffix _sum only on summaries, histograms and the untyped.
     Metric("kafka_consumergroup_lag_sum", "Lag, summed over partitions.", "untyped"): lambda topic: topic.lag,
     Metric(
         "kafka_consumergroup_current_offset_sum", "Committed offsets, summed over partitions.", "untyped"
-    ): (lambda topic: _total(topic.partitions)),
-    Metric("guardian_group_topic_stalled_partitions", "Partitions that have records and do not move."): (
+    ): (lambda topic: _sum_committed(topic.partitions)),
+    Metric("guardian_group_topic_stalled_partitions", "Partitions with lag whose commit does not advance."): (
         lambda topic: sum(p.stalled_for is not None for p in topic.partitions)
     ),
-    Metric("guardian_group_topic_held_records", "Records that wait for an open transaction."): (
+    Metric("guardian_group_topic_held_records", "Records blocked by an open transaction."): (
         lambda topic: sum(p.held for p in topic.partitions)
     ),
     Metric("guardian_group_topic_lost_records", "Records deleted between the commit and the log's start."): (
@@ -81,7 +81,7 @@ Series = Iterable[tuple[str, float | None]]  # Labels and value.
 
 
 def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
-    """The page, in pieces. While there is no current reading it holds only the watcher's own health."""
+    """The /metrics page, in chunks. Without a current reading it has only the watcher's own health."""
     try:
         latest = monitor.latest()
     except NoReading:
@@ -94,12 +94,12 @@ def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
 
 def _health(monitor: Monitor, latest: Latest | None) -> Iterator[str]:
     errors = latest.report.errors if latest else None
-    for name, meaning, value in (
+    for name, description, value in (
         ("up", "1 while the readings are current.", int(latest is not None)),
-        ("samples_total", "Samples begun.", monitor.samples),
+        ("samples_total", "Samples started.", monitor.samples),
         ("failed_samples_total", "Samples that gave no readings.", monitor.failures),
         ("last_sample_timestamp_seconds", "When the last good sample was taken.", monitor.succeeded_at),
-        ("sample_duration_seconds", "How long the last sample took.", latest.took if latest else None),
+        ("sample_duration_seconds", "How long the last sample took.", latest.duration if latest else None),
         (
             "problems",
             "Groups, topics and brokers that the last sample could not read.",
@@ -107,7 +107,7 @@ def _health(monitor: Monitor, latest: Latest | None) -> Iterator[str]:
         ),
     ):
         kind = "counter" if name.endswith("_total") else "gauge"
-        yield _family(Metric(f"guardian_watcher_{name}", meaning, kind), [("", value)])
+        yield _family(Metric(f"guardian_watcher_{name}", description, kind), [("", value)])
 
 
 def _topics(latest: Latest, partitions: bool) -> Iterator[str]:
@@ -117,20 +117,24 @@ def _topics(latest: Latest, partitions: bool) -> Iterator[str]:
     yield _family(Metric("kafka_topic_partitions", "Partitions of the topic."), counts)
     if not partitions:
         return
-    logs = [(f'{at},partition="{n}"', log) for at, t in topics.items() for n, log in t.logs.items()]
-    for metric, of_log in _OF_LOGS.items():
-        yield _family(metric, ((labels, of_log(log)) for labels, log in logs))
-    replicas = [(f'{at},partition="{n}"', r) for at, t in topics.items() for n, r in t.replicas.items()]
-    for metric, of_replicas in _OF_REPLICAS.items():
-        yield _family(metric, ((labels, of_replicas(each)) for labels, each in replicas))
+    logs = [(f'{labels},partition="{n}"', log) for labels, t in topics.items() for n, log in t.logs.items()]
+    for metric, log_value in _LOG_METRICS.items():
+        yield _family(metric, ((labels, log_value(log)) for labels, log in logs))
+    replicas = [
+        (f'{labels},partition="{n}"', r) for labels, t in topics.items() for n, r in t.replicas.items()
+    ]
+    for metric, replica_value in _REPLICA_METRICS.items():
+        yield _family(metric, ((labels, replica_value(each)) for labels, each in replicas))
 
 
 def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
     groups = [(_label("consumergroup", group.group), group) for group in readings]
-    topics = [(f"{at},{_label('topic', t.topic)}", t) for at, group in groups for t in group.topics]
+    topics = [(f"{labels},{_label('topic', t.topic)}", t) for labels, group in groups for t in group.topics]
     members = ((labels, len(group.members)) for labels, group in groups if group.members is not None)
     yield _family(Metric("kafka_consumergroup_members", "Members of the group."), members)
-    verdicts = ((f'{at},verdict="{each}"', group.verdict is each) for at, group in groups for each in Verdict)
+    verdicts = (
+        (f'{labels},verdict="{each}"', group.verdict is each) for labels, group in groups for each in Verdict
+    )
     yield _family(Metric("guardian_group_verdict", "1 for the group's verdict, 0 for the others."), verdicts)
     levels: dict[str, Iterable[tuple[str, Totals]]] = {
         "guardian_group_": groups,
@@ -140,9 +144,9 @@ def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
         for field, metric in READINGS.items():
             series = ((labels, getattr(total, field)) for labels, total in totals)
             yield _family(metric._replace(name=prefix + metric.name), series)
-    for metric, of_topic in _OF_TOPICS.items():
-        yield _family(metric, ((labels, of_topic(topic)) for labels, topic in topics))
-    for field, metric in _OF_PARTITIONS.items() if partitions else ():
+    for metric, topic_value in _TOPIC_METRICS.items():
+        yield _family(metric, ((labels, topic_value(topic)) for labels, topic in topics))
+    for field, metric in _PARTITION_METRICS.items() if partitions else ():
         yield metric.header
         for first in range(0, len(topics), 250):
             yield "".join(
@@ -167,6 +171,6 @@ def _label(name: str, value: str) -> str:
     return f'{name}="{escaped}"'
 
 
-def _total(partitions: list[PartitionReading]) -> int | None:
+def _sum_committed(partitions: list[PartitionReading]) -> int | None:
     offsets = [partition.committed for partition in partitions if partition.committed is not None]
     return sum(offsets) if offsets else None

@@ -1,4 +1,4 @@
-"""Samples on a thread of its own, so that those who read the results never wait for Kafka."""
+"""Runs a `Watcher` on its own thread, so that readers of the latest report never wait for Kafka."""
 
 import logging
 import threading
@@ -16,8 +16,8 @@ from guardian.watch.watcher import Watcher
 
 log = logging.getLogger("guardian.watch")
 
-_LONGEST_REST = 10.0
-_STALE_AFTER = 20.0  # Beyond the usual time between samples: one hung broker costs several timeouts.
+_MAX_PAUSE = 10.0
+_STALE_AFTER = 20.0  # Added to the usual time between samples. One hung broker costs several timeouts.
 
 
 class NoReading(GuardianError):
@@ -28,7 +28,7 @@ class NoReading(GuardianError):
 class Latest:
     report: Report
     cluster: Sample
-    took: float
+    duration: float
 
 
 class Monitor:
@@ -38,7 +38,7 @@ class Monitor:
         self.succeeded_at: float | None = None  # Seconds since the epoch.
         self._watcher = watcher
         self._interval = interval
-        self._latest: Latest | str = "the first sample is not in yet"  # Or why there is none.
+        self._latest: Latest | str = "the first sample has not finished"  # A string says why there is none.
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="guardian-monitor", daemon=True)
 
@@ -46,7 +46,7 @@ class Monitor:
         self._thread.start()
 
     def stop(self, timeout: float = 3.0) -> None:
-        """A sample that is waiting for a dead broker is not waited for; the thread ends after it."""
+        """Waits at most `timeout` for a running sample, which a dead broker may block for longer."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join(timeout)
@@ -56,13 +56,13 @@ class Monitor:
         return self._thread.is_alive()
 
     def latest(self) -> Latest:
-        """Raises NoReading, with the cause, and never gives an old reading in place of a current one."""
+        """Raises NoReading, with the cause, if the last sample failed or is stale."""
         latest = self._latest
         if isinstance(latest, str):
             raise NoReading(latest)
-        waited = time.monotonic() - latest.cluster.at
-        if waited > _STALE_AFTER + self._interval + 3 * latest.took:
-            raise NoReading(f"Kafka has not answered a whole sample in {waited:.0f}s")
+        age = time.monotonic() - latest.cluster.at
+        if age > _STALE_AFTER + self._interval + 3 * latest.duration:
+            raise NoReading(f"no sample of Kafka has finished in {age:.0f}s")
         return latest
 
     def report(
@@ -82,15 +82,15 @@ class Monitor:
     def _run(self) -> None:
         with self._watcher:
             while not self._stopping.is_set():
-                began, cpu = time.monotonic(), time.process_time()
-                self._sample(began)
-                took, cpu = time.monotonic() - began, time.process_time() - cpu
+                started, cpu = time.monotonic(), time.process_time()
+                self._sample(started)
+                duration, cpu = time.monotonic() - started, time.process_time() - cpu
                 # On a large cluster, this holds sampling to about a fifth of a core. CPU time is used so
                 # that a slow broker does not delay the next sample too.
-                self._stopping.wait(max(self._interval - took, min(4 * cpu, _LONGEST_REST)))
+                self._stopping.wait(max(self._interval - duration, min(4 * cpu, _MAX_PAUSE)))
 
-    def _sample(self, began: float) -> None:
-        before = self._latest
+    def _sample(self, started: float) -> None:
+        previous = self._latest
         self.samples += 1
         try:
             report = self._watcher.read()
@@ -98,14 +98,14 @@ class Monitor:
             expected = isinstance(error, GuardianError)
             self.failures += 1
             self._latest = cause = str(error) if expected else f"a sample failed: {type(error).__name__}"
-            if cause != before:
+            if cause != previous:
                 log.error("no readings: %s", printable(cause), exc_info=not expected)
             return
         self._history.add(report)
         self.succeeded_at = report.time
-        self._latest = Latest(report, self._watcher.cluster, time.monotonic() - began)
-        if isinstance(before, str):
+        self._latest = Latest(report, self._watcher.cluster, time.monotonic() - started)
+        if isinstance(previous, str):
             log.info("reading %d groups", len(report.groups))
-        logged = set() if isinstance(before, str) else set(before.report.errors)
+        logged = set() if isinstance(previous, str) else set(previous.report.errors)
         for problem in [problem for problem in report.errors if problem not in logged][:20]:
             log.warning("%s", printable(problem.message))

@@ -1,4 +1,4 @@
-"""A running watcher, read over its JSON API. It takes no Kafka credentials."""
+"""A client of a running watcher's JSON API. It needs no Kafka credentials."""
 
 import json
 from collections.abc import Sequence
@@ -13,22 +13,22 @@ from guardian.watch.excerpts import from_json
 from guardian.watch.readings import Report
 
 _TIMEOUT = 10.0
-_MOST_BYTES = 512 * 2**20
+_MAX_BYTES = 512 * 2**20
 
 
 class Remote:
     def __init__(
         self, url: str, excluded_groups: Sequence[str] = (), excluded_topics: Sequence[str] = ()
     ) -> None:
-        """What is excluded is left out of every report."""
+        """The excluded groups and topics are left out of every report."""
         self._excluded = {"exclude": excluded_groups, "exclude_topic": excluded_topics}
         url = url.strip()
         try:
             parts = urlsplit(url if "://" in url else f"http://{url}")
-            usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
         except ValueError:
-            usable = False
-        if not usable or "@" in parts.netloc:  # Not quoted, since it may hold a password.
+            valid = False
+        if not valid or "@" in parts.netloc:  # The message omits the URL, which may hold a password.
             raise ConfigError("--watcher takes a URL such as http://localhost:9308, with no user or password")
         self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/metrics')}"
 
@@ -45,30 +45,30 @@ class Remote:
         try:
             return from_json(body)
         except ValueError:
-            raise self._stranger() from None
+            raise self._not_a_watcher() from None
 
     def throttle(self) -> dict[str, Any]:
         body = self._get("/api/v1/throttle")
         try:
             return dict(json.loads(body))
         except (ValueError, TypeError):
-            raise self._stranger() from None
+            raise self._not_a_watcher() from None
 
     def _get(self, path: str) -> bytes:
         try:
             with urlopen(self.url + path, timeout=_TIMEOUT) as response:
-                body: bytes = response.read(_MOST_BYTES)
+                body: bytes = response.read(_MAX_BYTES)
                 return body
         except HTTPError as error:
             try:
                 why = json.loads(error.read(10_000))["error"]
             except (ValueError, KeyError, TypeError):
-                raise self._stranger(f" (HTTP {error.code})") from None
-            raise GuardianError(f"the watcher at {self.url} has no answer: {why}") from None
+                raise self._not_a_watcher(f" (HTTP {error.code})") from None
+            raise GuardianError(f"the watcher at {self.url} returned an error: {why}") from None
         except (OSError, HTTPException, ValueError) as error:
             cause = error.reason if isinstance(error, URLError) else error
             why = getattr(cause, "strerror", None) or cause
             raise GuardianError(f"cannot reach the watcher at {self.url}: {why}") from None
 
-    def _stranger(self, detail: str = "") -> GuardianError:
+    def _not_a_watcher(self, detail: str = "") -> GuardianError:
         return GuardianError(f"{self.url} does not answer as `guardian watch` does{detail}")

@@ -1,6 +1,5 @@
 """`guardian watch` as an object: the monitor, the throttle and the HTTP server."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -8,20 +7,19 @@ from guardian.listen import address
 from guardian.service import web
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor
-from guardian.service.throttling import Throttling
-from guardian.watch.readings import Report
+from guardian.service.throttling import ThrottleLoop
 from guardian.watch.watcher import Watcher
 
 
 class Service:
-    """Runs on threads of its own from `start` to `stop`, or for a `with` block. It is a `Source`."""
+    """Runs on its own threads from `start` to `stop`, or for a `with` block. It is a `ReportSource`."""
 
     def __init__(self, config: Config, *, serve: bool = True) -> None:
         self.url: str | None = None
         self._config = config
         self._serve = serve
         self._running = ExitStack()
-        self._throttling = Throttling(
+        self._throttle_loop = ThrottleLoop(
             config.kafka, config.protect, config.name, signal_prefix=config.signal_prefix
         )
         watcher = Watcher(
@@ -32,6 +30,7 @@ class Service:
             survey=not config.groups,
         )
         self._monitor = Monitor(watcher, config.interval)
+        self.report = self._monitor.report
 
     def __enter__(self) -> Self:
         self.start()
@@ -42,24 +41,14 @@ class Service:
 
     def start(self) -> None:
         if self._serve:  # First, so that nothing has started if the address is taken.
-            app = web.application(self._monitor, self._throttling, self._config)
+            app = web.application(self._monitor, self._throttle_loop, self._config)
             self.url = self._running.enter_context(web.serving(app, *address(self._config.listen)))
-        for part in self._monitor, self._throttling:
+        for part in self._monitor, self._throttle_loop:
             part.start()
             self._running.callback(part.stop)
 
     def stop(self) -> None:
         self._running.close()
 
-    def report(
-        self,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        *,
-        partitions: bool = True,
-        history: int = 0,
-    ) -> Report:
-        return self._monitor.report(groups, topics, partitions=partitions, history=history)
-
     def throttle(self) -> dict[str, Any]:
-        return self._throttling.state()
+        return self._throttle_loop.state()

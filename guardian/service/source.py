@@ -1,4 +1,4 @@
-"""Where a live view gets its readings: a running watcher, or Kafka itself."""
+"""Where `guardian top` gets its readings: a running watcher, or Kafka itself."""
 
 import contextlib
 import threading
@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
-from guardian.service.listener import Listener
 from guardian.service.monitor import Monitor
 from guardian.service.remote import Remote
+from guardian.service.signal_reader import SignalReader
 from guardian.watch.readings import Report
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
@@ -18,8 +18,8 @@ _INTERVAL = 1.0
 _WINDOW = 30.0
 
 
-class Source(Protocol):
-    """Any thread may call these. While there is no current answer they raise a GuardianError that says why."""
+class ReportSource(Protocol):
+    """Thread-safe. While there is no current data, these raise a GuardianError that says why."""
 
     def report(
         self,
@@ -32,55 +32,46 @@ class Source(Protocol):
         """The groups and topics that match, with up to `history` points of each group's last hour."""
 
     def throttle(self) -> dict[str, Any]:
-        """`topics`, as `control.overview` makes them, and `errors`."""
+        """The throttle's state: `topics`, in the format of `control.overview`, and `errors`."""
 
 
 @contextlib.contextmanager
-def open_source(kafka: Settings, watcher: str | None, scope: Scope) -> Iterator[Source]:
+def open_source(kafka: Settings, watcher: str | None, scope: Scope) -> Iterator[ReportSource]:
     """Fails at once if the cluster cannot be used. `scope` narrows what is sampled from Kafka."""
     if watcher is not None:
         yield Remote(watcher, scope.excluded_groups, scope.excluded_topics)
         return
     clients.reach(kafka)
-    with contextlib.closing(_Direct(kafka, scope)) as direct:
-        yield direct
+    with contextlib.closing(_KafkaSource(kafka, scope)) as source:
+        yield source
 
 
-class _Direct:
-    """Samples the cluster, and overhears the throttle's signals. It writes nothing."""
+class _KafkaSource:
+    """Samples the cluster, and reads the throttle's signal topics. It writes nothing."""
 
     def __init__(self, kafka: Settings, scope: Scope) -> None:
-        self._listener = Listener(kafka)
+        self._signal_reader = SignalReader(kafka)
         self._monitor = Monitor(Watcher(kafka, scope, window=_WINDOW), _INTERVAL)
-        self._signals = self._listener.state()
+        self.report = self._monitor.report
+        self._throttle_state = self._signal_reader.state()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._listen, name="guardian-listener", daemon=True)
+        self._thread = threading.Thread(target=self._read_signals, name="guardian-signal-reader", daemon=True)
         self._monitor.start()
         self._thread.start()
 
-    def report(
-        self,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        *,
-        partitions: bool = True,
-        history: int = 0,
-    ) -> Report:
-        return self._monitor.report(groups, topics, partitions=partitions, history=history)
-
     def throttle(self) -> dict[str, Any]:
-        return self._signals
+        return self._throttle_state
 
     def close(self) -> None:
         self._closing.set()
         self._monitor.stop(1)
         self._thread.join(1)
 
-    def _listen(self) -> None:
+    def _read_signals(self) -> None:
         try:
             while not self._closing.wait(0.25):
-                self._listener.poll(0)
-                self._signals = self._listener.state()
+                self._signal_reader.poll(0)
+                self._throttle_state = self._signal_reader.state()
         finally:
-            self._signals = {"topics": [], "errors": ["the throttle's signals are no longer read"]}
-            self._listener.close()
+            self._throttle_state = {"topics": [], "errors": ["the throttle's signals are no longer read"]}
+            self._signal_reader.close()

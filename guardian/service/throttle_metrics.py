@@ -7,8 +7,8 @@ from typing import Any
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-_REPORTED = {
-    "demand": ("demand_records_per_second", "Records that producers were offered."),
+_PRODUCER_METRICS = {
+    "demand": ("demand_records_per_second", "Records that callers asked producers to send."),
     "admitted": ("admitted_records_per_second", "Records that producers admitted."),
     "refused": ("refused_records_per_second", "Records that producers refused."),
     "would_refuse": ("would_refuse_records_per_second", "Admitted records over an observed budget."),
@@ -16,8 +16,8 @@ _REPORTED = {
 }
 
 
-def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"guardian_throttle_{name}", meaning, labels=labels)
+def _gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"guardian_throttle_{name}", description, labels=labels)
 
 
 class ThrottleCollector(Collector):
@@ -26,16 +26,16 @@ class ThrottleCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         state = self._state()
-        for name, meaning, value in (
+        for name, description, value in (
             ("publishing", "1 on the replica that publishes budgets.", state["publishing"]),
-            ("errors", "Present obstacles to the throttle; its log names them.", len(state["errors"])),
+            ("errors", "Current errors of the throttle; the log names them.", len(state["errors"])),
             (
                 "signal_age_seconds",
-                "Time since Kafka last took a budget from this replica.",
+                "Time since Kafka last acknowledged a budget from this replica.",
                 state["signal_age"],
             ),
         ):
-            gauge = _gauge(name, meaning, "watcher")
+            gauge = _gauge(name, description, "watcher")
             if value is not None:
                 gauge.add_metric([state["watcher"]], value)
             yield gauge
@@ -43,13 +43,15 @@ class ThrottleCollector(Collector):
 
 
 def _by_topic(topics: list[dict[str, Any]]) -> Iterator[Metric]:
-    source = "topic", "group", "mode"
-    engaged = _gauge("engaged", "1 while there is a budget. An override has no group.", *source)
-    rate = _gauge("budget_records_per_second", "The budget, while there is one.", *source)
+    budget_labels = "topic", "group", "mode"
+    engaged = _gauge("engaged", "1 while there is a budget. An override has no group.", *budget_labels)
+    rate = _gauge("budget_records_per_second", "The budget, while there is one.", *budget_labels)
     limit = _gauge("limit_records_per_second", "What each producer may write.", "topic", "priority")
-    uncontrolled = _gauge("uncontrolled_records_per_second", "Writes that obey no budget.", "topic")
+    uncontrolled = _gauge(
+        "uncontrolled_records_per_second", "Writes by producers that are not throttled.", "topic"
+    )
     producers = _gauge("producers", "Producers that report demand.", "topic")
-    reported = {field: _gauge(*names, "topic", "priority") for field, names in _REPORTED.items()}
+    reported = {field: _gauge(*names, "topic", "priority") for field, names in _PRODUCER_METRICS.items()}
     for topic in topics:
         name = topic["topic"]
         for budget in topic["budgets"]:
@@ -61,11 +63,11 @@ def _by_topic(topics: list[dict[str, Any]]) -> Iterator[Metric]:
         producers.add_metric([name], len({entry["producer"] for entry in topic["producers"]}))
         totals: Counter[tuple[str, str]] = Counter()
         for entry in topic["producers"]:
-            for field in _REPORTED:
+            for field in _PRODUCER_METRICS:
                 totals[field, entry["priority"]] += entry[field]
-        for priority, level in topic["limits"].items():
-            if level is not None:
-                limit.add_metric([name, priority], level)
+        for priority, allowed in topic["limits"].items():
+            if allowed is not None:
+                limit.add_metric([name, priority], allowed)
             for field, gauge in reported.items():
                 gauge.add_metric([name, priority], totals[field, priority])
     yield from (engaged, rate, limit, uncontrolled, producers, *reported.values())

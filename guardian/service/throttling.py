@@ -19,7 +19,7 @@ from guardian.kafka.channel import Reader, Writer
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import ensure_topic
 from guardian.service.election import Election
-from guardian.service.protected import Protected
+from guardian.service.protected_sampler import ProtectedSampler
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
 from guardian.watch.sampling.sampler import watching
@@ -36,12 +36,12 @@ from guardian.wire.signals import (
 
 log = logging.getLogger("guardian.throttle")
 
-RETRY = 2.0
-ERROR_LIFE = 15.0  # An error is shown for this long after it last happened, and logged once.
+RESTART_DELAY = 2.0
+ERROR_TTL = 15.0  # An error is listed for this long after it last happened. It is logged once while listed.
 MAX_ERRORS = 100
 
 
-class Throttling:
+class ThrottleLoop:
     """Replicas with one `name` elect a publisher. Without rules it does nothing at all."""
 
     def __init__(
@@ -61,11 +61,11 @@ class Throttling:
         self.collector = ThrottleCollector(self.state)
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
         self._controller = Controller(rules, name, ttl)
-        self._errors: dict[str, float] = {}
+        self._errors: dict[str, float] = {}  # When each last happened.
         self._throttled: set[tuple[str | None, str]] = set()
-        self._published: float | None = None
-        self._leading = False
-        self._shown: tuple[float, list[dict[str, Any]]] = 0.0, []  # Replaced whole, for other threads.
+        self._published_at: float | None = None
+        self._publishing = False
+        self._overview: tuple[float, list[dict[str, Any]]] = 0.0, []  # Other threads read it: never mutate.
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="guardian-throttling", daemon=True)
 
@@ -74,7 +74,7 @@ class Throttling:
             self._thread.start()
 
     def stop(self) -> None:
-        """Budgets are left to expire, so that a restart does not open the topics."""
+        """Budgets are left to expire, so that producers stay throttled during a restart."""
         self._stopping.set()
         if self._thread.is_alive():
             self._thread.join(5)
@@ -82,13 +82,13 @@ class Throttling:
     def state(self) -> dict[str, Any]:
         """JSON-ready. It never waits for Kafka."""
         now = time.monotonic()
-        at, topics = self._shown
+        at, topics = self._overview
         return {
             "watcher": self._name,
-            "publishing": self._leading,
-            "signal_age": None if self._published is None else round(now - self._published, 3),
+            "publishing": self._publishing,
+            "signal_age": None if self._published_at is None else round(now - self._published_at, 3),
             "topics": topics if now - at < self._ttl else [],
-            "errors": [error for error, seen in self._errors.copy().items() if now - seen < ERROR_LIFE],
+            "errors": [error for error, seen in self._errors.copy().items() if now - seen < ERROR_TTL],
         }
 
     def _run(self) -> None:
@@ -96,12 +96,12 @@ class Throttling:
             try:
                 self._serve()
             except (GuardianError, KafkaException) as error:
-                self._complain(str(error))
+                self._add_error(str(error))
             except Exception:
-                log.exception("The throttle failed, and starts again.")
-                self._complain("the throttle failed; see the watcher's log")
-            self._leading = False
-            self._stopping.wait(RETRY)
+                log.exception("The throttle failed, and is restarting.")
+                self._add_error("the throttle failed; see the watcher's log")
+            self._publishing = False
+            self._stopping.wait(RESTART_DELAY)
 
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
@@ -109,30 +109,30 @@ class Throttling:
             for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
                 ensure_topic(admin, topic, partitions=1, config=config)
         with ExitStack() as stack:
-            protected = stack.enter_context(closing(Protected(kafka, self._rules)))
+            sampler = stack.enter_context(closing(ProtectedSampler(kafka, self._rules)))
             starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}
-            reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._complain)))
-            writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._complain)))
-            election = stack.enter_context(closing(Election(kafka, topics, self._name, self._complain)))
-            began = time.monotonic()
+            reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._add_error)))
+            writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._add_error)))
+            election = stack.enter_context(closing(Election(kafka, topics, self._name, self._add_error)))
+            connected_at = time.monotonic()
             while True:
-                started, worked = time.monotonic(), time.thread_time()
-                sample = protected.sample()
+                started, cpu = time.monotonic(), time.thread_time()
+                sample = sampler.sample()
                 for message in reader.read(0, limit=20_000):
                     self._receive(message)
                 budgets = self._controller.step(sample)
                 for error in [problem.message for problem in sample.problems] + self._controller.errors:
-                    self._complain(error)
-                self._lead(election.leads())
-                # Overrides come first, unless they cannot be read.
-                if self._leading and (topics.overrides not in reader.behind or started - began > 5):
+                    self._add_error(error)
+                self._set_publishing(election.poll())
+                # Publish only once the stored overrides have been read, but wait at most 5 s for them.
+                if self._publishing and (topics.overrides not in reader.behind or started - connected_at > 5):
                     for budget in budgets:
                         writer.write(topics.budgets, budget.topic, budget.encode())
                 writer.serve()
-                self._published = writer.delivered or self._published
-                self._show(budgets, sample.at)
-                # However much is protected, half of a core is left to the rest of the watcher.
-                if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - worked)):
+                self._published_at = writer.delivered or self._published_at
+                self._update_overview(budgets, sample.at)
+                # Sleep at least as long as the CPU time used, which leaves half a core to the other threads.
+                if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - cpu)):
                     return
 
     def _receive(self, message: Message) -> None:
@@ -144,20 +144,22 @@ class Throttling:
                 self._controller.override((message.key() or b"").decode(errors="replace"), None, now)
             else:
                 override = Override.decode(value)
-                left = override.seconds - max(time.time() - message.timestamp()[1] / 1000, 0)
-                self._controller.override(override.topic, override if left > 0 else None, now + left)
+                remaining = override.seconds - max(time.time() - message.timestamp()[1] / 1000, 0)
+                self._controller.override(
+                    override.topic, override if remaining > 0 else None, now + remaining
+                )
         except UnreadableSignal as error:
-            self._complain(f"ignoring a record in {message.topic()}: {error}")
+            self._add_error(f"ignoring a record in {message.topic()}: {error}")
 
-    def _lead(self, leading: bool) -> None:
-        if leading != self._leading:
-            log.info("This replica %s the budgets.", "publishes" if leading else "no longer publishes")
-        self._leading = leading
+    def _set_publishing(self, publishing: bool) -> None:
+        if publishing != self._publishing:
+            log.info("This replica %s the budgets.", "publishes" if publishing else "no longer publishes")
+        self._publishing = publishing
 
-    def _show(self, fresh: list[Budget], now: float) -> None:
+    def _update_overview(self, new_budgets: list[Budget], now: float) -> None:
         budgets = self._controller.budgets
-        if fresh or not budgets:
-            self._shown = now, overview(budgets.values(), self._controller.claims)
+        if new_budgets or not budgets:
+            self._overview = now, overview(budgets.values(), self._controller.claims)
         throttled = {key for key, budget in budgets.items() if budget.rate is not None}
         for key in (throttled ^ self._throttled) & budgets.keys():
             budget = budgets[key]
@@ -166,9 +168,9 @@ class Throttling:
             log.info("%s", printable(f"Budget of {budget.topic}{source}: {limit}, as {budget.reason}."))
         self._throttled = throttled
 
-    def _complain(self, error: str) -> None:
+    def _add_error(self, error: str) -> None:
         now = time.monotonic()
-        errors = {known: seen for known, seen in self._errors.items() if now - seen < ERROR_LIFE}
+        errors = {known: seen for known, seen in self._errors.items() if now - seen < ERROR_TTL}
         if error in errors or len(errors) < MAX_ERRORS:
             if error not in errors:
                 log.warning("Throttle: %s", printable(error))

@@ -18,20 +18,20 @@ from guardian.errors import GuardianError
 from guardian.service import metrics
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor, NoReading
-from guardian.service.throttling import Throttling
+from guardian.service.throttling import ThrottleLoop
 from guardian.watch.excerpts import to_json, without
 
-_MOST_CONNECTIONS = 64
-_MOST_FILTERS = 100
+_MAX_CONNECTIONS = 64
+_MAX_PARAMETERS = 100
 _PARAMETERS = "group", "topic", "exclude", "exclude_topic", "partitions", "history"
 
 
-def application(monitor: Monitor, throttling: Throttling, config: Config) -> Starlette:
+def application(monitor: Monitor, throttle_loop: ThrottleLoop, config: Config) -> Starlette:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     if config.protect:
-        registry.register(throttling.collector)
-    one_at_a_time = threading.Lock()  # A large cluster's report takes tens of megabytes to write.
+        registry.register(throttle_loop.collector)
+    report_lock = threading.Lock()  # A large cluster's report takes tens of megabytes to encode.
 
     def page() -> Iterator[str | bytes]:
         yield generate_latest(registry)
@@ -53,27 +53,27 @@ def application(monitor: Monitor, throttling: Throttling, config: Config) -> Sta
     def groups(request: Request) -> Response:
         query = request.query_params
         if unknown := set(query) - set(_PARAMETERS):
-            return _refuse(f"unknown parameter {min(unknown)}; use {', '.join(_PARAMETERS)}")
-        if len(query.multi_items()) > _MOST_FILTERS:
-            return _refuse(f"at most {_MOST_FILTERS} parameters; use a pattern")
+            return _error_response(f"unknown parameter {min(unknown)}; use {', '.join(_PARAMETERS)}")
+        if len(query.multi_items()) > _MAX_PARAMETERS:
+            return _error_response(f"at most {_MAX_PARAMETERS} parameters; use a pattern")
         partitions, history = query.get("partitions", "true"), query.get("history", "0")
         if partitions not in ("true", "false"):
-            return _refuse("partitions is true or false")
+            return _error_response("partitions must be true or false")
         if not (history.isascii() and history.isdigit() and len(history) <= 4):
-            return _refuse("history is a number of points, from 0 to 9999")
+            return _error_response("history must be a number of points, from 0 to 9999")
         try:
-            with one_at_a_time:
+            with report_lock:
                 names = query.getlist("group"), query.getlist("topic")
                 report = monitor.report(*names, partitions=partitions == "true", history=int(history))
                 if any(excluded := (query.getlist("exclude"), query.getlist("exclude_topic"))):
                     report = without(report, *excluded)
                 body = to_json(report)
         except NoReading as error:
-            return _refuse(str(error), 503)
+            return _error_response(str(error), 503)
         return Response(body, media_type="application/json")
 
     async def throttle(_: Request) -> Response:
-        return JSONResponse(throttling.state())
+        return JSONResponse(throttle_loop.state())
 
     async def index(_: Request) -> Response:
         return PlainTextResponse("".join(f"{path}\n" for path in pages))
@@ -91,19 +91,21 @@ def application(monitor: Monitor, throttling: Throttling, config: Config) -> Sta
     )
 
 
-def _refuse(why: str, status: int = 400) -> Response:
-    return JSONResponse({"error": why}, status)
+def _error_response(message: str, status: int = 400) -> Response:
+    return JSONResponse({"error": message}, status)
 
 
 @contextlib.contextmanager
 def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
     """Serve on a thread for the length of the block, and yield the URL. Port 0 takes any free one."""
-    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
+    family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
-        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise GuardianError(f"cannot listen on {shown}:{port}: {why}; set `listen` or --listen") from None
+        message = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise GuardianError(
+            f"cannot listen on {url_host}:{port}: {message}; set `listen` or --listen"
+        ) from None
     settings = uvicorn.Config(
         app,
         loop="asyncio",
@@ -111,13 +113,13 @@ def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
         log_config=None,
         log_level="error",
         access_log=False,
-        limit_concurrency=_MOST_CONNECTIONS,
+        limit_concurrency=_MAX_CONNECTIONS,
         timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(settings)
     thread = threading.Thread(target=server.run, args=[[listener]], name="guardian-http", daemon=True)
     with listener:
-        url = f"http://{shown}:{listener.getsockname()[1]}"
+        url = f"http://{url_host}:{listener.getsockname()[1]}"
         thread.start()
         try:
             yield url

@@ -16,14 +16,14 @@ class Terminal:
     def output(self):
         return bytes(self._written).decode(errors="replace")
 
-    def forget(self):
+    def clear(self):
         self._written.clear()
 
     def type(self, keys):
         os.write(self._master, keys.encode())
 
     def drain(self):
-        with contextlib.suppress(OSError):  # As Linux says that the other end has closed.
+        with contextlib.suppress(OSError):  # Linux raises EIO once the other end has closed.
             while chunk := os.read(self._master, 65536):
                 self._written += chunk
 

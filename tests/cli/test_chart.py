@@ -3,11 +3,11 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from guardian.cli.render.chart import Chart, Series, Tint, resample
+from guardian.cli.render.chart import Chart, Highlight, Series, resample
 from guardian.watch import formatting
 
 
-def drawn(values, kind="area", width=10, height=3, **options):
+def draw(values, kind="area", width=10, height=3, **options):
     times = [index + 0.5 for index in range(len(values))]
     series = [Series("", values, "red", kind)]
     chart = Chart("Lag", times, (0, len(values)), series, formatting.count, height, **options)
@@ -15,20 +15,20 @@ def drawn(values, kind="area", width=10, height=3, **options):
 
 
 def test_an_area_is_as_high_as_its_value():
-    assert drawn([25, 50, 75, 100]) == ["Lag", "  100┤  ▄█", "    0┤▄███"]
+    assert draw([25, 50, 75, 100]) == ["Lag", "  100┤  ▄█", "    0┤▄███"]
 
 
 def test_zero_and_unknown_look_different():
-    assert drawn([0, None, 0, None])[-1] == "    0┤▁ ▁ "
+    assert draw([0, None, 0, None])[-1] == "    0┤▁ ▁ "
 
 
 def test_a_line_is_joined_across_a_jump():
-    assert drawn([0, 0, 0, 0, 8, 8, 8, 8], "line")[1:] == ["    8┤  ⡏⠉", "    0┤⣀⣀⠇ "]
+    assert draw([0, 0, 0, 0, 8, 8, 8, 8], "line")[1:] == ["    8┤  ⡏⠉", "    0┤⣀⣀⠇ "]
 
 
 def test_the_scale_ends_on_a_round_number_in_the_largest_unit():
-    def top(peak, say, **options):
-        chart = Chart("", [0], (0, 1), [Series("", [peak], "red")], say, 3, **options)
+    def top(peak, format_value, **options):
+        chart = Chart("", [0], (0, 1), [Series("", [peak], "red")], format_value, 3, **options)
         return list(chart.lines(20))[1].plain.partition("┤")[0].strip()
 
     assert top(2345, formatting.count) == "3,000"
@@ -37,12 +37,14 @@ def test_the_scale_ends_on_a_round_number_in_the_largest_unit():
 
 
 def test_a_guide_does_not_stretch_the_scale():
-    assert drawn([500, 500, 500, 500], "guide", ceiling=10)[1:] == ["   10┤    ", "    0┤    "]
+    assert draw([500, 500, 500, 500], "guide", ceiling=10)[1:] == ["   10┤    ", "    0┤    "]
 
 
-def test_a_tint_colours_the_times_when_it_holds():
-    tint = Tint("paused", [False, True], "blue")
-    chart = Chart("", [0.5, 1.5], (0, 2), [Series("", [1, 1], "red", "area")], formatting.count, 2, tint=tint)
+def test_a_highlight_colours_the_times_when_it_is_active():
+    highlight = Highlight("paused", [False, True], "blue")
+    chart = Chart(
+        "", [0.5, 1.5], (0, 2), [Series("", [1, 1], "red", "area")], formatting.count, 2, highlight=highlight
+    )
     assert [span.style for span in list(chart.lines(8))[1].spans] == ["dim", "red", "blue"]
 
 

@@ -22,7 +22,7 @@ def names(kafka, prefix):
     }
 
 
-def test_on_the_embedded_cluster_the_loop_closes_and_ctrl_c_gives_the_summary(guardian):
+def test_on_the_embedded_cluster_it_throttles_and_ctrl_c_gives_the_summary(guardian):
     # Variables that are meant for other commands neither redirect the demo nor switch its throttle off.
     elsewhere = {
         "GUARDIAN_BOOTSTRAP_SERVERS": f"127.0.0.1:{free_port()}",
@@ -67,9 +67,9 @@ def test_on_real_kafka_it_throttles_under_its_own_names_and_removes_them(guardia
     prefix = prefix_in(demo.output)
     assert len(names(kafka, prefix)) == 6  # The topic, three signal topics, the group and the election.
     demo.send_signal(signal.SIGINT)
-    demo.send_signal(signal.SIGTERM)  # Impatience does not stop the removal.
+    demo.send_signal(signal.SIGTERM)  # A second signal does not interrupt the clean-up.
     assert demo.wait(120) == 130
-    assert "All are gone." in demo.output
+    assert "All were removed." in demo.output
     until(lambda: not names(kafka, prefix))
 
 
@@ -83,7 +83,7 @@ def test_it_removes_them_when_its_pipe_is_closed(guardian, kafka):
     until(lambda: not names(kafka, prefix))
 
 
-def test_a_missing_right_stops_it_and_what_it_may_not_remove_is_named(guardian, secured_kafka):
+def test_a_missing_acl_stops_it_and_it_names_what_it_may_not_delete(guardian, secured_kafka):
     login = secured_kafka.user([(right, "topic", "guardian-demo-*") for right in ("create", "read", "write")])
     result = guardian("demo", *(f"-X{name}={value}" for name, value in login.items()))
     assert result.returncode == 1

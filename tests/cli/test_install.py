@@ -1,4 +1,4 @@
-"""What is shipped works away from the checkout, with only the dependencies that it declares."""
+"""The built package works outside the checkout, with only the dependencies that it declares."""
 
 import shutil
 import sys

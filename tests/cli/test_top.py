@@ -13,7 +13,7 @@ from guardian.cli.render import lag_table
 from guardian.cli.top import app as top_app
 from guardian.cli.top import table
 from guardian.cli.top.app import Top
-from guardian.cli.top.feed import Feed
+from guardian.cli.top.poller import Poller
 from guardian.control.demand import ProducerDemand
 from guardian.control.overview import overview
 from guardian.errors import GuardianError
@@ -48,8 +48,8 @@ def group(name, verdict=Verdict.HEALTHY, lag=0, topic="orders", client="worker",
     )
 
 
-class Script:
-    """A source that says what the test has set."""
+class FakeSource:
+    """A source that returns what the test has set."""
 
     def __init__(self, *groups):
         self.groups = list(groups) or [
@@ -94,20 +94,20 @@ class Viewer:
     async def sees(self, *texts):
         await until_async(lambda: all(text in self.text for text in texts), message=lambda: self.text)
 
-    async def loses(self, text):
+    async def no_longer_sees(self, text):
         await until_async(lambda: text not in self.text, message=lambda: self.text)
 
 
 @contextlib.asynccontextmanager
 async def viewing(source, size=(80, 24), groups=(), first="as of"):
-    with Feed(source, groups, period=0.2) as feed:
-        async with Top(feed, "kafka:9092").run_test(size=size) as pilot:
+    with Poller(source, groups, period=0.2) as poller:
+        async with Top(poller, "kafka:9092").run_test(size=size) as pilot:
             await (top := Viewer(pilot)).sees(first)
             yield top
 
 
 async def test_the_worst_group_is_on_top_with_its_evidence_in_80_columns():
-    async with viewing(Script()) as top:
+    async with viewing(FakeSource()) as top:
         await top.sees("Evidence about search.", "3 groups  1 stalled  1 falling behind  1 healthy")
         assert top.order == ["search", "billing", "audit"]
         assert top.line("billing").startswith("billing falling behind 1,200 2.4s")
@@ -120,8 +120,8 @@ def share_group(name="jobs"):
     return jobs
 
 
-async def test_a_share_groups_partitions_have_no_one_owner_and_its_members_no_lag_of_their_own():
-    async with viewing(Script(share_group()), (160, 24)) as top:
+async def test_a_share_groups_partitions_have_no_single_owner_and_its_members_no_lag_of_their_own():
+    async with viewing(FakeSource(share_group()), (160, 24)) as top:
         await top.sees("share group · orders · 3 members")
         assert top.line("jobs").endswith("share 3 orders")
         await top.press("enter")
@@ -134,20 +134,20 @@ async def test_a_share_groups_partitions_have_no_one_owner_and_its_members_no_la
 
 
 async def test_an_unknown_lag_and_age_are_never_drawn_as_zero():
-    blind = group("blind", Verdict.UNKNOWN, None)
-    blind.history = [Point(n, None, None, None, None) for n in range(10)]
-    async with viewing(Script(blind), (100, 40)) as top:
+    unknown = group("blind", Verdict.UNKNOWN, None)
+    unknown.history = [Point(n, None, None, None, None) for n in range(10)]
+    async with viewing(FakeSource(unknown), (100, 40)) as top:
         await top.sees("Lag -", "Age -")
         assert top.line("blind") == "blind unknown - - - - -"
 
 
-def test_lags_table_has_a_kind_column_once_a_group_is_not_classic():
+def test_the_lag_table_has_a_kind_column_once_a_group_is_not_classic():
     def table(*groups):
         return [click.unstyle(line) for line in lag_table.lines(Report(0, list(groups)), 80, partitions=True)]
 
-    classic, blind = group("billing", kind="classic"), group("blind", Verdict.UNKNOWN, None)
-    assert "KIND" not in table(classic, blind)[0]
-    lines = table(classic, blind, share_group(), group("x" * 40, kind="\x1b[2J" * 9))
+    classic, unknown = group("billing", kind="classic"), group("blind", Verdict.UNKNOWN, None)
+    assert "KIND" not in table(classic, unknown)[0]
+    lines = table(classic, unknown, share_group(), group("x" * 40, kind="\x1b[2J" * 9))
     rows = {line.split()[0]: " ".join(line.split()[1:]) for line in lines}
     assert rows["GROUP"].startswith("KIND VERDICT")
     assert (rows["jobs"], rows["blind"]) == ("share falling behind 12.0k 10m - - -", "- unknown - - - - -")
@@ -155,13 +155,13 @@ def test_lags_table_has_a_kind_column_once_a_group_is_not_classic():
 
 
 async def test_a_large_terminal_adds_the_outlook_and_charts():
-    async with viewing(Script(), (140, 40)) as top:
+    async with viewing(FakeSource(), (140, 40)) as top:
         await top.press("down")
         await top.sees("max_age in 20s", "Lag 1,200", "Age 2.4s", "┤")
 
 
 async def test_sorting_by_key_or_heading_leaves_the_unknown_last():
-    async with viewing(Script()) as top:
+    async with viewing(FakeSource()) as top:
         await top.press("s")
         assert top.order == ["audit", "billing", "search"]
         await top.press("s")
@@ -175,7 +175,7 @@ async def test_sorting_by_key_or_heading_leaves_the_unknown_last():
 
 
 async def test_a_filter_takes_a_name_pattern_verdict_or_topic():
-    async with viewing(Script()) as top:
+    async with viewing(FakeSource()) as top:
         for typed, found in ("ILL", "billing"), ("s*h", "search"), ("stall", "search"), ("paym", "audit"):
             await top.press("/", *typed, "enter")
             await top.sees(f"1 of 3 match {typed}")
@@ -187,7 +187,7 @@ async def test_a_filter_takes_a_name_pattern_verdict_or_topic():
 
 
 async def test_the_cursor_stays_with_its_group_when_the_order_changes():
-    source = Script()
+    source = FakeSource()
     async with viewing(source) as top:
         await top.press("down")
         await top.sees("Evidence about billing.")
@@ -197,7 +197,7 @@ async def test_the_cursor_stays_with_its_group_when_the_order_changes():
 
 
 async def test_a_group_opens_to_charts_partitions_and_members():
-    source = Script()
+    source = FakeSource()
     async with viewing(source) as top:
         await top.press("down", "enter")
         await top.sees("Lag 1,200", "Age 2.4s", "━ out", "Partitions 2", "orders/1", "tab switch")
@@ -214,13 +214,13 @@ async def test_a_group_opens_to_charts_partitions_and_members():
 
 
 async def test_the_throttle_shows_in_the_list_and_in_its_own_view():
-    source = Script()
+    source = FakeSource()
     async with viewing(source, (110, 24)) as top:
         budget = Budget(
             version=1, topic="orders", watcher="w", group="billing", rate=480, reason="it is slow"
         )
-        claim = ProducerDemand("web-1", "normal", True, 480, 520, 0, 0)
-        source.state = {"topics": overview([budget], lambda _: [claim]), "errors": []}
+        demand = ProducerDemand("web-1", "normal", True, 480, 520, 0, 0)
+        source.state = {"topics": overview([budget], lambda _: [demand]), "errors": []}
         await top.press("down")
         await top.sees(
             "1 topic throttled", "orders is throttled to 480/s: producers offer 1,000/s, and 520/s"
@@ -232,7 +232,7 @@ async def test_the_throttle_shows_in_the_list_and_in_its_own_view():
 
 
 async def test_missing_signal_topics_are_a_note_but_a_watchers_own_errors_are_errors():
-    source = Script()
+    source = FakeSource()
     source.state = {"topics": [], "errors": ["topic signals does not exist"]}
     async with viewing(source) as top:
         assert "does not exist" not in top.text
@@ -245,7 +245,7 @@ async def test_missing_signal_topics_are_a_note_but_a_watchers_own_errors_are_er
 
 async def test_names_are_never_markup_or_escape_codes():
     name, shown = "[b]x[/i]\x1b[2J", "[b]x[/i]\\x1b[2J"
-    source = Script(group(name, topic=name, client=name))
+    source = FakeSource(group(name, topic=name, client=name))
     source.errors = [Problem(name)]
     budget = Budget(version=1, topic=name, watcher=name, group=name, rate=1, reason=name)
     source.state = {
@@ -269,7 +269,7 @@ async def test_names_are_never_markup_or_escape_codes():
 
 async def test_a_long_name_keeps_both_ends_and_is_whole_below():
     name = "payments-" + "very-" * 8 + "注文-eu-7"
-    async with viewing(Script(group(name))) as top:
+    async with viewing(FakeSource(group(name))) as top:
         await top.sees(f"{name}  healthy")
         first = top.lines[3].split()[0]
         assert first.startswith("payments")
@@ -278,7 +278,7 @@ async def test_a_long_name_keeps_both_ends_and_is_whole_below():
 
 
 async def test_errors_are_shown_beside_the_readings_and_listed():
-    source = Script()
+    source = FakeSource()
     source.errors = [Problem("group hr is denied"), Problem("broker 2 is down")]
     async with viewing(source) as top:
         await top.sees("2 errors (e lists them): group hr is denied", "billing")
@@ -290,21 +290,21 @@ async def test_errors_are_shown_beside_the_readings_and_listed():
     ("failure", "cause"),
     [(GuardianError("Kafka is down"), "Kafka is down"), (KeyError("secret"), "KeyError")],
 )
-async def test_a_failure_takes_the_readings_away_until_it_ends(failure, cause):
-    source = Script()
+async def test_a_failure_hides_the_readings_until_it_ends(failure, cause):
+    source = FakeSource()
     async with viewing(source) as top:
         await top.press("down", "enter")
         await top.sees("orders/1")
         source.failure = failure
         await top.sees("no readings", cause)
-        await top.loses("1,200")
+        await top.no_longer_sees("1,200")
         assert "secret" not in top.text
         source.failure = None
         await top.sees("orders/1", "as of")
 
 
 async def test_while_the_source_hangs_keys_work_and_the_readings_are_marked_old(monkeypatch):
-    source = Script()
+    source = FakeSource()
     async with viewing(source) as top:
         source.answering.clear()
         monkeypatch.setattr(top_app, "STALE_AFTER", 0.5)
@@ -319,17 +319,17 @@ async def test_of_a_thousand_groups_only_those_in_view_are_drawn(monkeypatch):
     monkeypatch.setattr(
         table, "cell", lambda column, text, *rest: drawn.add(text) or cell(column, text, *rest)
     )
-    async with viewing(Script(*(replace(one, group=f"group-{n:03}") for n in range(1000)))) as top:
+    async with viewing(FakeSource(*(replace(one, group=f"group-{n:03}") for n in range(1000)))) as top:
         await top.sees("1,000 groups", "group-000")
         await top.press("end")
         await top.sees("group-998", "group-999  healthy")
         await top.press("pageup", "pageup")
-        await top.loses("group-999")
+        await top.no_longer_sees("group-999")
         assert len([text for text in drawn if text.startswith("group-")]) < 100
 
 
 async def test_no_size_is_too_small():
-    async with viewing(Script()) as top:
+    async with viewing(FakeSource()) as top:
         for size in (12, 3), (40, 10), (200, 60):
             await top.pilot.resize_terminal(*size)
             await top.press("enter", "tab", "t", "e", "escape")
@@ -364,7 +364,7 @@ async def test_real_kafka_and_a_real_watcher_show_the_same(kafka, watched, monke
 
     with on_terminal(guardian, "top", "-b", kafka.bootstrap, "-g", name) as (process, terminal):
         process.wait_until(lambda: "30 records wait" in terminal.output)
-        terminal.type("/quiet\r")  # In one piece, as from a slow link: the q must not quit.
+        terminal.type("/quiet\r")  # In one write, as over a slow connection: the q must not quit.
         process.wait_until(lambda: "0 of 1 match quiet" in terminal.output)
         terminal.type("\x03")
         assert process.wait(60) == 0

@@ -1,4 +1,4 @@
-"""The examples of the README and the consumer's page, on real services. Other pages' are run by their parts' tests."""
+"""Runs the examples in README.md and docs/consuming.md. Those on other pages are run by that area's tests."""
 
 import asyncio
 

@@ -1,4 +1,4 @@
-"""The references say what the code does."""
+"""The reference tables in the docs match the code, and every link resolves."""
 
 import ast
 import dataclasses
@@ -65,7 +65,7 @@ def test_metrics():
     names = {f.name + "_total" * (f.type == "counter") for f in families if not f.name.endswith("_created")}
     names |= {f"guardian_group_{metric.name}" for metric in metrics.READINGS.values()}
     monitor = SimpleNamespace(samples=0, failures=0, succeeded_at=0)
-    latest = SimpleNamespace(report=SimpleNamespace(errors=[]), took=0)
+    latest = SimpleNamespace(report=SimpleNamespace(errors=[]), duration=0)
     names |= set(re.findall(r"# TYPE (\S+)", "".join(metrics._health(monitor, latest))))
     names |= set(re.findall(r'"((?:kafka|guardian)_\w+[a-z])"', read("guardian/service/metrics.py")))
     assert {name for name in names if name.startswith(("kafka_", "guardian_"))} == rows(
@@ -74,7 +74,7 @@ def test_metrics():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
-def test_links_lead_somewhere(page):
+def test_links_resolve(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
         assert target.exists()

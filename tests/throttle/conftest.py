@@ -4,7 +4,7 @@ import pytest
 
 from guardian.control.rules import Rule
 from guardian.produce.throttle.throttle import Throttle
-from guardian.service.throttling import Throttling
+from guardian.service.throttling import ThrottleLoop
 from guardian.wire.signals import SignalTopics
 
 
@@ -21,7 +21,7 @@ def prefix(kafka):
 
 @pytest.fixture
 def topics(kafka, prefix):
-    """The signal topics, made as if by a watcher that has since gone."""
+    """The signal topics, as a watcher that has stopped would leave them."""
     return SignalTopics(*(kafka.create_topic(name=name) for name in SignalTopics.named(prefix)))
 
 
@@ -34,9 +34,9 @@ def throttle(kafka, prefix, stack):
 def watcher(kafka, prefix, stack):
     def start(*rules, name="guardian", settings=None, **options):
         rules = [Rule(**{"max_age": 6} | rule) for rule in rules]
-        throttling = Throttling(settings or kafka.settings, rules, name, signal_prefix=prefix, **options)
-        throttling.start()
-        stack.callback(throttling.stop)
-        return throttling
+        loop = ThrottleLoop(settings or kafka.settings, rules, name, signal_prefix=prefix, **options)
+        loop.start()
+        stack.callback(loop.stop)
+        return loop
 
     return start

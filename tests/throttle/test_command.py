@@ -21,15 +21,15 @@ def run(kafka, prefix, guardian):
     )
 
 
-def test_an_override_is_obeyed_shown_kept_over_a_restart_and_cleared(kafka, watcher, throttle, run, stack):
+def test_an_override_is_enforced_shown_kept_over_a_restart_and_cleared(kafka, watcher, throttle, run, stack):
     topic, group = kafka.create_topic(), kafka.unique("group")
     kafka.commit(group, topic, {0: 0})
     rule = {"group": group, "topic": topic, "stall_grace": 0, "min_rate": 2}
-    first, gate = watcher(rule), throttle()
-    stack.enter_context(offering(kafka.settings, gate, topic, 100))
+    first, client = watcher(rule), throttle()
+    stack.enter_context(offering(kafka.settings, client, topic, 100))
 
     def limit():
-        return (status := gate.status(topic)) and status.limits["normal"]
+        return (status := client.status(topic)) and status.limits["normal"]
 
     until(lambda: first.state()["publishing"])
     assert "stored" in run("set", topic, "7/s", "--for", "1h", "--reason", "database failover").stdout
@@ -50,7 +50,7 @@ def test_an_override_is_obeyed_shown_kept_over_a_restart_and_cleared(kafka, watc
 
 
 def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, prefix, watcher, throttle):
-    service, gate = watcher({"group": kafka.unique(), "topic": kafka.create_topic()}), throttle()
+    service, client = watcher({"group": kafka.unique(), "topic": kafka.create_topic()}), throttle()
     until(lambda: service.state()["publishing"])
 
     def override():
@@ -58,25 +58,25 @@ def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, pre
         kafka.produce(
             SignalTopics.named(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}]
         )
-        return gate.status("other")
+        return client.status("other")
 
     assert until(override, interval=0.5).limits["normal"] == 0
-    until(lambda: gate.status("other") is None)
+    until(lambda: client.status("other") is None)
 
 
 def test_a_misspelt_topic_or_a_cluster_without_signals_is_an_error(kafka, run):
-    for arguments, says in (
+    for arguments, message in (
         (("set", kafka.unique("typo"), "5", "--for", "1m"), "does not exist"),
         (("lift", kafka.create_topic(), "--for", "1m"), "`guardian watch` creates it"),
         ((), "`guardian watch` creates it"),
     ):
         result = run(*arguments)
         assert (result.returncode, result.stderr.count("\n")) == (1, 1)
-        assert says in result.stderr
+        assert message in result.stderr
 
 
 @pytest.mark.parametrize(
-    ("arguments", "says"),
+    ("arguments", "message"),
     [
         ("set", "needs a topic"),
         ("set orders --for 1m", "needs a rate"),
@@ -89,19 +89,19 @@ def test_a_misspelt_topic_or_a_cluster_without_signals_is_an_error(kafka, run):
         ("clear orders --for 1m", "takes no --for"),
     ],
 )
-def test_bad_arguments_are_refused_before_kafka_is_asked(arguments, says):
+def test_bad_arguments_are_refused_before_kafka_is_asked(arguments, message):
     result = CliRunner().invoke(cli, ["throttle", *arguments.split()])
     assert result.exit_code
-    assert says in result.output
+    assert message in result.output
 
 
 def test_the_table_shows_shares_and_keeps_names_as_text():
-    claims = [
+    demands = [
         ProducerDemand("web\x1b[2J", "normal", True, 150, 350, 0, 0),
         ProducerDemand("cron", "normal", True, 50, 0, 0, 0),
     ]
     shown = budget("orders", normal=150, group="bill\ning", rate=200, reason="it is behind")
-    assert list(lines(overview([shown], lambda _: claims), 80)) == [
+    assert list(lines(overview([shown], lambda _: demands), 80)) == [
         "orders: 200/s",
         "  For group bill\\ning: 200/s, as it is behind.",
         "",

@@ -1,4 +1,4 @@
-"""Budgets go on while a broker is frozen, though its connections stay open."""
+"""Budgets keep arriving while a broker is frozen, though its connections stay open."""
 
 import time
 
@@ -21,7 +21,7 @@ def test_budgets_reach_a_producer_again_before_a_frozen_broker_thaws():
         for name in signals:
             cluster.create_topic(name=name)
         frozen = cluster.admin.list_topics(timeout=30).topics[signals.budgets].partitions[0].leader
-        # It also coordinates the election. Four names in a row fall on the four partitions of the offsets topic.
+        # Make it the election's coordinator too. Four consecutive names hash to the offsets topic's 4 partitions.
         name = next(name for name in "abcd" if cluster.coordinator(signals.election(name)) == frozen)
         rule = {"group": "billing", "topic": topic, "max_age": "1h"}
         config = Config.parse({"kafka": cluster.settings, "name": name, "protect": [rule]})

@@ -1,4 +1,4 @@
-"""The watcher's half and the producers' half together, on real Kafka."""
+"""The watcher's throttle loop and the producers' throttles together, on real Kafka."""
 
 import json
 import logging
@@ -12,22 +12,22 @@ from tests.services.waiting import until
 from tests.throttle.traffic import draining, offering, refuses
 
 
-def entry(watcher, topic):
-    return next((entry for entry in watcher.state()["topics"] if entry["topic"] == topic), {})
+def topic_state(watcher, topic):
+    return next((each for each in watcher.state()["topics"] if each["topic"] == topic), {})
 
 
-def limit(gate, topic):
-    status = gate.status(topic)
+def limit(client, topic):
+    status = client.status(topic)
     return status and not status.lost and status.limits["normal"]
 
 
-def throttled(gate, topic):
-    return (limit(gate, topic) or float("inf")) < float("inf")
+def throttled(client, topic):
+    return (limit(client, topic) or float("inf")) < float("inf")
 
 
 def test_an_overload_is_throttled_by_priority_and_released_afterwards(kafka, watcher, throttle, stack):
     topic, group = kafka.create_topic(2), kafka.unique("group")
-    service, gate = watcher({"group": group, "topic": topic}), throttle()
+    service, client = watcher({"group": group, "topic": topic}), throttle()
     registry = CollectorRegistry()
     registry.register(service.collector)
 
@@ -35,56 +35,60 @@ def test_an_overload_is_throttled_by_priority_and_released_afterwards(kafka, wat
         return registry.get_sample_value(f"guardian_throttle_{name}", {"topic": topic} | labels) or 0
 
     stack.enter_context(draining(kafka.settings, group, topic, 200))
-    stack.enter_context(offering(kafka.settings, gate, topic, 20, "critical"))
-    low = stack.enter_context(offering(kafka.settings, gate, topic, 5, "low"))
-    normal = stack.enter_context(offering(kafka.settings, gate, topic, 5))
-    until(lambda: entry(service, topic).get("producers"))
+    stack.enter_context(offering(kafka.settings, client, topic, 20, "critical"))
+    low = stack.enter_context(offering(kafka.settings, client, topic, 5, "low"))
+    normal = stack.enter_context(offering(kafka.settings, client, topic, 5))
+    until(lambda: topic_state(service, topic).get("producers"))
     low.rate = normal.rate = 400
 
     until(lambda: metric("refused_records_per_second", priority="normal") > 100)
-    until(lambda: gate.status(topic).limits["low"] == 0)
+    until(lambda: client.status(topic).limits["low"] == 0)
     until(lambda: 100 < metric("budget_records_per_second", group=group, mode="enforce") < 300)
     until(lambda: metric("admitted_records_per_second", priority="critical") > 10)
     assert metric("refused_records_per_second", priority="critical") == 0
     assert json.loads(json.dumps(service.state()))["publishing"]
 
     low.rate = normal.rate = 5
-    until(lambda: limit(gate, topic) == float("inf"))
+    until(lambda: limit(client, topic) == float("inf"))
 
 
 def test_a_group_that_stays_down_gets_the_floor_and_recovers(kafka, watcher, throttle, stack):
     topic, group = kafka.create_topic(2), kafka.unique("group")
     service = watcher({"group": group, "topic": topic, "stall_grace": "4s", "min_rate": 3})
-    gate = throttle()
-    stack.enter_context(offering(kafka.settings, gate, topic, 50))
+    client = throttle()
+    stack.enter_context(offering(kafka.settings, client, topic, 50))
     with draining(kafka.settings, group, topic, 500):
-        until(lambda: limit(gate, topic) == float("inf"))
-    until(lambda: "only the floor" in entry(service, topic).get("reason", "") and limit(gate, topic) == 3)
-    assert not any(refuses(gate, topic, "critical") for _ in range(10))
+        until(lambda: limit(client, topic) == float("inf"))
+    until(
+        lambda: (
+            "only the floor" in topic_state(service, topic).get("reason", "") and limit(client, topic) == 3
+        )
+    )
+    assert not any(refuses(client, topic, "critical") for _ in range(10))
     with draining(kafka.settings, group, topic, 500):
-        until(lambda: limit(gate, topic) == float("inf"))
+        until(lambda: limit(client, topic) == float("inf"))
 
 
 def test_patterns_find_groups_and_topics_that_appear_later(kafka, watcher, stack):
-    stem = kafka.unique("shop")
-    service = watcher({"group": f"{stem}-*", "topic": f"{stem}.*"})
+    base_name = kafka.unique("shop")
+    service = watcher({"group": f"{base_name}-*", "topic": f"{base_name}.*"})
     until(lambda: service.state()["publishing"])
-    matched, unmatched = kafka.create_topic(name=f"{stem}.orders"), kafka.create_topic()
-    kafka.commit(f"{stem}-abandoned", matched, {0: 0})
-    kafka.commit(f"{stem}-billing", unmatched, {0: 0})
-    stack.enter_context(draining(kafka.settings, f"{stem}-billing", matched, 20))
+    matched, unmatched = kafka.create_topic(name=f"{base_name}.orders"), kafka.create_topic()
+    kafka.commit(f"{base_name}-abandoned", matched, {0: 0})
+    kafka.commit(f"{base_name}-billing", unmatched, {0: 0})
+    stack.enter_context(draining(kafka.settings, f"{base_name}-billing", matched, 20))
     stack.enter_context(offering(kafka.settings, None, matched, 200))
 
     def settled():
-        found = entry(service, matched)
+        found = topic_state(service, matched)
         return found.get("budget") and len(found["budgets"]) == 2 and found["uncontrolled"] > 50 and found
 
     found = until(settled, message=service.state)
     assert {b["group"]: b["rate"] is not None for b in found["budgets"]} == {
-        f"{stem}-billing": True,
-        f"{stem}-abandoned": False,
+        f"{base_name}-billing": True,
+        f"{base_name}-abandoned": False,
     }
-    assert not entry(service, unmatched)
+    assert not topic_state(service, unmatched)
 
 
 def test_a_missing_group_or_topic_gets_an_error_and_no_budget(kafka, prefix, watcher):
@@ -104,13 +108,13 @@ def test_a_watcher_that_loses_kafka_shows_no_budget_and_recovers(own_kafka, pref
     topic, group = own_kafka.create_topic(), "billing"
     own_kafka.commit(group, topic, {0: 0})
     service = watcher({"group": group, "topic": topic}, settings=own_kafka.settings, ttl=3)
-    gate = stack.enter_context(Throttle(own_kafka.settings, signal_prefix=prefix))
-    until(lambda: not refuses(gate, topic) and limit(gate, topic))
+    client = stack.enter_context(Throttle(own_kafka.settings, signal_prefix=prefix))
+    until(lambda: not refuses(client, topic) and limit(client, topic))
     own_kafka.stop_broker(0, kill=True)
-    until(lambda: not refuses(gate, topic) and gate.status(topic).lost)
+    until(lambda: not refuses(client, topic) and client.status(topic).lost)
     until(lambda: service.state()["errors"] and not service.state()["topics"])
     own_kafka.start_broker(0)
-    until(lambda: limit(gate, topic), 120, message=service.state)
+    until(lambda: limit(client, topic), 120, message=service.state)
 
 
 def test_the_standby_takes_over_from_a_killed_watcher(
@@ -122,15 +126,15 @@ def test_the_standby_takes_over_from_a_killed_watcher(
     (tmp_path / "guardian.yaml").write_text(json.dumps(config | {"protect": [rule]}))
     active = guardian.spawn("watch", "-c", tmp_path / "guardian.yaml")
     active.wait_for_output("This replica publishes")
-    gate, standby = throttle(), watcher(rule)
+    client, standby = throttle(), watcher(rule)
     stack.enter_context(draining(kafka.settings, group, topic, 100))
-    stack.enter_context(offering(kafka.settings, gate, topic, 300))
-    until(lambda: throttled(gate, topic) and entry(standby, topic).get("budget"))
+    stack.enter_context(offering(kafka.settings, client, topic, 300))
+    until(lambda: throttled(client, topic) and topic_state(standby, topic).get("budget"))
     assert not standby.state()["publishing"]
 
     active.kill()
     until(lambda: standby.state()["publishing"])
-    until(lambda: throttled(gate, topic) and gate.status(topic).age < 1)
+    until(lambda: throttled(client, topic) and client.status(topic).age < 1)
 
 
 def test_a_watcher_without_rules_writes_nothing(kafka, prefix, watcher):
@@ -147,7 +151,7 @@ def test_the_loop_runs_on_the_embedded_cluster(prefix, watcher, stack):
     for topic in "orders", *SignalTopics.named(prefix):
         host.list_topics(topic, timeout=30)
     service = watcher({"group": "billing", "topic": "orders"}, settings=settings)
-    gate = stack.enter_context(Throttle(settings, signal_prefix=prefix))
+    client = stack.enter_context(Throttle(settings, signal_prefix=prefix))
     stack.enter_context(draining(settings, "billing", "orders", 200))
-    stack.enter_context(offering(settings, gate, "orders", 400))
-    until(lambda: entry(service, "orders").get("refused"), message=service.state)
+    stack.enter_context(offering(settings, client, "orders", 400))
+    until(lambda: topic_state(service, "orders").get("refused"), message=service.state)

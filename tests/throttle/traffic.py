@@ -1,4 +1,4 @@
-"""Threads that play a watcher, a producer or a consumer on a real cluster, until the test ends."""
+"""Threads that act as a watcher, a producer or a consumer on a real cluster, until the test ends."""
 
 import contextlib
 import threading
@@ -57,7 +57,7 @@ def refuses(throttle, topic, priority="normal"):
 
 
 class Pace:
-    """How many records are due, at a rate that the test may change. A stall is not made up for."""
+    """How many records are due, at a rate that the test may change. It does not catch up after a stall."""
 
     def __init__(self, rate):
         self.rate, self._at, self._due = rate, time.monotonic(), 0.0

@@ -107,14 +107,14 @@ def test_check_exits_with_the_codes_of_monitoring_plugins(kafka, behind):
         assert result.stdout.startswith(["OK", "WARNING", "CRITICAL", "UNKNOWN"][status] + ": ")
 
 
-def test_an_age_that_is_unseen_on_one_partition_is_not_taken_as_fine():
+def test_an_age_that_is_unknown_on_one_partition_makes_the_check_unknown():
     parts = [PartitionReading(0, 0, 9, 9, 1.0), PartitionReading(1, 0, 9, 9, None)]
     report = Report(0, [GroupReading("g", lag=18, age=1.0, topics=[TopicReading("t", parts)])])
     assert [found.status for found in findings(report, Thresholds(), Thresholds(age=60))] == [3]
     assert findings(report, Thresholds(), Thresholds(lag=60)) == []
 
 
-def test_a_running_watcher_answers_in_place_of_kafka(kafka, guardian, behind):
+def test_a_running_watcher_can_be_read_instead_of_kafka(kafka, guardian, behind):
     group, _ = behind(9)
     config = Config.parse({"kafka": kafka.settings, "listen": "0", "groups": [group], "interval": 0.2})
     with Service(config) as service:

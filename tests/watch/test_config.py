@@ -15,7 +15,7 @@ def load(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "complaint"),
+    ("text", "message"),
     [
         ("protcet: []", "unknown key protcet; did you mean protect?"),
         (
@@ -42,33 +42,33 @@ def load(tmp_path):
         ("\x00", "not YAML text"),
     ],
 )
-def test_a_mistake_gets_one_line_that_names_it(load, text, complaint):
-    with pytest.raises(ConfigError) as refusal:
+def test_a_mistake_gets_one_line_that_names_it(load, text, message):
+    with pytest.raises(ConfigError) as raised:
         load(text)
-    assert complaint in str(refusal.value)
-    assert "guardian.yaml" in str(refusal.value)
-    assert "\n" not in str(refusal.value)
+    assert message in str(raised.value)
+    assert "guardian.yaml" in str(raised.value)
+    assert "\n" not in str(raised.value)
 
 
 @pytest.mark.parametrize(
     "password", ["*hunter2", '"hunter2', "!hunter2 x", "a: hunter2", "{hunter2", "@hunter2"]
 )
 def test_a_password_that_breaks_the_yaml_is_not_quoted(load, password):
-    with pytest.raises(ConfigError) as refusal:
+    with pytest.raises(ConfigError) as raised:
         load(f"kafka:\n  sasl.password: {password}\n")
-    assert "hunter2" not in str(refusal.value)
+    assert "hunter2" not in str(raised.value)
 
 
-def bomb(first, repeat):
-    """Under 1 kB that stands for 9 to the power of 10 values."""
+def alias_bomb(first, repeat):
+    """Under 1 kB that expands to 9 to the power of 10 values."""
     levels = (f"&a{n + 1} " + repeat.format(",".join([f"*a{n}"] * 9)) for n in range(10))
     return f"[&a0 {first}, {', '.join(levels)}]"
 
 
-TRAPS = {
-    "aliases": (bomb("x", "[{}]"), "aliases"),
-    "aliases of nothing": (bomb("[]", "[{}]"), "aliases"),
-    "merge keys": (bomb("{k: v}", "{{<<: [{}]}}"), "aliases"),
+HOSTILE_VALUES = {
+    "aliases": (alias_bomb("x", "[{}]"), "aliases"),
+    "aliases of nothing": (alias_bomb("[]", "[{}]"), "aliases"),
+    "merge keys": (alias_bomb("{k: v}", "{{<<: [{}]}}"), "aliases"),
     "aliases of long text": (f"[&a {'x' * 5000}{', *a' * 5000}]", "aliases"),
     "recursive alias": ("&a [*a]", "alias is inside"),
     "recursive merge": ("&a {<<: *a}", "alias is inside"),
@@ -90,14 +90,14 @@ TRAPS = {
 
 
 @pytest.mark.timeout(30)
-@pytest.mark.parametrize("trap", TRAPS)
+@pytest.mark.parametrize("case", HOSTILE_VALUES)
 @pytest.mark.parametrize(
-    "place", ["interval: @", "kafka: {bootstrap.servers: @}", "protect: [{max_age: @}]", "unknown: @"]
+    "template", ["interval: @", "kafka: {bootstrap.servers: @}", "protect: [{max_age: @}]", "unknown: @"]
 )
-def test_yaml_that_would_exhaust_or_crash_the_parser_is_refused_at_its_line(load, place, trap):
-    value, complaint = TRAPS[trap]
-    with pytest.raises(ConfigError, match=rf"guardian\.yaml, line 2: .*{complaint}"):
-        load(f"name: a\n{place.replace('@', value)}\nwindow: 1m\n")
+def test_yaml_that_would_exhaust_or_crash_the_parser_is_refused_at_its_line(load, template, case):
+    value, message = HOSTILE_VALUES[case]
+    with pytest.raises(ConfigError, match=rf"guardian\.yaml, line 2: .*{message}"):
+        load(f"name: a\n{template.replace('@', value)}\nwindow: 1m\n")
 
 
 @pytest.mark.parametrize(
@@ -116,10 +116,10 @@ def test_yaml_that_would_exhaust_or_crash_the_parser_is_refused_at_its_line(load
     ],
     ids=lambda value: str(value)[:40],
 )
-def test_a_bad_value_gets_a_short_refusal_with_its_line(load, tmp_path, text, line):
-    with pytest.raises(ConfigError, match=f", line {line}: ") as refusal:
+def test_a_bad_value_gets_a_short_error_with_its_line(load, tmp_path, text, line):
+    with pytest.raises(ConfigError, match=f", line {line}: ") as raised:
         load(text)
-    assert len(str(refusal.value)) < len(str(tmp_path)) + 350
+    assert len(str(raised.value)) < len(str(tmp_path)) + 350
 
 
 def test_anchors_and_merge_keys_work(load):
@@ -177,7 +177,7 @@ def test_values_stay_as_they_were_typed(load):
     assert "0123" not in repr(config)
 
 
-def test_the_most_specific_max_age_holds_and_what_is_protected_is_watched(load):
+def test_the_most_specific_max_age_applies_and_what_is_protected_is_watched(load):
     scope = load(
         "groups: [web-*]\nmax_age: {'*': 5m, 'batch-*': 2h, batch-1: 1m}\n"
         "protect: [{group: billing, topic: orders, max_age: 30s}]"

@@ -1,4 +1,4 @@
-"""`guardian watch`: its metrics, its API and its life as a process."""
+"""`guardian watch`: its metrics, its API, and how the process starts and stops."""
 
 import contextlib
 import functools
@@ -84,9 +84,9 @@ def test_partition_series_can_be_switched_off(serve, behind):
 
 
 def test_the_series_of_a_deleted_group_or_topic_disappear(kafka, serve, behind):
-    (group, _), (other, topic) = behind(1), behind(1)
+    (group, kept), (other, topic) = behind(1), behind(1)
     unread = kafka.create_topic()
-    http = serve(topics=[f"{name}*" for name in (_, topic, unread)])
+    http = serve(topics=[f"{name}*" for name in (kept, topic, unread)])
     until(lambda: all(name in http.get("/metrics").text for name in (group, other, topic, unread)))
     kafka.admin.delete_consumer_groups([group])[group].result()
     kafka.admin.delete_topics([topic])[topic].result()

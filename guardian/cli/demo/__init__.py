@@ -1,4 +1,4 @@
-"""`guardian demo`: the whole loop, with nothing else installed."""
+"""`guardian demo`: a producer, a consumer and a watcher under overload, with nothing else to install."""
 
 import asyncio
 import contextlib
@@ -13,15 +13,15 @@ import click
 from rich.console import Console
 from rich.live import Live
 
-from guardian.cli.demo import lines, picture
-from guardian.cli.demo.run import play
-from guardian.cli.demo.stage import Stage, borrowed, embedded
-from guardian.cli.demo.story import Story
-from guardian.cli.options import DURATION, kafka_options, typed_settings
+from guardian.cli.demo import screen, text
+from guardian.cli.demo.cluster import DemoCluster, embedded_cluster, existing_cluster
+from guardian.cli.demo.run import run_demo
+from guardian.cli.demo.timeline import Timeline
+from guardian.cli.options import DURATION, command_line_settings, kafka_options
 from guardian.errors import ConfigError
 from guardian.kafka.settings import Settings
 
-_LONGEST = 3600
+_MAX_SECONDS = 3600
 
 
 @click.command(
@@ -32,46 +32,46 @@ Examples:
   guardian demo -b localhost:9092"""
 )
 @click.option(
-    "--seconds", type=DURATION, default=lines.FULL_RUN, help="How long orders come in.  [default: 60]"
+    "--seconds", type=DURATION, default=text.FULL_RUN, help="How long orders come in.  [default: 60]"
 )
 @kafka_options
 def command(kafka: Settings, seconds: float) -> None:
-    """See an overloaded consumer, and Guardian keep its records fresh.
+    """Overload a consumer, and watch Guardian keep its records fresh.
 
-    It runs on an embedded cluster. With -b, -X or -F it runs on yours, under names of its own that it removes
-    afterwards. Variables alone never send it to a cluster.
+    It runs on an embedded cluster. With -b, -X or -F it runs on yours, with its own topics and groups, which
+    it deletes afterwards. Environment variables alone never select a cluster.
     """
-    if not 1 <= seconds <= _LONGEST:
-        raise ConfigError(f"--seconds must be from 1 to {_LONGEST}, not {seconds:g}")
+    if not 1 <= seconds <= _MAX_SECONDS:
+        raise ConfigError(f"--seconds must be from 1 to {_MAX_SECONDS}, not {seconds:g}")
     options = click.get_current_context().params
-    typed = [options[name] for name in ("bootstrap_servers", "kafka_properties", "command_config")]
-    yours = any(value not in (None, ()) for value in typed)
-    if yours and "bootstrap.servers" not in typed_settings(*typed):
+    flags = [options[name] for name in ("bootstrap_servers", "kafka_properties", "command_config")]
+    use_existing = any(value not in (None, ()) for value in flags)
+    if use_existing and "bootstrap.servers" not in command_line_settings(*flags):
         raise ConfigError(
-            "the demo writes to the cluster, so name it with -b, or in -X or -F, and not by a variable"
+            "the demo writes to the cluster, so name it with -b, -X or -F, not with an environment variable"
         )
-    # `kafka` has what the variables say of the cluster. They must not also reach the demo's parts directly.
+    # `kafka` already has the connection settings. Other variables must not change the demo's components.
     for name in [name for name in os.environ if name.startswith("GUARDIAN_")]:
         del os.environ[name]
-    logging.getLogger("guardian").addHandler(logging.NullHandler())  # Troubles are shown with the readings.
+    logging.getLogger("guardian").addHandler(logging.NullHandler())  # Errors are shown with the readings.
 
-    story = Story()
-    with _stop_signals() as stop, borrowed(kafka) if yours else embedded() as stage:
-        click.echo(lines.opening(stage))
-        with _display(stage, seconds, story) as show:
-            asyncio.run(play(stage, seconds, story, show, stop))
-        click.echo("\n".join(["", *lines.summary(story)]))
-        if yours:
+    timeline = Timeline()
+    with _stop_signals() as stop, existing_cluster(kafka) if use_existing else embedded_cluster() as cluster:
+        click.echo(text.introduction(cluster))
+        with _display(cluster, seconds, timeline) as show:
+            asyncio.run(run_demo(cluster, seconds, timeline, show, stop))
+        click.echo("\n".join(["", *text.summary(timeline)]))
+        if use_existing:
             click.echo("Removing the demo's topics and groups...")
-    if yours:
-        click.echo("All are gone.")
+    if use_existing:
+        click.echo("All were removed.")
     if stop.is_set():
         raise click.Abort
 
 
 @contextlib.contextmanager
 def _stop_signals() -> Iterator[threading.Event]:
-    """A signal only asks for a stop, so that not even a second Ctrl-C leaves a topic behind."""
+    """A signal only sets the event, so that even a second Ctrl-C cannot interrupt the clean-up."""
     stop = threading.Event()
     with contextlib.ExitStack() as stack:
         for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
@@ -80,25 +80,27 @@ def _stop_signals() -> Iterator[threading.Event]:
 
 
 @contextlib.contextmanager
-def _display(stage: Stage, seconds: float, story: Story) -> Iterator[Callable[[Story], None]]:
+def _display(
+    cluster: DemoCluster, seconds: float, timeline: Timeline
+) -> Iterator[Callable[[Timeline], None]]:
     console = Console(highlight=False)
-    columns, rows = picture.SMALLEST
+    columns, rows = screen.MIN_SIZE
     fits = console.width >= columns and console.height >= rows
     if not (sys.stdout.isatty() and fits) or console.is_dumb_terminal or console.options.ascii_only:
-        yield lines.Table(click.echo).show
+        yield text.Table(click.echo).show
         return
 
     waiting = console.status("Joining the consumer group", spinner_style="cyan")
     live = Live(console=console, screen=True, auto_refresh=False)
 
-    def show(story: Story) -> None:
+    def show(timeline: Timeline) -> None:
         waiting.stop()
         live.start()
-        live.update(picture.draw(story, stage.place, seconds, *console.size), refresh=True)
+        live.update(screen.draw(timeline, cluster.description, seconds, *console.size), refresh=True)
 
     console.print()
     with waiting, contextlib.ExitStack() as stack:
         stack.callback(live.stop)
         yield show
-    if story.moments:  # The last picture stays, above the summary.
-        console.print(picture.draw(story, stage.place, seconds, *console.size))
+    if timeline.measurements:  # Leave the last screen visible, above the summary.
+        console.print(screen.draw(timeline, cluster.description, seconds, *console.size))

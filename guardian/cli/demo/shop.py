@@ -11,18 +11,20 @@ import time
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from guardian import App, Pool, Producer, Record, Throttled
-from guardian.cli.demo.stage import Stage
+from guardian.cli.demo.cluster import DemoCluster
 
 CALM_RATE = 300
 CALM_SECONDS = 6.0
-RUSH_RATE = 1000
+OVERLOAD_RATE = 1000
 CAPACITY = 500
 POOL_SIZE = 100
 MAX_AGE = 20.0
 
-_QUERY = 0.08
-_SLACK = 0.2  # The database makes up for this much idle time, so that a busy machine costs it no capacity.
-# Half of these take two seconds to finish. That is longer than a consumer waits before it pauses.
+_QUERY_SECONDS = 0.08
+_CATCH_UP_SECONDS = (
+    0.2  # The database catches up on this much idle time, so that a busy machine costs it no capacity.
+)
+# Draining half of these takes two seconds, which is longer than the consumer waits before it pauses.
 _MAX_IN_FLIGHT = 4 * CAPACITY
 _TICK = 0.01
 
@@ -34,28 +36,28 @@ class Database:
         self.pool = Pool(POOL_SIZE, name="database")
         self.answered = 0
         self._busy_until = 0.0
-        self._most = 0
+        self._peak = 0
 
-    def busiest(self) -> int:
+    def take_peak(self) -> int:
         """The most connections in use since the last call."""
-        most, self._most = self._most, self.pool.used
-        return most
+        peak, self._peak = self._peak, self.pool.used
+        return peak
 
     async def query(self) -> None:
         async with self.pool:
-            self._most = max(self._most, self.pool.used)
+            self._peak = max(self._peak, self.pool.used)
             now = time.monotonic()
-            self._busy_until = max(self._busy_until + 1 / CAPACITY, now - _SLACK)
-            await asyncio.sleep(max(_QUERY, self._busy_until - now))
+            self._busy_until = max(self._busy_until + 1 / CAPACITY, now - _CATCH_UP_SECONDS)
+            await asyncio.sleep(max(_QUERY_SECONDS, self._busy_until - now))
         self.answered += 1
 
 
-def billing(stage: Stage, database: Database) -> App:
-    # The whole backlog is smaller than one usual fetch. With those, partitions would be read in long turns.
-    app = App(stage.group, kafka=stage.kafka | {"max.partition.fetch.bytes": 2048}, grace=5)
+def billing(cluster: DemoCluster, database: Database) -> App:
+    # The whole backlog fits in one default fetch, so the consumer would drain one partition at a time.
+    app = App(cluster.group, kafka=cluster.kafka | {"max.partition.fetch.bytes": 2048}, grace=5)
 
     @app.handler(
-        stage.topic, concurrency=200, pools=[database.pool], max_in_flight=_MAX_IN_FLIGHT, decode=json.loads
+        cluster.topic, concurrency=200, pools=[database.pool], max_in_flight=_MAX_IN_FLIGHT, decode=json.loads
     )
     async def bill(record: Record) -> None:
         await database.query()
@@ -64,30 +66,28 @@ def billing(stage: Stage, database: Database) -> App:
 
 
 class Checkout:
-    """Offers orders at the customers' pace, and turns away those that the budget refuses."""
+    """Produces orders at a fixed rate, and drops those that the throttle refuses."""
 
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, cluster: DemoCluster) -> None:
         self.offered = self.written = self.refused = 0
         self.failure: str | None = None  # Of the latest delivery.
-        self._topic = stage.topic
-        settings = (
-            stage.kafka
-            | {
-                "allow.auto.create.topics": False,  # A topic that the demo has removed must not come back.
-                "linger.ms": 100,  # The embedded cluster answers a fetch with one batch, so tiny ones would starve it.
-                "log_level": 0,
-            }
-        )
-        self._producer = Producer(settings, signal_prefix=stage.prefix)
+        self._topic = cluster.topic
+        settings = cluster.kafka | {
+            "allow.auto.create.topics": False,  # A topic that the demo has removed must not come back.
+            # The embedded cluster returns one batch for each fetch, so tiny batches would starve the consumer.
+            "linger.ms": 100,
+            "log_level": 0,
+        }
+        self._producer = Producer(settings, signal_prefix=cluster.prefix)
 
-    async def sell(self) -> None:
-        began = last = time.monotonic()
+    async def run(self) -> None:
+        started = last = time.monotonic()
         due = 0.0
         while True:
             await asyncio.sleep(_TICK)
             now = time.monotonic()
-            rate = CALM_RATE if now - began < CALM_SECONDS else RUSH_RATE
-            due += rate * min(now - last, 1.0)  # A process that was suspended does not make up for it.
+            rate = CALM_RATE if now - started < CALM_SECONDS else OVERLOAD_RATE
+            due += rate * min(now - last, 1.0)  # A suspended process does not catch up afterwards.
             last = now
             for _ in range(int(due)):
                 self._order()
@@ -95,7 +95,7 @@ class Checkout:
             self._producer.poll(0)
 
     def close(self) -> None:
-        self._producer.purge(blocking=False)  # Or closing would wait for a cluster that is down.
+        self._producer.purge(blocking=False)  # Otherwise closing would wait for a cluster that is down.
         self._producer.close()
 
     def _order(self) -> None:

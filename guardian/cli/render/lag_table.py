@@ -25,23 +25,23 @@ _NUMBERS = "{:>7}{:>8}{:>7}{:>7}{:>8}"
 _NUMBERS_WIDTH = 37
 _VERDICT_WIDTH = 14
 _KIND_WIDTH = 10  # The column is left out while every group is classic.
-_FEW = 10  # Up to this many groups, the untroubled ones get their details too.
+_MAX_DETAILED = 10  # With more groups than this, only those that need attention get details.
 
 
 def lines(report: Report, width: int, *, partitions: bool) -> Iterator[str]:
-    kinds = _KIND_WIDTH if any(group.kind not in (None, "classic") for group in report.groups) else 0
-    room = max(12, width - _NUMBERS_WIDTH - _VERDICT_WIDTH - kinds - 2)
+    kind_width = _KIND_WIDTH if any(group.kind not in (None, "classic") for group in report.groups) else 0
+    available = max(12, width - _NUMBERS_WIDTH - _VERDICT_WIDTH - kind_width - 2)
     longest = max(cell_len(printable(group.group)) for group in report.groups)
-    column = min(room, max(longest, 27 if partitions else 16))
-    left = column + 2 + kinds + _VERDICT_WIDTH
-    headings = f"{'GROUP':{column}}  {_kind('KIND', kinds)}{'VERDICT':{_VERDICT_WIDTH}}"
+    name_width = min(available, max(longest, 27 if partitions else 16))
+    left = name_width + 2 + kind_width + _VERDICT_WIDTH
+    headings = f"{'GROUP':{name_width}}  {_kind('KIND', kind_width)}{'VERDICT':{_VERDICT_WIDTH}}"
     yield click.style(headings + _NUMBERS.format(*_HEADINGS), bold=True)
     for group in report.groups:
-        *above, name = _fit(printable(group.group), column, width)
+        *above, name = _fit(printable(group.group), name_width, width)
         yield from (click.style(line, bold=True) for line in above)
         verdict = click.style(f"{group.verdict.label:{_VERDICT_WIDTH}}", fg=COLOURS[group.verdict])
-        yield f"{click.style(name, bold=True)}  {_kind(group.kind, kinds)}{verdict}{_numbers(group)}"
-        if partitions or len(report.groups) <= _FEW or _troubled(group):
+        yield f"{click.style(name, bold=True)}  {_kind(group.kind, kind_width)}{verdict}{_numbers(group)}"
+        if partitions or len(report.groups) <= _MAX_DETAILED or _needs_attention(group):
             yield from _details(group, left, width, partitions)
 
 
@@ -49,7 +49,7 @@ def _kind(kind: str | None, width: int) -> str:
     return set_cell_size(printable(kind or formatting.UNKNOWN), width - 2) + "  " if width else ""
 
 
-def _troubled(group: GroupReading) -> bool:
+def _needs_attention(group: GroupReading) -> bool:
     if group.verdict is Verdict.HEALTHY:
         return any(partition.held for topic in group.topics for partition in topic.partitions)
     return group.lag != 0 or group.verdict is not Verdict.NO_MEMBERS
@@ -77,11 +77,11 @@ def _details(group: GroupReading, left: int, width: int, partitions: bool) -> It
             yield name + _numbers(partition)
 
 
-def _fit(name: str, column: int, width: int) -> list[str]:
-    """The lines that go above a row, and then the row's own first cell."""
-    if cell_len(name) <= column:
-        return [name + " " * (column - cell_len(name))]
-    return [*chop_cells(name, width), " " * column]
+def _fit(name: str, name_width: int, width: int) -> list[str]:
+    """The row's first cell, preceded by extra lines for the name if it does not fit."""
+    if cell_len(name) <= name_width:
+        return [name + " " * (name_width - cell_len(name))]
+    return [*chop_cells(name, width), " " * name_width]
 
 
 def _offsets(partition: PartitionReading) -> str:

@@ -17,7 +17,7 @@ def lines(topics: list[dict[str, Any]], width: int) -> Iterator[str]:
         yield printable(f"{topic['topic']}: {_rate(topic['budget'])}{observed}")
         for budget in topic["budgets"]:
             if budget["group"] is None:
-                source = f"Override, by way of watcher {budget['watcher']}"
+                source = f"Override, published by watcher {budget['watcher']}"
             else:
                 source = f"{'Observing' if budget['mode'] == 'observe' else 'For'} group {budget['group']}"
             sentence = printable(f"{source}: {_rate(budget['rate'])}, as {budget['reason']}.")
@@ -50,7 +50,7 @@ def _producers(producers: list[dict[str, Any]]) -> Iterator[str]:
         cells = (cell.ljust(widths[n]) if n < 2 else cell.rjust(widths[n]) for n, cell in enumerate(row))
         yield "  " + "  ".join(cells)
     if any("+" in row[2] for row in rows):
-        yield "  + Its callers wait for the budget, so they want more than they offer."
+        yield "  + Its callers wait for the budget, so real demand is higher than shown."
     if len(producers) > MAX_ROWS:
         yield f"  And {len(producers) - MAX_ROWS:,} more, which --json lists."
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import click
 
 from guardian.cli.options import DURATION
-from guardian.cli.reading import source_options
+from guardian.cli.reports import source_options
 from guardian.errors import ConfigError
 from guardian.kafka.settings import Settings
 from guardian.watch.scope import Scope
@@ -36,20 +36,20 @@ def command(
 ) -> None:
     """Show lag, age, rates, verdicts and budgets live, with charts."""
     if watcher is not None and max_age:
-        raise ConfigError("--max-age does not go with --watcher: set max_age in the watcher's file")
+        raise ConfigError("--max-age cannot be used with --watcher: set max_age in the watcher's file")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         raise ConfigError("top needs a terminal; in a pipe or a script, use `guardian lag`")
 
     from guardian.cli.top.app import Top
-    from guardian.cli.top.feed import Feed
+    from guardian.cli.top.poller import Poller
     from guardian.service.remote import Remote
     from guardian.service.source import open_source
 
     logging.getLogger("guardian").addHandler(logging.NullHandler())  # Errors are shown on the screen.
     scope = replace(scope, max_age={"*": max_age} if max_age else {})
     with open_source(kafka, watcher, scope) as source:
-        source.throttle()  # A wrong --watcher gets one line. A right one answers this even while Kafka is down.
-        with Feed(source, scope.groups, scope.topics) as feed:
-            top = Top(feed, source.url if isinstance(source, Remote) else str(kafka["bootstrap.servers"]))
+        source.throttle()  # Fail early on a wrong --watcher URL. A watcher answers even while Kafka is down.
+        with Poller(source, scope.groups, scope.topics) as poller:
+            top = Top(poller, source.url if isinstance(source, Remote) else str(kafka["bootstrap.servers"]))
             top.run()
     click.get_current_context().exit(top.return_code or 0)

@@ -13,15 +13,15 @@ from textual.widgets import Footer, Input, Static
 from guardian.cli.render import throttle_table
 from guardian.cli.top import columns, panels, rows
 from guardian.cli.top.columns import Budget, GroupRow, MemberRow, PartitionRow
-from guardian.cli.top.feed import Feed, Snapshot
-from guardian.cli.top.look import ANSI, THEME
+from guardian.cli.top.poller import Poller, Snapshot
 from guardian.cli.top.table import Table
+from guardian.cli.top.theme import ANSI, THEME
 from guardian.text import printable
 
 STALE_AFTER = 10.0
 
-_INSIDE = "partitions", "members"  # The views of one group.
-_TALL = 30  # From this many lines, the list of groups has charts too.
+_GROUP_VIEWS = "partitions", "members"  # The views of one opened group.
+_TALL_HEIGHT = 30  # From this many lines, the list of groups has charts too.
 
 
 class Top(App[None]):
@@ -29,10 +29,10 @@ class Top(App[None]):
     AUTO_FOCUS = "#groups"
     CSS = """
     Static { padding: 0 1; }
-    #title, #tally { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
+    #title, #counts { height: 1; text-wrap: nowrap; text-overflow: ellipsis; }
     #title { background: $panel; }
     #below { border-top: solid $panel-lighten-1; }
-    #alarm { max-height: 3; background: $surface; }
+    #banner { max-height: 3; background: $surface; }
     Input { padding: 0 1; }
     Static.stale { text-opacity: 50%; }
     """
@@ -40,7 +40,7 @@ class Top(App[None]):
         Binding("enter", "open", "open", key_display="enter"),
         Binding("escape", "leave", "back"),
         Binding("tab,left,right", "other_tab", "switch", key_display="tab", priority=True),
-        # With priority, so that the keys typed right after it reach the filter and are not taken for commands.
+        # With priority, so that the keys typed right after it go to the filter and do not run commands.
         Binding("slash", "filter", "filter", priority=True),
         Binding("s", "sort", "sort"),
         Binding("r", "reverse", "reverse"),
@@ -50,21 +50,21 @@ class Top(App[None]):
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
 
-    def __init__(self, feed: Feed, place: str) -> None:
+    def __init__(self, poller: Poller, address: str) -> None:
         super().__init__()
         self.ansi_theme_dark = ANSI
         self.register_theme(THEME)
         self.theme = THEME.name
         self.view = "groups"
-        self._feed, self._place = feed, place
+        self._poller, self._address = poller, address
         self._snapshot = Snapshot()
-        self._opened: str | None = None
-        self._drawn = 0.0
-        self._entry = Input(
+        self._opened_group: str | None = None
+        self._drawn_at = 0.0
+        self._filter_input = Input(
             placeholder="Filter: part of a name, a pattern, or a verdict", compact=True, select_on_focus=False
         )
         self._panels = {
-            name: Static(id=name, markup=False) for name in ("title", "tally", "above", "below", "alarm")
+            name: Static(id=name, markup=False) for name in ("title", "counts", "above", "below", "banner")
         }
         self._groups = Table[GroupRow]("groups", columns.GROUPS, lambda row: row.reading.group, _group_terms)
         tables: list[Table[Any]] = [
@@ -81,12 +81,12 @@ class Top(App[None]):
         return self.tables[self.view]
 
     def compose(self) -> ComposeResult:
-        title, tally, above, below, alarm = self._panels.values()
-        yield from (title, tally, above, *self.tables.values(), below, alarm, self._entry, Footer())
+        title, counts, above, below, banner = self._panels.values()
+        yield from (title, counts, above, *self.tables.values(), below, banner, self._filter_input, Footer())
 
     def on_mount(self) -> None:
-        self._go("groups")
-        self.set_interval(0.1, self._check)
+        self._switch_view("groups")
+        self.set_interval(0.1, self._take_snapshot)
 
     def on_resize(self, _: events.Resize) -> None:
         self.call_after_refresh(self._draw)
@@ -98,145 +98,150 @@ class Top(App[None]):
         self.table.set_filter(event.value)
 
     def on_input_submitted(self) -> None:
-        self._go(self.view)
+        self._switch_view(self.view)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "other_tab":
-            return self.view in _INSIDE and not self._entry.display
+            return self.view in _GROUP_VIEWS and not self._filter_input.display
         if action == "filter":
-            return not self._entry.display
+            return not self._filter_input.display
         if action == "leave":
-            return self.view != "groups" or self._entry.display or bool(self.table.filter)
+            return self.view != "groups" or self._filter_input.display or bool(self.table.filter)
         return action != "open" or self.view == "groups"
 
     def action_open(self) -> None:
         if row := self._groups.selected:
-            self._groups.hold()
-            self._opened = row.reading.group
-            for view in _INSIDE:
+            self._groups.pin_cursor()
+            self._opened_group = row.reading.group
+            for view in _GROUP_VIEWS:
                 self.tables[view].set_filter("")
-            self._go("partitions")
+            self._switch_view("partitions")
 
     def action_leave(self) -> None:
-        filtering = self._entry.display or self.table.filter
+        filtering = self._filter_input.display or self.table.filter
         if filtering:
             self.table.set_filter("")
-        self._go(self.view if filtering else "groups")
+        self._switch_view(self.view if filtering else "groups")
 
     def action_other_tab(self) -> None:
-        self._go("members" if self.view == "partitions" else "partitions")
+        self._switch_view("members" if self.view == "partitions" else "partitions")
 
     def action_view(self, view: str) -> None:
-        self._go("groups" if view == self.view else view)
+        self._switch_view("groups" if view == self.view else view)
 
     def action_filter(self) -> None:
-        self._entry.value, self._entry.display = self.table.filter, True
-        self._entry.action_end()
-        self.set_focus(self._entry)
+        self._filter_input.value, self._filter_input.display = self.table.filter, True
+        self._filter_input.action_end()
+        self.set_focus(self._filter_input)
         self.refresh_bindings()
 
     def action_sort(self) -> None:
         self.table.sort_next()
 
     def action_reverse(self) -> None:
-        self.table.turn_over()
+        self.table.reverse_order()
 
-    def _go(self, view: str) -> None:
-        self.view, self._entry.display = view, False
+    def _switch_view(self, view: str) -> None:
+        self.view, self._filter_input.display = view, False
         for table in self.tables.values():
             table.display = table is self.table
         self.set_focus(self.table)
         self.refresh_bindings()
-        self._fill()
+        self._fill_tables()
 
-    def _check(self) -> None:
-        if self._feed.latest is not self._snapshot:
-            self._snapshot = self._feed.latest
-            self._fill()
-        elif time.monotonic() - self._drawn > 1.5:  # The source hangs, and the screen must come to say so.
-            self._draw()
+    def _take_snapshot(self) -> None:
+        if self._poller.latest is not self._snapshot:
+            self._snapshot = self._poller.latest
+            self._fill_tables()
+        elif time.monotonic() - self._drawn_at > 1.5:
+            self._draw()  # The source hangs, so show how old the last snapshot is.
 
-    def _fill(self) -> None:
+    def _fill_tables(self) -> None:
         snapshot = self._snapshot
-        blank = "" if snapshot.report else "No readings."
+        no_data = "" if snapshot.report else "No readings."
         self._groups.show(
-            rows.groups(snapshot), blank or "No consumer group has commits or members, or none matches."
+            rows.groups(snapshot), no_data or "No consumer group has commits or members, or none matches."
         )
-        focus = snapshot.focus if snapshot.focus and snapshot.focus.group == self._opened else None
+        focus = snapshot.focus if snapshot.focus and snapshot.focus.group == self._opened_group else None
         if self.view == "partitions":
             self.table.show(
-                rows.partitions(focus) if focus else [], "It has no partitions." if focus else blank
+                rows.partitions(focus) if focus else [], "It has no partitions." if focus else no_data
             )
         elif self.view == "members":
-            why = (
+            empty_text = (
                 "Its members could not be read." if focus and focus.members is None else "It has no members."
             )
-            self.table.show(rows.members(focus) if focus else [], why if focus else blank)
+            self.table.show(rows.members(focus) if focus else [], empty_text if focus else no_data)
         elif self.view == "throttle":
-            self.table.show(snapshot.budgets, blank or "No watcher is publishing budgets.")
+            self.table.show(snapshot.budgets, no_data or "No watcher is publishing budgets.")
         elif self.view == "errors":
-            self.table.show(snapshot.errors, blank or "No errors.")
+            self.table.show(snapshot.errors, no_data or "No errors.")
         self._draw()
 
     def _draw(self) -> None:
-        snapshot, self._drawn = self._snapshot, time.monotonic()
-        silence = self._drawn - (snapshot.sampled or self._drawn)
-        stale = silence > STALE_AFTER and snapshot.report is not None
-        above, below = self._surroundings()
-        shown = {
-            "title": panels.title(snapshot, self._place, silence if stale else None, self.size.width - 2),
-            "tally": None if self.view in _INSIDE and not self.table.filter else self._tally(),
+        snapshot, self._drawn_at = self._snapshot, time.monotonic()
+        sample_age = self._drawn_at - (snapshot.sampled_at or self._drawn_at)
+        stale = sample_age > STALE_AFTER and snapshot.report is not None
+        above, below = self._panels_around_table()
+        contents = {
+            "title": panels.title(
+                snapshot, self._address, sample_age if stale else None, self.size.width - 2
+            ),
+            "counts": None if self.view in _GROUP_VIEWS and not self.table.filter else self._counts_line(),
             "above": above,
             "below": below,
-            "alarm": Group(alarm) if (alarm := panels.alarm(snapshot, silence)) else None,
+            "banner": Group(banner) if (banner := panels.error_banner(snapshot, sample_age)) else None,
         }
-        for name, content in shown.items():
+        for name, content in contents.items():
             self._panels[name].display = content is not None
             self._panels[name].update(content or "")
-        for widget in self.table, *(self._panels[name] for name in ("tally", "above", "below")):
+        for widget in self.table, *(self._panels[name] for name in ("counts", "above", "below")):
             widget.set_class(stale, "stale")
 
-    def _tally(self) -> Text:
+    def _counts_line(self) -> Text:
         table = self.table
         if table.filter:
             return Text(
-                f"{len(table.rows):,} of {len(table.given):,} match {printable(table.filter)}", "bold"
+                f"{len(table.rows):,} of {len(table.all_rows):,} match {printable(table.filter)}", "bold"
             )
-        return panels.tally(self._snapshot)
+        return panels.counts_line(self._snapshot)
 
-    def _surroundings(self) -> tuple[RenderableType | None, RenderableType | None]:
+    def _panels_around_table(self) -> tuple[RenderableType | None, RenderableType | None]:
         """What goes above and below the table."""
         selected, height = self.table.selected, self.size.height
         if self.view == "errors":
             return None, Text(printable(selected)) if selected else None
         if self.view == "throttle":
-            about = (
+            details = (
                 list(throttle_table.lines([selected], self.size.width - 2))
                 if selected
                 else self._snapshot.notes
             )
-            return None, Text("\n".join(map(printable, about[: height // 2]))) or None
+            return None, Text("\n".join(map(printable, details[: height // 2]))) or None
 
-        inside = self.view in _INSIDE
+        in_group = self.view in _GROUP_VIEWS
         row = (
-            next((r for r in self._groups.given if r.reading.group == self._opened), None)
-            if inside
+            next((r for r in self._groups.all_rows if r.reading.group == self._opened_group), None)
+            if in_group
             else selected
         )
-        self._feed.follow(row.reading.group if row and (inside or height >= _TALL) else None)
+        self._poller.focus_on(row.reading.group if row and (in_group or height >= _TALL_HEIGHT) else None)
         if row is None:
-            gone = Text(f"{printable(self._opened or '')} is not in the readings now.", "yellow")
-            return Group(gone) if inside else None, None
+            missing = Text(f"{printable(self._opened_group or '')} is not in the readings now.", "yellow")
+            return Group(missing) if in_group else None, None
         focus = self._snapshot.focus
-        # Until the finer history is in, the charts are drawn from that of the trend.
+        # Until the finer history arrives, the charts use the history of the TREND column.
         group = focus if focus and focus.group == row.reading.group else row.reading
-        if inside:
+        if in_group:
             charts = panels.charts(group, max(5, min(16, height * 2 // 5 - 1)))
             return Group(
-                panels.account(row), *[Text()] * (height >= _TALL), charts, panels.tabs(group, self.view)
+                panels.group_details(row),
+                *[Text()] * (height >= _TALL_HEIGHT),
+                charts,
+                panels.tabs(group, self.view),
             ), None
-        charts = panels.charts(group, min(14, height // 3 - 1)) if height >= _TALL else Group()
-        return None, Group(panels.account(row), charts)
+        charts = panels.charts(group, min(14, height // 3 - 1)) if height >= _TALL_HEIGHT else Group()
+        return None, Group(panels.group_details(row), charts)
 
 
 def _group_terms(row: GroupRow) -> list[str]:
@@ -244,7 +249,7 @@ def _group_terms(row: GroupRow) -> list[str]:
 
 
 def _partition_terms(row: PartitionRow) -> list[str]:
-    return [row.name, columns.condition(row.reading), *(member.client for member in row.members)]
+    return [row.name, columns.partition_note(row.reading), *(member.client for member in row.members)]
 
 
 def _member_terms(row: MemberRow) -> list[str]:

@@ -12,7 +12,7 @@ from guardian.watch.readings import GroupReading, PartitionReading, Totals
 
 Budget = dict[str, Any]  # One topic of `control.overview`.
 
-_TREND = 10
+_TREND_WIDTH = 10
 
 
 class GroupRow(NamedTuple):
@@ -21,8 +21,8 @@ class GroupRow(NamedTuple):
 
     @property
     def budget(self) -> Budget | None:
-        """The one that matters most."""
-        return next(iter(limited(self.budgets) or self.budgets), None)
+        """The tightest enforced budget, or else the first."""
+        return next(iter(enforced(self.budgets) or self.budgets), None)
 
 
 class PartitionRow(NamedTuple):
@@ -46,20 +46,20 @@ class MemberRow(NamedTuple):
     reading: Totals
 
 
-def limited(budgets: Sequence[Budget]) -> list[Budget]:
-    """Those that hold producers back now, tightest first."""
-    holding = [budget for budget in budgets if budget["budget"] is not None and budget["mode"] == "enforce"]
-    return sorted(holding, key=lambda budget: budget["budget"])
+def enforced(budgets: Sequence[Budget]) -> list[Budget]:
+    """The budgets that limit producers now, tightest first."""
+    enforcing = [budget for budget in budgets if budget["budget"] is not None and budget["mode"] == "enforce"]
+    return sorted(enforcing, key=lambda budget: budget["budget"])
 
 
-def allowance(budget: Budget) -> str:
+def format_budget(budget: Budget) -> str:
     if budget["budget"] is None:
         return "open"
     return f"{formatting.rate(budget['budget'])}/s{' (observed)' if budget['mode'] == 'observe' else ''}"
 
 
 def outlook(reading: Totals) -> str:
-    """What comes next. A loss that is days away is not news."""
+    """The most urgent forecast. A loss that is a day or more away is not shown."""
     loss, limit = reading.time_to_loss, reading.time_to_max_age
     if loss is not None and loss < 86400 and not (limit and limit < loss):
         return f"loss in {formatting.duration(loss)}" if loss else "loss now"
@@ -68,7 +68,7 @@ def outlook(reading: Totals) -> str:
     return f"done in {formatting.duration(reading.time_to_drain)}" if reading.time_to_drain else ""
 
 
-def condition(partition: PartitionReading) -> str:
+def partition_note(partition: PartitionReading) -> str:
     if partition.lost > 1:
         return f"lost {formatting.count(partition.lost)}"
     if partition.stalled_for is not None:
@@ -83,8 +83,9 @@ def _trend(row: GroupRow) -> str:
     if len(points) < 2 or points[-1].time <= points[0].time:
         return ""
     times, lags = [point.time for point in points], [point.lag for point in points]
-    values = resample(times, lags, (times[0], times[-1]), min(_TREND, len(points)))
-    # A few seconds of traffic are no lag to speak of, and bars of full height would merge with the row above.
+    values = resample(times, lags, (times[0], times[-1]), min(_TREND_WIDTH, len(points)))
+    # Scale to at least 10 s of traffic, so that a trivial lag looks small. The factor 1.4 keeps the bars
+    # from touching the row above.
     top = 1.4 * max(10 * (row.reading.produce_rate or 0), *(value or 0 for value in values))
     return formatting.sparkline([*values, top])[:-1]
 
@@ -92,7 +93,7 @@ def _trend(row: GroupRow) -> str:
 def _budget(row: GroupRow) -> str:
     if (budget := row.budget) is None:
         return ""
-    return allowance(budget) if budget["mode"] == "enforce" else "observed"
+    return format_budget(budget) if budget["mode"] == "enforce" else "observed"
 
 
 def _deadline(row: GroupRow) -> float | None:
@@ -101,11 +102,13 @@ def _deadline(row: GroupRow) -> float | None:
     return -min(times) if times else None
 
 
-def _number(title: str, width: int, field: str, say: Callable[[Any], str], spare: int = 0) -> Column[Any]:
+def _reading_column(
+    title: str, width: int, field: str, format_value: Callable[[Any], str], drop_order: int = 0
+) -> Column[Any]:
     def value(row: Any) -> Any:
         return getattr(row.reading, field)
 
-    return Column(title, width, lambda row: say(value(row)), value, spare=spare)
+    return Column(title, width, lambda row: format_value(value(row)), value, drop_order=drop_order)
 
 
 def _offset(offset: int | None) -> str:
@@ -117,49 +120,53 @@ def _verdict_colour(row: GroupRow) -> str:
 
 
 def _assignment(row: MemberRow) -> str:
-    held = sorted(row.member.assignment.items())
-    return " ".join(f"{topic}/{','.join(map(str, sorted(numbers)))}" for topic, numbers in held) or "none"
+    assigned = sorted(row.member.assignment.items())
+    return " ".join(f"{topic}/{','.join(map(str, sorted(numbers)))}" for topic, numbers in assigned) or "none"
 
 
-def _flow(title: str, field: str, spare: int = 0) -> Column[Budget]:
+def _rate_column(title: str, field: str, drop_order: int = 0) -> Column[Budget]:
     return Column(
-        title, 12, lambda budget: formatting.rate(budget[field]), lambda budget: budget[field], spare=spare
+        title,
+        12,
+        lambda budget: formatting.rate(budget[field]),
+        lambda budget: budget[field],
+        drop_order=drop_order,
     )
 
 
 _READINGS: list[Column[Any]] = [
-    _number("LAG", 7, "lag", formatting.count),
+    _reading_column("LAG", 7, "lag", formatting.count),
     Column(
         "AGE",
         8,
         lambda row: formatting.age(row.reading.age, row.reading.age_estimated),
         lambda row: row.reading.age,
     ),
-    _number("IN/S", 7, "produce_rate", formatting.rate, spare=3),
-    _number("OUT/S", 7, "drain_rate", formatting.rate, spare=3),
-    _number("GROWTH", 8, "growth", formatting.growth, spare=1),
+    _reading_column("IN/S", 7, "produce_rate", formatting.rate, drop_order=3),
+    _reading_column("OUT/S", 7, "drain_rate", formatting.rate, drop_order=3),
+    _reading_column("GROWTH", 8, "growth", formatting.growth, drop_order=1),
 ]
 
 GROUPS: list[Column[GroupRow]] = [
     Column("GROUP", 0, lambda row: row.reading.group, lambda row: row.reading.group.casefold()),
     Column("VERDICT", 16, lambda row: row.reading.verdict.label, colour=_verdict_colour, left=True),
     *_READINGS,
-    Column("TREND", _TREND + 2, _trend, colour=_verdict_colour, left=True, spare=2),
-    Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if limited(row.budgets) else "dim", spare=2),
-    Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, spare=4),
+    Column("TREND", _TREND_WIDTH + 2, _trend, colour=_verdict_colour, left=True, drop_order=2),
+    Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if enforced(row.budgets) else "dim", drop_order=2),
+    Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, drop_order=4),
     Column(
         "KIND",
         10,
         lambda row: row.reading.kind or formatting.UNKNOWN,
         colour=lambda row: "dim",
         left=True,
-        spare=5,
+        drop_order=5,
     ),
     Column(
         "MEMBERS",
         9,
         lambda row: formatting.count(None if row.reading.members is None else len(row.reading.members)),
-        spare=5,
+        drop_order=5,
     ),
     Column(
         "TOPICS",
@@ -167,7 +174,7 @@ GROUPS: list[Column[GroupRow]] = [
         lambda row: formatting.listing([topic.topic for topic in row.reading.topics], 2),
         colour=lambda row: "dim",
         left=True,
-        spare=6,
+        drop_order=6,
     ),
 ]
 
@@ -177,31 +184,36 @@ PARTITIONS: list[Column[PartitionRow]] = [
     Column(
         "NOTE",
         16,
-        lambda row: condition(row.reading),
+        lambda row: partition_note(row.reading),
         colour=lambda row: "red" if row.reading.lost > 1 or row.reading.stalled_for else "yellow",
         left=True,
-        spare=2,
+        drop_order=2,
     ),
-    _number("COMMITTED", 15, "committed", _offset, spare=4),
-    _number("END", 15, "end", _offset, spare=6),
+    _reading_column("COMMITTED", 15, "committed", _offset, drop_order=4),
+    _reading_column("END", 15, "end", _offset, drop_order=6),
     Column(
         "CLIENT",
         22,
         lambda row: formatting.UNKNOWN if row.client is None else row.client,
         lambda row: row.client,
         left=True,
-        spare=5,
+        drop_order=5,
     ),
 ]
 
 MEMBERS: list[Column[MemberRow]] = [
     Column("CLIENT", 0, lambda row: row.member.client, lambda row: row.member.client),
     Column(
-        "HOST", 17, lambda row: row.member.host.lstrip("/"), lambda row: row.member.host, left=True, spare=2
+        "HOST",
+        17,
+        lambda row: row.member.host.lstrip("/"),
+        lambda row: row.member.host,
+        left=True,
+        drop_order=2,
     ),
     *_READINGS,
-    Column("PARTITIONS", 24, _assignment, left=True, spare=2),
-    Column("MEMBER ID", 40, lambda row: row.member.id, colour=lambda row: "dim", left=True, spare=5),
+    Column("PARTITIONS", 24, _assignment, left=True, drop_order=2),
+    Column("MEMBER ID", 40, lambda row: row.member.id, colour=lambda row: "dim", left=True, drop_order=5),
 ]
 
 BUDGETS: list[Column[Budget]] = [
@@ -209,15 +221,15 @@ BUDGETS: list[Column[Budget]] = [
     Column(
         "BUDGET",
         20,
-        allowance,
+        format_budget,
         lambda budget: budget["budget"],
-        lambda budget: "cyan" if limited([budget]) else "",
+        lambda budget: "cyan" if enforced([budget]) else "",
     ),
-    _flow("DEMAND/S", "demand"),
-    _flow("ADMITTED/S", "admitted", spare=1),
-    _flow("REFUSED/S", "refused"),
-    Column("UNCONTROLLED/S", 16, lambda budget: formatting.rate(budget["uncontrolled"]), spare=4),
-    Column("FOR GROUP", 26, lambda budget: budget["group"] or "an override", left=True, spare=3),
+    _rate_column("DEMAND/S", "demand"),
+    _rate_column("ADMITTED/S", "admitted", drop_order=1),
+    _rate_column("REFUSED/S", "refused"),
+    Column("UNCONTROLLED/S", 16, lambda budget: formatting.rate(budget["uncontrolled"]), drop_order=4),
+    Column("FOR GROUP", 26, lambda budget: budget["group"] or "an override", left=True, drop_order=3),
 ]
 
 ERRORS: list[Column[str]] = [Column("ERROR", 0, str, str)]

@@ -1,4 +1,4 @@
-"""Rows as lines of a given width: which columns fit, and what is left of a long name."""
+"""Fits a table to the terminal's width, by dropping columns and shortening long names."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from guardian.text import printable
 
 Row = TypeVar("Row")
 
-_LEAST_NAME = 18
+_MIN_NAME_WIDTH = 18
 
 
 @dataclass(frozen=True)
@@ -22,25 +22,25 @@ class Column(Generic[Row]):
     value: Callable[[Row], Any] | None = None  # To sort by. Numbers go from high to low, and None goes last.
     colour: Callable[[Row], str] = lambda row: ""
     left: bool = False
-    spare: int = 0  # In a narrow terminal, the columns with the highest are dropped first.
+    drop_order: int = 0  # In a narrow terminal, the highest is dropped first. 0 is never dropped.
 
 
 def fit(columns: Sequence[Column[Row]], longest: int, width: int) -> list[tuple[Column[Row], int]]:
-    """The columns that fit, with their widths. `longest` is that of the names."""
+    """The columns that fit, with their widths. `longest` is the width of the longest name."""
     kept = list(columns)
     while True:
-        room = width - 1 - sum(column.width for column in kept)
-        spare = max(column.spare for column in kept)
-        # Columns that matter little give way to long names, too.
-        needed = min(longest + 2, _LEAST_NAME + 6 * max(0, spare - 3))
-        if room >= needed or not spare:
-            name = max(4, min(room, max(longest + 2, _LEAST_NAME)))
+        available = width - 1 - sum(column.width for column in kept)
+        drop_order = max(column.drop_order for column in kept)
+        # The least important columns are also dropped to make room for long names.
+        needed = min(longest + 2, _MIN_NAME_WIDTH + 6 * max(0, drop_order - 3))
+        if available >= needed or not drop_order:
+            name = max(4, min(available, max(longest + 2, _MIN_NAME_WIDTH)))
             return [(column, column.width or name) for column in kept]
-        kept = [column for column in kept if column.spare < spare]
+        kept = [column for column in kept if column.drop_order < drop_order]
 
 
 def cell(column: Column[Row], text: str, width: int, style: str = "") -> Text:
-    """Whatever `text` holds, it is shown as it is: never as markup, and never as an escape code."""
+    """Shows `text` literally: markup and escape codes are not interpreted."""
     left = column.left or not column.width
     gap = 2 if left and column.width else 1
     text = shorten(printable(text), width - gap)
@@ -49,7 +49,7 @@ def cell(column: Column[Row], text: str, width: int, style: str = "") -> Text:
 
 
 def shorten(name: str, width: int) -> str:
-    """Names that are alike differ at their start or at their end, so it is the middle that goes."""
+    """Cuts out the middle, since similar names differ at their start or at their end."""
     if cell_len(name) <= width:
         return name
     head = max(0, width - 1) // 2

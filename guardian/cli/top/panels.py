@@ -10,46 +10,46 @@ from rich.text import Text
 
 from guardian.cli.render.chart import Chart, Series
 from guardian.cli.render.lag_table import COLOURS
-from guardian.cli.top.columns import Budget, GroupRow, allowance, limited
-from guardian.cli.top.feed import Snapshot
+from guardian.cli.top.columns import Budget, GroupRow, enforced, format_budget
 from guardian.cli.top.layout import shorten
+from guardian.cli.top.poller import Snapshot
 from guardian.text import printable
 from guardian.watch import formatting
 from guardian.watch.readings import GroupReading, Verdict
 
-_SHORTEST_SPAN = 30.0
+_MIN_CHART_SECONDS = 30.0
 
 
-def title(snapshot: Snapshot, place: str, silence: float | None, width: int) -> Text:
-    """`silence` is how long no new sample has come, if that is unusually long."""
+def title(snapshot: Snapshot, address: str, sample_age: float | None, width: int) -> Text:
+    """`sample_age` is the time since the last new sample, and is given only if that is stale."""
     if snapshot.report is None:
-        state = Text("no readings", "bold red" if snapshot.sampled else "dim")
-    elif silence:
-        state = Text(f"no new sample for {formatting.duration(silence)}", "bold yellow")
+        state = Text("no readings", "bold red" if snapshot.sampled_at else "dim")
+    elif sample_age:
+        state = Text(f"no new sample for {formatting.duration(sample_age)}", "bold yellow")
     else:
         state = Text(f"as of {datetime.fromtimestamp(snapshot.report.time):%H:%M:%S}", "dim")
-    room = max(1, width - len(state) - 15)
-    line = Text.assemble(("guardian top  ", "bold"), (shorten(printable(place), room), "dim"))
-    line.truncate(room + 15, pad=True)
+    available = max(1, width - len(state) - 15)
+    line = Text.assemble(("guardian top  ", "bold"), (shorten(printable(address), available), "dim"))
+    line.truncate(available + 15, pad=True)
     return line + state
 
 
-def tally(snapshot: Snapshot) -> Text:
+def counts_line(snapshot: Snapshot) -> Text:
     if snapshot.report is None:
         return Text()
     groups = snapshot.report.groups
     counts = Counter(group.verdict for group in groups)
-    parts = [Text(_several(len(groups), "group"), "bold")]
-    if throttled := limited(snapshot.budgets):
-        parts.append(Text(f"{_several(len(throttled), 'topic')} throttled", "bold cyan"))
+    parts = [Text(_plural(len(groups), "group"), "bold")]
+    if throttled := enforced(snapshot.budgets):
+        parts.append(Text(f"{_plural(len(throttled), 'topic')} throttled", "bold cyan"))
     parts += [Text(f"{counts[each]:,} {each.label}", COLOURS[each]) for each in Verdict if counts[each]]
     return Text("  ").join(parts)
 
 
-def alarm(snapshot: Snapshot, silence: float | None) -> Text:
-    if snapshot.failure and snapshot.sampled:
+def error_banner(snapshot: Snapshot, sample_age: float | None) -> Text:
+    if snapshot.failure and snapshot.sampled_at:
         return Text(
-            f"No readings for {formatting.duration(silence)}: {printable(snapshot.failure)}", "bold red"
+            f"No readings for {formatting.duration(sample_age)}: {printable(snapshot.failure)}", "bold red"
         )
     if snapshot.failure:
         return Text(f"No readings yet: {printable(snapshot.failure)}", "yellow")
@@ -59,8 +59,8 @@ def alarm(snapshot: Snapshot, silence: float | None) -> Text:
     return Text(more + printable(snapshot.errors[0]), "yellow")
 
 
-def account(row: GroupRow) -> Text:
-    """Which group is in what state, and why."""
+def group_details(row: GroupRow) -> Text:
+    """The group's name and verdict, the evidence for it, and its budget."""
     group = row.reading
     lines = [
         Text.assemble(
@@ -70,7 +70,7 @@ def account(row: GroupRow) -> Text:
         ),
         Text(printable(group.evidence)),
     ]
-    return Text("\n").join([*lines, _throttle(row.budget) if row.budget else Text()])
+    return Text("\n").join([*lines, _throttle_line(row.budget) if row.budget else Text()])
 
 
 def charts(group: GroupReading, height: int) -> RenderableType:
@@ -78,7 +78,7 @@ def charts(group: GroupReading, height: int) -> RenderableType:
     if not points:
         return Group()
     times = [point.time for point in points]
-    length = max(_SHORTEST_SPAN, times[-1] - times[0])
+    length = max(_MIN_CHART_SECONDS, times[-1] - times[0])
     span, ticks = (times[-1] - length, times[-1]), [f"-{formatting.duration(length)}", "now"]
     lags = [Series("", [point.lag for point in points], "yellow", "area")]
     ages = [Series("", [point.age for point in points], "magenta", "area")]
@@ -87,9 +87,8 @@ def charts(group: GroupReading, height: int) -> RenderableType:
         ages.append(
             Series(f"max {formatting.duration(group.max_age)}", [group.max_age] * len(points), "red", "guide")
         )
-        if any(
-            (point.age or 0) > group.max_age / 5 for point in points
-        ):  # Or the limit would flatten the chart.
+        # Scale to max_age only once the age is near it. Otherwise the chart would be flat.
+        if any((point.age or 0) > group.max_age / 5 for point in points):
             ceiling = group.max_age
     rates = [
         Series(
@@ -123,22 +122,23 @@ def _facts(group: GroupReading) -> Iterator[str]:
         yield f"{printable(group.kind)} group"
     yield formatting.listing([topic.topic for topic in group.topics], 2) or "no topics"
     if group.members:
-        yield _several(len(group.members), "member")
+        yield _plural(len(group.members), "member")
     if group.state not in (None, "stable", "empty"):
         yield printable(str(group.state))
     if group.skew and group.skew >= 2:
         yield f"skew {group.skew:.1f}x"
 
 
-def _throttle(budget: Budget) -> Text:
+def _throttle_line(budget: Budget) -> Text:
     topic = printable(budget["topic"])
     if budget["budget"] is None:
         return Text(f"{topic} is protected, and not throttled now.", "dim")
-    verb = "is" if limited([budget]) else "would be"
-    flows = f"producers offer {formatting.rate(budget['demand'])}/s, and {formatting.rate(budget['refused'])}/s are refused"
-    cause = flows if budget["producers"] else "no producer reports that it obeys"
-    return Text(f"{topic} {verb} throttled to {allowance(budget)}: {cause}.", "cyan")
+    verb = "is" if enforced([budget]) else "would be"
+    demand, refused = formatting.rate(budget["demand"]), formatting.rate(budget["refused"])
+    rates = f"producers offer {demand}/s, and {refused}/s are refused"
+    cause = rates if budget["producers"] else "no producer reports that it obeys"
+    return Text(f"{topic} {verb} throttled to {format_budget(budget)}: {cause}.", "cyan")
 
 
-def _several(count: int, noun: str) -> str:
+def _plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -3,8 +3,9 @@
 from collections import defaultdict
 
 from guardian.cli.top.columns import GroupRow, MemberRow, PartitionRow
-from guardian.cli.top.feed import Snapshot
+from guardian.cli.top.poller import Snapshot
 from guardian.kafka.admin.members import Member
+from guardian.kafka.topics import PartitionId
 from guardian.watch.analysis import forecasts
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
 
@@ -18,8 +19,8 @@ def groups(snapshot: Snapshot) -> list[GroupRow]:
 
 
 def partitions(group: GroupReading) -> list[PartitionRow]:
-    """Those in trouble come first. The rest keep their places, which lag would shuffle with every commit."""
-    assigned: defaultdict[tuple[str, int], list[Member]] = defaultdict(list)
+    """Partitions that lost data or are stalled come first. Sorting the rest by lag would reorder them constantly."""
+    assigned: defaultdict[PartitionId, list[Member]] = defaultdict(list)
     for member in group.members or ():
         for topic, numbers in member.assignment.items():
             for number in numbers:
@@ -33,12 +34,12 @@ def partitions(group: GroupReading) -> list[PartitionRow]:
 
 
 def members(group: GroupReading) -> list[MemberRow]:
-    """Each with the readings of its partitions added up. A share group's members own none, so theirs are unknown."""
-    held: defaultdict[str, list[PartitionReading]] = defaultdict(list)
+    """Each with the totals of its partitions. A share group's members own none, so their totals are unknown."""
+    owned: defaultdict[str, list[PartitionReading]] = defaultdict(list)
     for row in partitions(group) if group.kind != "share" else ():
         for owner in row.members:
-            held[owner.id].append(row.reading)
+            owned[owner.id].append(row.reading)
     rows = [MemberRow(member, Totals()) for member in group.members or ()]
     for member, totals in rows:
-        forecasts.add_up(totals, held[member.id])
+        forecasts.add_up(totals, owned[member.id])
     return sorted(rows, key=lambda row: (row.member.client, row.member.id))

@@ -1,4 +1,4 @@
-"""The throttle's state, overheard on the signal topics. It writes nothing."""
+"""Reads the throttle's state from the signal topics, for `guardian throttle` and `top`. It writes nothing."""
 
 import time
 from typing import Any
@@ -15,16 +15,16 @@ MAX_BUDGETS = 10_000
 MAX_ERRORS = 10
 
 
-class Listener:
-    """For one thread. It knows everything about two seconds after it is `ready`."""
+class SignalReader:
+    """Not thread-safe. Its state is complete about two seconds after it is `ready`."""
 
     def __init__(self, kafka: Settings, signal_prefix: str | None = None) -> None:
         self.topics = topics = SignalTopics.named(signal_prefix)
         self.errors: list[str] = []
-        self._budgets: dict[tuple[str, str | None, str], tuple[Budget, float]] = {}
+        self._budgets: dict[tuple[str, str | None, str], tuple[Budget, float]] = {}  # With its expiry time.
         self._reports = Reports()
         starts = dict.fromkeys((topics.budgets, topics.demand), OFFSET_END)
-        self._reader = Reader(kafka, starts, PARTITION, self._complain)
+        self._reader = Reader(kafka, starts, PARTITION, self._add_error)
 
     @property
     def ready(self) -> bool:
@@ -40,7 +40,7 @@ class Listener:
                     continue
                 budget = Budget.decode(message.value())
             except UnreadableSignal as error:
-                self._complain(f"ignoring a record in {message.topic()}: {error}")
+                self._add_error(f"ignoring a record in {message.topic()}: {error}")
                 continue
             key = budget.watcher, budget.group, budget.topic
             if key in self._budgets or len(self._budgets) < MAX_BUDGETS:
@@ -50,13 +50,13 @@ class Listener:
         """`topics` and `errors`, as in a watcher's own state."""
         now = time.monotonic()
         self._reports.expire(now)
-        self._budgets = {key: held for key, held in self._budgets.items() if held[1] > now}
+        self._budgets = {key: entry for key, entry in self._budgets.items() if entry[1] > now}
         budgets = [budget for budget, _ in self._budgets.values()]
         return {"topics": overview(budgets, self._reports.claims), "errors": list(self.errors)}
 
     def close(self) -> None:
         self._reader.close()
 
-    def _complain(self, error: str) -> None:
+    def _add_error(self, error: str) -> None:
         if error not in self.errors:
             self.errors = [*self.errors, error][-MAX_ERRORS:]

@@ -38,13 +38,15 @@ def source_options(command: Command) -> Command:
 
     decorated = kafka_options(with_scope)
     for option in (
-        click.option("--watcher", metavar="URL", help="Ask a running `guardian watch`, and not Kafka."),
+        click.option(
+            "--watcher", metavar="URL", help="Read from a running `guardian watch` instead of Kafka."
+        ),
         exclude_options,
         click.option(
-            "-t", "--topic", "topics", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
+            "-t", "--topic", "topics", multiple=True, metavar="NAME", help="A name or pattern; repeatable."
         ),
         click.option(
-            "-g", "--group", "groups", multiple=True, metavar="NAME", help="Or a pattern; repeatable."
+            "-g", "--group", "groups", multiple=True, metavar="NAME", help="A name or pattern; repeatable."
         ),
     ):
         decorated = option(decorated)
@@ -62,12 +64,12 @@ def sampling_options(command: Command) -> Command:
         "--age-budget",
         type=DURATION,
         default=AGE_BUDGET,
-        help="Time to read ages beyond those of named and the 20 worst groups; 0 reads none.  [default: 1s]",
+        help="Time for ages other than those of named groups and the 20 worst; 0 reads none.  [default: 1s]",
     )
     return window(age_budget(command))
 
 
-def one_report(
+def fetch_report(
     kafka: Settings,
     watcher: str | None,
     scope: Scope,

@@ -1,4 +1,4 @@
-"""A small company's groups on real Kafka, each in another kind of trouble, with a watcher and a throttle."""
+"""Consumer groups on real Kafka that get different verdicts, with a watcher and a throttle."""
 
 import contextlib
 import math
@@ -11,7 +11,7 @@ from guardian import Producer, Throttled
 from guardian.service.config import Config
 from guardian.service.service import Service
 
-# Partitions, and records a second at a time since the start.
+# Partitions, and records a second as a function of the time since the start.
 TOPICS = {
     "orders": (6, lambda t: 180 if t < 25 else 420),
     "clicks": (8, lambda t: 260 + 30 * math.sin(t / 6) + min(260, max(0, t - 40) * 5)),
@@ -19,7 +19,7 @@ TOPICS = {
     "shipments": (3, lambda t: 25),
     "stock": (4, lambda t: 90),
 }
-# Topic, members, and what they take a second together. None is a member that has left.
+# Topic, members, and the records a second that they consume together. At None, the members leave.
 GROUPS = {
     "billing": ("orders", 2, lambda t: 250),
     "search-indexer": ("clicks", 3, lambda t: 360),
@@ -37,7 +37,7 @@ _TICK = 0.2
 
 
 @contextlib.contextmanager
-def trading(cluster):
+def running_groups(cluster):
     """Yields the watcher's URL."""
     for topic, (partitions, _) in TOPICS.items():
         cluster.create_topic(partitions, name=topic)
@@ -86,7 +86,7 @@ def _consume(cluster, group, number, ticks):
         "auto.commit.interval.ms": 1000,
         "fetch.wait.max.ms": 1000,
         "fetch.min.bytes": 2000,
-        "max.partition.fetch.bytes": 2048,  # Or a slow member would read its partitions in long turns.
+        "max.partition.fetch.bytes": 2048,  # Otherwise a slow member drains one partition at a time.
     }
     with Consumer(cluster.settings | settings) as consumer:
         consumer.subscribe([topic])

@@ -1,4 +1,4 @@
-"""Colours. The charts and verdicts name the terminal's eight, and `ANSI` says what those are in `top`."""
+"""The colours of `top`. Charts and verdicts use the eight ANSI colour names, which `ANSI` defines."""
 
 from rich.terminal_theme import TerminalTheme
 from textual.theme import Theme

@@ -1,4 +1,4 @@
-"""The cluster that the demo runs on, and its topics: there for the length of a block, and then gone."""
+"""Sets up the demo's cluster and topics for a `with` block, and removes what it created afterwards."""
 
 import contextlib
 import secrets
@@ -19,19 +19,19 @@ from guardian.kafka.topics import ensure_topic
 from guardian.wire.signals import SignalTopics
 
 PARTITIONS = 4  # What the embedded cluster gives every topic.
-WATCHER = "demo"
+WATCHER_NAME = "demo"
 
-# Should the demo be killed, its records do not stay long.
-_BRIEF = {"retention.ms": "3600000", "segment.ms": "600000"}
-_PATIENCE = 12.0  # Longer than a member's session, in case one could not say that it left.
-_FOR_GOOD = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.TOPIC_DELETION_DISABLED}
-_DENIED = "denied; it takes Delete on the group"
+# If the demo is killed before it cleans up, its records expire soon.
+_SHORT_RETENTION = {"retention.ms": "3600000", "segment.ms": "600000"}
+_DELETE_TIMEOUT = 12.0  # Longer than the session timeout, in case a member failed to leave its group.
+_PERMANENT_ERRORS = {KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.TOPIC_DELETION_DISABLED}
+_DENIED = "denied; it needs Delete on the group"
 
 
 @dataclass(frozen=True)
-class Stage:
+class DemoCluster:
     kafka: Settings = field(repr=False)
-    place: str
+    description: str
     prefix: str = field(default_factory=lambda: f"guardian-demo-{secrets.token_hex(4)}")
 
     @property
@@ -48,56 +48,58 @@ class Stage:
 
 
 @contextlib.contextmanager
-def embedded() -> Iterator[Stage]:
+def embedded_cluster() -> Iterator[DemoCluster]:
     """librdkafka's mock cluster, which lives in this process and listens on loopback.
 
     It keeps the last 5 MB of a partition, which is dozens of times the demo's largest backlog.
     """
     with clients.producer({"test.mock.num.brokers": 1}) as host:
         (broker,) = host.list_topics(timeout=30).brokers.values()
-        stage = Stage({"bootstrap.servers": f"{broker.host}:{broker.port}"}, "an embedded Kafka cluster")
-        for topic in stage.topic, *stage.signals:
+        cluster = DemoCluster(
+            {"bootstrap.servers": f"{broker.host}:{broker.port}"}, "an embedded Kafka cluster"
+        )
+        for topic in cluster.topic, *cluster.signals:
             host.list_topics(topic, timeout=30)  # It creates a topic on first use, and in no other way.
-        yield stage
+        yield cluster
 
 
 @contextlib.contextmanager
-def borrowed(kafka: Settings) -> Iterator[Stage]:
+def existing_cluster(kafka: Settings) -> Iterator[DemoCluster]:
     """The user's cluster. Every client must have closed by the end of the block."""
     clients.reach(kafka)
-    stage = Stage(connection(kafka), str(kafka["bootstrap.servers"]))
-    admin = clients.admin(stage.kafka)
-    faults = []
+    cluster = DemoCluster(connection(kafka), str(kafka["bootstrap.servers"]))
+    admin = clients.admin(cluster.kafka)
+    failures = []
     try:
-        ensure_topic(admin, stage.topic, partitions=PARTITIONS, config=_BRIEF)
-        yield stage
+        ensure_topic(admin, cluster.topic, partitions=PARTITIONS, config=_SHORT_RETENTION)
+        yield cluster
     except GuardianError as error:
-        faults.append(str(error))
+        failures.append(str(error))
     finally:
-        if left := _clear(admin, stage):
-            faults.append(f"the demo could not remove these, so delete them yourself: {', '.join(left)}")
-        if faults:
-            raise GuardianError("; ".join(faults))
+        if left := _clean_up(admin, cluster):
+            failures.append(f"the demo could not remove these, so delete them yourself: {', '.join(left)}")
+        if failures:
+            raise GuardianError("; ".join(failures))
 
 
-def _clear(admin: AdminClient, stage: Stage) -> list[str]:
-    """Returns what is left, with the causes."""
-    groups = _delete_groups(stage.kafka, [stage.group, stage.signals.election(WATCHER)])
-    topics = _delete_topics(admin, [stage.topic, *stage.signals])
+def _clean_up(admin: AdminClient, cluster: DemoCluster) -> list[str]:
+    """Deletes the demo's groups and topics. Returns those that remain, with the causes."""
+    groups = _delete_groups(cluster.kafka, [cluster.group, cluster.signals.election(WATCHER_NAME)])
+    topics = _delete_topics(admin, [cluster.topic, *cluster.signals])
     return [f"group {name} ({why})" for name, why in groups] + [
         f"topic {name} ({why})" for name, why in topics
     ]
 
 
 def _delete_groups(kafka: Settings, names: list[str]) -> list[tuple[str, str]]:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _DELETE_TIMEOUT
     try:
         with Admin(kafka) as admin:
             while True:
                 answers = delete_groups(admin, names).items()
                 left = {name: e for name, e in answers if e and e.code is not ErrorCode.group_id_not_found}
-                passing = any(e.retriable or e.code is ErrorCode.non_empty_group for e in left.values())
-                if not passing or time.monotonic() > deadline:
+                retriable = any(e.retriable or e.code is ErrorCode.non_empty_group for e in left.values())
+                if not retriable or time.monotonic() > deadline:
                     return [
                         (name, _DENIED if e.code is ErrorCode.group_authorization_failed else str(e))
                         for name, e in left.items()
@@ -108,11 +110,11 @@ def _delete_groups(kafka: Settings, names: list[str]) -> list[tuple[str, str]]:
 
 
 def _delete_topics(admin: AdminClient, names: list[str]) -> list[tuple[str, str]]:
-    deadline = time.monotonic() + _PATIENCE
+    deadline = time.monotonic() + _DELETE_TIMEOUT
     while True:
-        answers = admin.delete_topics(names, request_timeout=_PATIENCE)
+        answers = admin.delete_topics(names, request_timeout=_DELETE_TIMEOUT)
         codes = {name: e.args[0].code() for name, answer in answers.items() if (e := answer.exception())}
         left = {name: code for name, code in codes.items() if code != KafkaError.UNKNOWN_TOPIC_OR_PART}
-        if set(left.values()) <= _FOR_GOOD or time.monotonic() > deadline:
+        if set(left.values()) <= _PERMANENT_ERRORS or time.monotonic() > deadline:
             return [(name, KafkaError(code).str()) for name, code in left.items()]
         time.sleep(0.25)

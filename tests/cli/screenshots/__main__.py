@@ -1,12 +1,12 @@
-"""Takes the pictures in docs/images from real runs: `python -m tests.cli.shots [demo] [top]`. Needs tmux."""
+"""Takes the screenshots in docs/images: `python -m tests.cli.screenshots [demo] [top]`. Needs tmux."""
 
 import sys
 import time
 from pathlib import Path
 
-from tests.cli.shots.painting import paint
-from tests.cli.shots.shop import trading
-from tests.cli.shots.tmux import terminal
+from tests.cli.screenshots.render import to_image
+from tests.cli.screenshots.tmux import terminal
+from tests.cli.screenshots.traffic import running_groups
 from tests.services import kafka
 from tests.services.command import PROGRAM
 
@@ -14,7 +14,7 @@ IMAGES = Path(__file__).parents[3] / "docs" / "images"
 
 
 def save(screen, name):
-    paint(screen.capture(), screen.size).save(IMAGES / f"{name}.png", optimize=True)
+    to_image(screen.capture(), screen.size).save(IMAGES / f"{name}.png", optimize=True)
 
 
 def demo():
@@ -24,8 +24,8 @@ def demo():
 
 
 def top():
-    with kafka.start() as cluster, trading(cluster) as url:
-        time.sleep(115)  # For a history to draw.
+    with kafka.start() as cluster, running_groups(cluster) as url:
+        time.sleep(115)  # So that the charts have some history.
         with terminal([PROGRAM, "top", "--watcher", url], 120, 30) as screen:
             screen.wait_for("healthy")
             screen.press("Down")

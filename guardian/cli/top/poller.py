@@ -1,4 +1,4 @@
-"""Asks the source on a thread of its own, so that no key waits for Kafka or for a watcher."""
+"""Polls the source on its own thread, so that a key press never waits for Kafka or for a watcher."""
 
 import threading
 import time
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from guardian.errors import GuardianError
-from guardian.service.source import Source
+from guardian.service.source import ReportSource
 from guardian.watch.readings import GroupReading, Report
 
 _TREND_POINTS = 20
@@ -16,10 +16,10 @@ _CHART_POINTS = 400
 
 @dataclass(frozen=True)
 class Snapshot:
-    """One answer of the source. After a failure it has the cause, and nothing of the answers before."""
+    """The result of one poll. After a failure it has the cause, and no data from earlier polls."""
 
     report: Report | None = None  # Without partitions.
-    sampled: float | None = None  # When a new sample was last seen, by this process's monotonic clock.
+    sampled_at: float | None = None  # When a new sample was last seen, by `time.monotonic`.
     focus: GroupReading | None = None  # One group, with its partitions and a finer history.
     budgets: list[dict[str, Any]] = field(default_factory=list)  # As `control.overview` gives them.
     notes: list[str] = field(default_factory=list)  # Why there may be budgets that are not shown.
@@ -27,11 +27,15 @@ class Snapshot:
     failure: str | None = None
 
 
-class Feed:
-    """For the length of a block, `latest` is replaced about once a `period`."""
+class Poller:
+    """Inside a `with` block, replaces `latest` about once every `period` seconds."""
 
     def __init__(
-        self, source: Source, groups: Sequence[str] = (), topics: Sequence[str] = (), period: float = 1.0
+        self,
+        source: ReportSource,
+        groups: Sequence[str] = (),
+        topics: Sequence[str] = (),
+        period: float = 1.0,
     ) -> None:
         self.latest = Snapshot()
         self._source, self._groups, self._topics, self._period = source, groups, topics, period
@@ -40,14 +44,14 @@ class Feed:
         self._stopped = False
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._run, name="guardian-feed", daemon=True).start()
+        threading.Thread(target=self._run, name="guardian-top-poller", daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopped = True
         self._wake.set()
 
-    def follow(self, group: str | None) -> None:
+    def focus_on(self, group: str | None) -> None:
         if group != self._focus:
             self._focus = group
             self._wake.set()
@@ -56,38 +60,39 @@ class Feed:
         due = 0.0
         while not self._stopped:
             self._wake.clear()
-            began, before = time.monotonic(), self.latest
+            started, previous = time.monotonic(), self.latest
             try:
-                if began >= due:
-                    before = self._survey(before)
-                    due = began + max(self._period, 5 * (time.monotonic() - began))
-                self.latest = replace(before, focus=self._look() if before.report else None)
+                if started >= due:
+                    previous = self._poll_groups(previous)
+                    due = started + max(self._period, 5 * (time.monotonic() - started))
+                self.latest = replace(previous, focus=self._poll_focus() if previous.report else None)
             except Exception as error:
                 cause = (
                     str(error)
                     if isinstance(error, GuardianError)
                     else f"a reading failed: {type(error).__name__}"
                 )
-                self.latest = Snapshot(sampled=before.sampled, failure=cause)
+                self.latest = Snapshot(sampled_at=previous.sampled_at, failure=cause)
                 due = time.monotonic() + self._period
-            time.sleep(0.1)  # A key that is held down asks for no more than this.
+            time.sleep(0.1)  # Limits the polls while an arrow key is held down.
             self._wake.wait(due - time.monotonic())
 
-    def _survey(self, before: Snapshot) -> Snapshot:
+    def _poll_groups(self, previous: Snapshot) -> Snapshot:
         report = self._source.report(self._groups, self._topics, partitions=False, history=_TREND_POINTS)
         throttle = self._source.throttle()
-        fresh = before.report is None or before.report.time != report.time
+        fresh = previous.report is None or previous.report.time != report.time
         errors = [error.message for error in report.errors]
-        # Most clusters have no signal topics, so failing to overhear them is no error. A watcher's own are.
+        # Most clusters have no signal topics, so failing to read them is only a note. A watcher's errors count.
         if "watcher" in throttle:
             errors += [f"throttle: {error}" for error in throttle["errors"]]
-        sampled = time.monotonic() if fresh else before.sampled
-        return Snapshot(report, sampled, budgets=throttle["topics"], notes=throttle["errors"], errors=errors)
+        sampled_at = time.monotonic() if fresh else previous.sampled_at
+        return Snapshot(
+            report, sampled_at, budgets=throttle["topics"], notes=throttle["errors"], errors=errors
+        )
 
-    def _look(self) -> GroupReading | None:
+    def _poll_focus(self) -> GroupReading | None:
         if (name := self._focus) is None:
             return None
         report = self._source.report([name], self._topics, history=_CHART_POINTS)
-        return next(
-            (group for group in report.groups if group.group == name), None
-        )  # It may read as a pattern.
+        # The name may also match other groups, as a pattern.
+        return next((group for group in report.groups if group.group == name), None)

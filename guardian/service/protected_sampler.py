@@ -1,4 +1,4 @@
-"""Samples the groups and topics that the rules name or match."""
+"""Samples the groups and topics that the `protect` rules name or match."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -11,44 +11,48 @@ from guardian.watch.sample import Problem, Sample
 from guardian.watch.sampling.sampler import Sampler
 
 TIMEOUT = 2.0
-RELIST = 5.0
+LIST_GROUPS_INTERVAL = 5.0
 
 
-class Protected:
+class ProtectedSampler:
     def __init__(self, kafka: Settings, rules: Sequence[Rule]) -> None:
         self._sampler = Sampler(kafka, timeout=TIMEOUT, retry_for=0)  # The next sample comes soon enough.
         self._rules = rules
         self._wanted = self._match([])
-        self._listed = float("-inf")
-        self._unlisted: list[Problem] = []
+        self._listed_at = float("-inf")
+        self._listing_problems: list[Problem] = []
 
     def sample(self) -> Sample:
         """If Kafka does not answer, the sample holds only that problem."""
         self._sampler.begin()
-        if any(is_pattern(rule.group) for rule in self._rules) and time.monotonic() - self._listed > RELIST:
-            self._discover()
+        has_patterns = any(is_pattern(rule.group) for rule in self._rules)
+        if has_patterns and time.monotonic() - self._listed_at > LIST_GROUPS_INTERVAL:
+            self._list_groups()
         try:
-            sample = self._sampler.sample(self._wanted, keep=self._covered)
+            sample = self._sampler.sample(self._wanted, keep=self._is_protected)
         except GuardianError as error:
             return Sample(time.monotonic(), time.time(), problems=[Problem(str(error))])
-        sample.problems = [problem for problem in sample.problems if not problem.minor] + self._unlisted
+        sample.problems = [
+            problem for problem in sample.problems if not problem.minor
+        ] + self._listing_problems
         return sample
 
     def close(self) -> None:
         self._sampler.close()
 
-    def _covered(self, topic: str) -> bool:
+    def _is_protected(self, topic: str) -> bool:
         return any(rule.covers_topic(topic) for rule in self._rules)
 
-    def _discover(self) -> None:
-        self._listed, self._unlisted = time.monotonic(), []
+    def _list_groups(self) -> None:
+        self._listed_at, self._listing_problems = time.monotonic(), []
         try:
-            self._sampler.directory.refresh(self._unlisted)
+            self._sampler.directory.refresh(self._listing_problems)
         except GuardianError as error:
-            self._unlisted.append(Problem(str(error)))
+            self._listing_problems.append(Problem(str(error)))
         self._wanted = self._match(self._sampler.directory.kinds)
 
     def _match(self, listed: Iterable[str]) -> dict[str, set[str] | None]:
+        """The topics to sample, by group. None means every topic of that group that a rule covers."""
         wanted: dict[str, set[str] | None] = {}
         for rule in self._rules:
             for group in filter(rule.covers_group, listed) if is_pattern(rule.group) else [rule.group]:
