@@ -33,13 +33,13 @@ class Environment(BaseModel):
             return cls.model_validate({name: given[name] for name in given if not _SERVICE_LINK.search(name)})
         except ValidationError as error:
             # A misspelt name also shows as a missing one. The value is never quoted: it may be a secret.
-            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        name = str(fault["loc"][0])
+            detail = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+        name = str(detail["loc"][0])
         variable = cls.prefix + name.upper()
-        if fault["type"] == "missing":
+        if detail["type"] == "missing":
             raise ConfigError(f"set {variable}")
-        if fault["type"] == "extra_forbidden":
-            near = get_close_matches(name, cls.model_fields, n=1)
-            hint = f"; did you mean {cls.prefix}{near[0].upper()}?" if near else ""
+        if detail["type"] == "extra_forbidden":
+            closest = get_close_matches(name, cls.model_fields, n=1)
+            hint = f"; did you mean {cls.prefix}{closest[0].upper()}?" if closest else ""
             raise ConfigError(f"there is no setting {variable}{hint}")
-        raise ConfigError(f"{variable}: {fault['msg'].removeprefix('Value error, ')}")
+        raise ConfigError(f"{variable}: {detail['msg'].removeprefix('Value error, ')}")

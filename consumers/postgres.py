@@ -7,7 +7,7 @@ import asyncpg
 
 from guardian import ConfigError, GuardianError, RetryAfter
 
-# SQLSTATEs that blame no row: connections, transactions, rights, resources, locks, and missing tables or columns.
+# SQLSTATEs that no row causes: connections, transactions, rights, resources, locks, and missing tables or columns.
 _OUTAGES = ("08", "25", "28", "3D", "3F", "40", "42501", "42703", "42P01", "53", "55", "57", "58")
 
 
@@ -39,19 +39,19 @@ class Database:
     async def close(self) -> None:
         self._users -= 1
         if not self._users:
-            self.pool.terminate()  # all work has ended, and a polite close would wait for a dead server
+            self.pool.terminate()  # all work has ended, and close() would wait for a dead server
 
 
 def is_outage(error: Exception) -> bool:
-    """Whether the same call may work later, as it is. A TimeoutError is an OSError."""
+    """Whether the same call, unchanged, may succeed later. A TimeoutError is an OSError."""
     if isinstance(error, asyncpg.PostgresError):
         return (error.sqlstate or "").startswith(_OUTAGES)
     return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
 
 
 @contextlib.contextmanager
-def outlasting_outages() -> Iterator[None]:
-    """In a handler: while the database is at fault, the record waits and spends no attempt."""
+def retry_on_outage() -> Iterator[None]:
+    """In a handler: during a database outage, the record waits and uses no attempt."""
     try:
         yield
     except Exception as error:
@@ -61,5 +61,5 @@ def outlasting_outages() -> Iterator[None]:
 
 
 def explain(error: Exception) -> str:
-    """The first line alone: those after it quote rows."""
+    """Only the first line of the message, since the later ones quote rows."""
     return str(error).partition("\n")[0] or type(error).__name__

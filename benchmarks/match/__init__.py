@@ -1,1 +1,1 @@
-"""The match system's measured claims."""
+"""Benchmarks of the match system in consumers/match."""

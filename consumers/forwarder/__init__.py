@@ -5,8 +5,8 @@ import contextlib
 
 import aiohttp
 
-from consumers.forwarder.answers import check
 from consumers.forwarder.requests import headers_of, url_of
+from consumers.forwarder.responses import check
 from consumers.forwarder.settings import Settings
 from guardian import App, Record
 
@@ -14,7 +14,7 @@ settings = Settings.read()
 app = App(group=settings.group)
 session: aiohttp.ClientSession
 
-_MAX_ANSWER = 64 * 1024
+_MAX_RESPONSE_BYTES = 64 * 1024
 
 
 @app.on_startup
@@ -43,11 +43,11 @@ async def disconnect() -> None:
 async def forward(record: Record) -> None:
     url, headers = url_of(settings.url.get_secret_value(), record), headers_of(record)
     try:
-        async with session.post(url, data=record.value, headers=headers, allow_redirects=False) as answer:
-            # A connection is used again only if its answer was read. The status alone decides.
+        async with session.post(url, data=record.value, headers=headers, allow_redirects=False) as response:
+            # Read the body so that the connection can be reused. Only the status matters.
             with contextlib.suppress(asyncio.IncompleteReadError, aiohttp.ClientError):
-                await answer.content.readexactly(_MAX_ANSWER)
+                await response.content.readexactly(_MAX_RESPONSE_BYTES)
     except aiohttp.ClientError as error:  # its text may quote the URL, which may be a secret
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise ConnectionError(f"no answer from {url.host}: {cause}") from None
-    check(answer.status, answer.headers.get("Retry-After"), settings.retry_statuses)
+    check(response.status, response.headers.get("Retry-After"), settings.retry_statuses)

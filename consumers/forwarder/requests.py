@@ -27,14 +27,14 @@ def check_template(template: str) -> None:
 
 
 def url_of(template: str, record: Record) -> URL:
-    # However these are encoded, a server may take them for another path.
+    # Even if they are encoded, a server may resolve . and .. to another path.
     if "{key}" in template and (not record.key or {b".", b".."} & {*re.split(rb"[/\\]", record.key)}):
         raise NeverRetry("the URL needs a key, and this one is missing, empty, or has . or .. as a part")
     return URL(template.format(key=_key(record), topic=record.topic), encoded=True)
 
 
 def headers_of(record: Record) -> dict[str, str]:
-    # The time tells a record from the one at the same offset of a topic that was recreated.
+    # The timestamp distinguishes records at the same offset of a topic that was recreated.
     identity = f"{record.topic} {record.partition} {record.offset} {record.timestamp}"
     headers = {
         "Idempotency-Key": hashlib.sha256(identity.encode()).hexdigest()[:32],

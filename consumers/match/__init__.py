@@ -1,1 +1,1 @@
-"""A match system that survives its own launch. Serve `consumers.match.api:api` with uvicorn."""
+"""A match-joining API that stays up under overload. Serve `consumers.match.api:api` with uvicorn."""

@@ -2,8 +2,8 @@
 
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import ANALYTICS
-from consumers.match.storage import GIVE_WAY, consumer, database
-from consumers.postgres import outlasting_outages
+from consumers.match.storage import POOLS, consumer, database
+from consumers.postgres import retry_on_outage
 from guardian import Record
 
 app = consumer("analytics")
@@ -17,8 +17,8 @@ ON CONFLICT (minute, kind) DO UPDATE SET events = activity.events + EXCLUDED.eve
 """
 
 
-@app.handler(TOPIC, decode=avro, pools=GIVE_WAY, priority=ANALYTICS, batch=500, linger="500ms", concurrency=1)
+@app.handler(TOPIC, decode=avro, pools=POOLS, priority=ANALYTICS, batch=500, linger="500ms", concurrency=1)
 async def count(records: list[Record]) -> None:
     columns = ([record.value[field] for record in records] for field in ("id", "kind", "at"))
-    with outlasting_outages():
+    with retry_on_outage():
         await database.pool.execute(_COUNT, *columns)

@@ -1,4 +1,4 @@
-"""Joining and inviting. Each is one statement, so its event exists exactly if it happened."""
+"""Joining and inviting. Each is one statement, so its event is in the outbox if and only if it happened."""
 
 import asyncio
 import contextlib
@@ -30,7 +30,7 @@ INSERT INTO outbox (kind, match, player)
 SELECT 'invited', id, $2 FROM matches WHERE id = $1 AND available_slots > 0 AND (SELECT count(*) FROM outbox) < $3
 RETURNING true
 """
-_WHY_NOT = """
+_REFUSAL_REASON = """
 SELECT CASE WHEN EXISTS (SELECT FROM seats WHERE match = $1 AND player = $2) THEN 'already joined'
             WHEN NOT EXISTS (SELECT FROM matches WHERE id = $1) THEN 'no such match'
             WHEN (SELECT available_slots FROM matches WHERE id = $1) = 0 THEN 'full' END
@@ -44,7 +44,7 @@ async def join(match: int, player: str) -> Outcome:
         with contextlib.suppress(asyncpg.UniqueViolationError):  # which also undoes the UPDATE
             if await connection.fetchval(_JOIN, match, player, _OUTBOX_SIZE):
                 return "joined"
-        return await _why_not(connection, match, player)
+        return await _refusal_reason(connection, match, player)
 
 
 async def invite(match: int, player: str) -> Outcome:
@@ -52,12 +52,12 @@ async def invite(match: int, player: str) -> Outcome:
     async with connected() as connection:
         if await connection.fetchval(_INVITE, match, player, _OUTBOX_SIZE // 2):
             return "invited"
-        return await _why_not(connection, match, None)
+        return await _refusal_reason(connection, match, None)
 
 
-async def _why_not(connection: PoolConnectionProxy, match: int, player: str | None) -> Outcome:
-    """Slots never come back, so if there is one now, there was one then, and the outbox was the cause."""
-    outcome: Outcome | None = await connection.fetchval(_WHY_NOT, match, player)
+async def _refusal_reason(connection: PoolConnectionProxy, match: int, player: str | None) -> Outcome:
+    """Slots are never freed. So if the match has one now, the statement failed because the outbox was full."""
+    outcome: Outcome | None = await connection.fetchval(_REFUSAL_REASON, match, player)
     if outcome is None:
         raise BufferError("the outbox is full")  # the middleware answers 503, with Retry-After
     return outcome
@@ -65,7 +65,7 @@ async def _why_not(connection: PoolConnectionProxy, match: int, player: str | No
 
 @contextlib.asynccontextmanager
 async def connected() -> AsyncIterator[PoolConnectionProxy]:
-    """A connection for a request. If the database is away or takes too long, the middleware answers 503."""
+    """A connection for a request. If the database is down or too slow, the middleware answers 503."""
     try:
         async with asyncio.timeout(_MAX_WAIT), database.pool.acquire() as connection:
             yield connection

@@ -4,17 +4,17 @@ import aiohttp
 
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import NOTIFICATIONS, settings
-from consumers.match.storage import GIVE_WAY, consumer, database
-from consumers.postgres import outlasting_outages
+from consumers.match.storage import POOLS, consumer, database
+from consumers.postgres import retry_on_outage
 from guardian import NeverRetry, Record, RetryAfter
 
 app = consumer("notifications")
 session: aiohttp.ClientSession
 
-_NEWS = {"joined": "joined", "invited": "been invited to"}
+_VERBS = {"joined": "joined", "invited": "been invited to"}
 _INVALID = (400, 410, 413, 422)
-_SEEN = "SELECT true FROM notified WHERE event = $1"
-_NOTE = "INSERT INTO notified (event, delay) VALUES ($1, now() - $2) ON CONFLICT DO NOTHING"
+_IS_NOTIFIED = "SELECT true FROM notified WHERE event = $1"
+_MARK_NOTIFIED = "INSERT INTO notified (event, delay) VALUES ($1, now() - $2) ON CONFLICT DO NOTHING"
 
 
 @app.on_startup
@@ -31,7 +31,7 @@ async def disconnect() -> None:
 @app.handler(
     TOPIC,
     decode=avro,
-    pools=GIVE_WAY,
+    pools=POOLS,
     priority=NOTIFICATIONS,
     rate=settings.provider_rate,
     concurrency=10,
@@ -39,25 +39,25 @@ async def disconnect() -> None:
 )
 async def notify(record: Record) -> None:
     event = record.value
-    text = f"You have {_NEWS[event['kind']]} match {event['match']}."
-    with outlasting_outages():
-        if not await database.pool.fetchval(_SEEN, event["id"]):
-            # After a crash between these two steps, the provider knows the repeat by its key.
+    text = f"You have {_VERBS[event['kind']]} match {event['match']}."
+    with retry_on_outage():
+        if not await database.pool.fetchval(_IS_NOTIFIED, event["id"]):
+            # After a crash between these two steps, the provider detects the duplicate by its key.
             await send(str(event["id"]), event["player"], text)
-            await database.pool.execute(_NOTE, event["id"], event["at"])
+            await database.pool.execute(_MARK_NOTIFIED, event["id"], event["at"])
 
 
 async def send(key: str, player: str, text: str) -> None:
-    """However long the provider is away, no notification is given up."""
+    """However long the provider is down, the notification is retried and never dead-lettered."""
     url, headers = f"{settings.provider_url}/notifications", {"Idempotency-Key": key}
     message = {"to": player, "text": text}
     try:
-        async with session.post(url, json=message, headers=headers, allow_redirects=False) as answer:
-            await answer.read()
+        async with session.post(url, json=message, headers=headers, allow_redirects=False) as response:
+            await response.read()
     except (aiohttp.ClientError, TimeoutError) as error:
         raise RetryAfter(1, f"the provider does not answer ({type(error).__name__})") from None
-    if answer.status in _INVALID:
-        raise NeverRetry(f"the provider calls the notification invalid ({answer.status})")
-    if answer.status >= 300:
-        wait = answer.headers.get("Retry-After", "")
-        raise RetryAfter(int(wait) if wait.isdecimal() else 1, f"the provider answered {answer.status}")
+    if response.status in _INVALID:
+        raise NeverRetry(f"the provider rejected the notification as invalid ({response.status})")
+    if response.status >= 300:
+        wait = response.headers.get("Retry-After", "")
+        raise RetryAfter(int(wait) if wait.isdecimal() else 1, f"the provider answered {response.status}")

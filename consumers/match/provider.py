@@ -24,7 +24,7 @@ class Notification(BaseModel):
 
 api = FastAPI(title="Notification provider")
 api.state.condition = Condition()
-taken: deque[float] = deque(maxlen=RATE)
+recent_calls: deque[float] = deque(maxlen=RATE)
 keys: OrderedDict[str, None] = OrderedDict()
 counts = dict.fromkeys(["delivered", "repeated", "refused", "failed"], 0)
 
@@ -35,10 +35,10 @@ async def notify(_: Notification, idempotency_key: Annotated[str, Header(max_len
     if api.state.condition.down:
         counts["failed"] += 1
         return Response(status_code=503)
-    if len(taken) == RATE and now - taken[0] < 1:
+    if len(recent_calls) == RATE and now - recent_calls[0] < 1:
         counts["refused"] += 1
         return Response(status_code=429, headers={"Retry-After": "1"})
-    taken.append(now)
+    recent_calls.append(now)
     await asyncio.sleep(api.state.condition.latency)
     counts["repeated" if idempotency_key in keys else "delivered"] += 1
     keys[idempotency_key] = None

@@ -2,8 +2,8 @@
 
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import RANKING
-from consumers.match.storage import GIVE_WAY, consumer, database
-from consumers.postgres import outlasting_outages
+from consumers.match.storage import POOLS, consumer, database
+from consumers.postgres import retry_on_outage
 from guardian import Record
 
 app = consumer("ranking")
@@ -15,9 +15,9 @@ ON CONFLICT (player) DO UPDATE SET points = ranking.points + 1
 """
 
 
-@app.handler(TOPIC, decode=avro, pools=GIVE_WAY, priority=RANKING)
+@app.handler(TOPIC, decode=avro, pools=POOLS, priority=RANKING)
 async def rank(record: Record) -> None:
     event = record.value
     if event["kind"] == "joined":
-        with outlasting_outages():
+        with retry_on_outage():
             await database.pool.execute(_SCORE, event["id"], event["player"])

@@ -12,19 +12,19 @@ from guardian import AsyncProducer
 
 log = logging.getLogger(__name__)
 
-# The lock makes the relays of several replicas take turns.
+# The row locks let only one replica's relay send at a time.
 _TAKE = """
 WITH due AS MATERIALIZED (SELECT position FROM outbox ORDER BY position LIMIT 500 FOR UPDATE),
      gone AS (DELETE FROM outbox USING due WHERE outbox.position = due.position RETURNING outbox.*)
 SELECT id, kind, match, player, at FROM gone ORDER BY position
 """
-_IDLE = 0.05
-_AFTER_FAILURE = 2.0
+_IDLE_DELAY = 0.05
+_RETRY_DELAY = 2.0
 
 
 @contextlib.asynccontextmanager
 async def relaying() -> AsyncIterator[None]:
-    # The API has already paid the budget for these events, so the relay must not pay again.
+    # The API has already charged these events to the budget, so the relay must not be throttled too.
     producer = AsyncProducer({"message.timeout.ms": 10_000}, throttle="off")
     task = asyncio.create_task(_relay(producer))
     try:
@@ -40,19 +40,19 @@ async def _relay(producer: AsyncProducer) -> None:
     while True:
         try:
             encode = encode or await avro.encoder_async(f"{TOPIC}-value")
-            if not await _move(producer, encode):
-                await asyncio.sleep(_IDLE)
+            if not await _send_batch(producer, encode):
+                await asyncio.sleep(_IDLE_DELAY)
         except Exception as error:
             log.warning("events stay in the outbox: %s", error)
-            await asyncio.sleep(_AFTER_FAILURE)
+            await asyncio.sleep(_RETRY_DELAY)
 
 
-async def _move(producer: AsyncProducer, encode: Callable[[Any], bytes]) -> int:
+async def _send_batch(producer: AsyncProducer, encode: Callable[[Any], bytes]) -> int:
     """A failure or a crash undoes the DELETE. The events are then sent again, under the same ids."""
     async with database.pool.acquire() as connection, connection.transaction():
         events = await connection.fetch(_TAKE)
         deliveries = [
-            # "critical" matters if GUARDIAN_THROTTLE=enforce overrules "off".
+            # "critical" matters if GUARDIAN_THROTTLE=enforce overrides "off".
             await producer.produce(TOPIC, encode(dict(event)), event["player"], priority="critical")
             for event in events
         ]

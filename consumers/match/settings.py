@@ -8,11 +8,11 @@ from pydantic import PositiveFloat, PositiveInt, SecretStr
 from consumers.environment import Environment
 from guardian import Priority
 
-JOINS: Priority = "critical"  # first in the API's line, and never refused for a consumer's lag
+JOINS: Priority = "critical"  # first in the API's queue, and never refused for a consumer's lag
 INVITATIONS: Priority = "normal"  # refused when notifications or ranking would go stale; see guardian.yaml
 NOTIFICATIONS: Priority = "normal"
 RANKING: Priority = "normal"
-ANALYTICS: Priority = "low"  # last at the database, and its lag refuses nobody
+ANALYTICS: Priority = "low"  # last to get a connection, and its lag throttles nothing
 
 
 class Settings(Environment):
@@ -26,7 +26,7 @@ class Settings(Environment):
     outbox_size: PositiveInt = 2000
     # A little under the provider's 50, since calls do not arrive as evenly as they leave.
     provider_rate: PositiveFloat = 48
-    limits: bool = True  # off only to measure what they are worth
+    limits: bool = True  # turned off only by the benchmark, for comparison
 
 
 settings = Settings.read()

@@ -7,7 +7,7 @@ from guardian import App
 database = Database(settings.database_url.get_secret_value(), settings.connections)
 
 # With this as `pools=`, a handler starts only while the API has connections to spare.
-GIVE_WAY = [lambda: database.pool] if settings.limits else []
+POOLS = [lambda: database.pool] if settings.limits else []
 
 
 def consumer(name: str) -> App:

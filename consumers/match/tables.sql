@@ -18,7 +18,7 @@ CREATE TABLE IF NOT EXISTS outbox (
     at timestamptz NOT NULL DEFAULT now()
 );
 
--- Each consumer notes an event's id together with its effect, so a second delivery changes nothing.
+-- Each consumer stores an event's id together with its effect, so a second delivery changes nothing.
 CREATE TABLE IF NOT EXISTS notified (
     event uuid PRIMARY KEY,
     delay interval NOT NULL,

@@ -1,4 +1,4 @@
-"""Keeps a PostgreSQL table equal to a topic. Run it as `guardian run consumers.sink:app`."""
+"""Keeps a PostgreSQL table in sync with a topic. Run it as `guardian run consumers.sink:app`."""
 
 from consumers.postgres import Database
 from consumers.sink.settings import Settings
@@ -15,7 +15,7 @@ app.on_startup(table.describe)
 app.on_shutdown(database.close)
 
 
-# The order is the partition's, since keyless records and keys such as "7" and "07" can name the same row.
+# Ordered by partition, since keyless records and keys such as "7" and "07" can name the same row.
 @app.handler(
     *settings.topics,
     order="partition",

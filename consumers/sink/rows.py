@@ -1,4 +1,4 @@
-"""What a record means for a table: a row to put, or one to delete."""
+"""Turns a record into the row to upsert or delete."""
 
 import json
 import math
@@ -13,7 +13,7 @@ Row = dict[str, Any]
 
 
 def row_of(record: Record, primary_key: Sequence[str]) -> Row:
-    """The value's fields with the primary key's. A tombstone has only those."""
+    """The value's fields and the primary key's columns. A tombstone has only the latter."""
     key, value = record.key, {} if record.value is None else record.value
     if not isinstance(value, dict):
         raise NeverRetry(f"the value is a {type(value).__name__}, not an object with fields")
@@ -27,7 +27,7 @@ def row_of(record: Record, primary_key: Sequence[str]) -> Row:
         # Otherwise a later tombstone for this key would delete another row.
         if str(value.get(column, key[column])) != str(key[column]):
             raise NeverRetry(
-                f"key and value differ on {column}; if the key is no row's id, SINK_KEY_FORMAT=ignore"
+                f"key and value differ on {column}; if the key is not the row's id, set SINK_KEY_FORMAT=ignore"
             )
     return {column: key[column] for column in primary_key} | value
 

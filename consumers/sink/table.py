@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import asyncpg
 
-from consumers.postgres import Database, explain, outlasting_outages
+from consumers.postgres import Database, explain, retry_on_outage
 from consumers.sink.rows import as_json, row_of
 from consumers.sink.settings import Settings
 from guardian import ConfigError, NeverRetry, Record, RetryAfter
@@ -24,12 +24,12 @@ WHERE attrelid = to_regclass(concat_ws('.', quote_ident($1), quote_ident($2)))
 ORDER BY attnum
 """
 _DESCRIBE_EVERY = 1.0
-# The SQLSTATE classes that blame a row: its data, a constraint, its size, or a trigger's RAISE.
-_ROW_FAULTS = ("22", "23", "54", "P0001")
+# The SQLSTATE classes that a row causes: its data, a constraint, its size, or a trigger's RAISE.
+_ROW_ERRORS = ("22", "23", "54", "P0001")
 
 
-class Misfit(Exception):
-    """The row or the table may be at fault. Guardian holds records while all fail, and gives up on a lone one."""
+class SchemaMismatch(Exception):
+    """The row or the table may be wrong. Guardian waits while all records fail, and dead-letters an isolated one."""
 
 
 class Column(NamedTuple):
@@ -47,7 +47,7 @@ class Table:
         self._settings = settings
         self._columns: dict[str, Column] = {}
         self._primary_key: list[str] = []
-        self._described = -math.inf
+        self._described_at = -math.inf
 
     async def describe(self) -> None:
         schema, name = self._settings.table_schema, self._settings.table
@@ -63,23 +63,23 @@ class Table:
             )
         self._columns = {column.name: column for column in columns}
         self._primary_key = [column.name for column in columns if column.key]
-        self._described = time.monotonic()
+        self._described_at = time.monotonic()
 
     async def write(self, records: Sequence[Record]) -> None:
         """In one transaction, and in order, so that the result does not depend on where batches end."""
         try:
-            with outlasting_outages():
+            with retry_on_outage():
                 await self._write(records)
         except RecursionError:
             raise NeverRetry("the value is nested too deeply") from None
-        except ConfigError as error:  # the table has gone since the start
+        except ConfigError as error:  # the table was dropped or renamed after start-up
             raise RetryAfter(1, str(error)) from None
         except asyncpg.PostgresError as error:
-            kind = NeverRetry if (error.sqlstate or "").startswith(_ROW_FAULTS) else Misfit
+            kind = NeverRetry if (error.sqlstate or "").startswith(_ROW_ERRORS) else SchemaMismatch
             raise kind(f"PostgreSQL refuses the row: {explain(error)}") from None
 
     async def _write(self, records: Sequence[Record]) -> None:
-        if time.monotonic() - self._described > _DESCRIBE_EVERY:
+        if time.monotonic() - self._described_at > _DESCRIBE_EVERY:
             await self.describe()
         changes = [self._change(record) for record in records]
         runs = [
@@ -95,8 +95,8 @@ class Table:
         row = row_of(record, self._primary_key)
         if unknown := row.keys() - self._columns.keys():
             if self._settings.unknown_fields != "ignore":
-                raise Misfit(
-                    f"no column takes the field {min(unknown)!r}; add one, or SINK_UNKNOWN_FIELDS=ignore"
+                raise SchemaMismatch(
+                    f"no column takes the field {min(unknown)!r}; add one, or set SINK_UNKNOWN_FIELDS=ignore"
                 )
             row = {name: value for name, value in row.items() if name not in unknown}
         return None if record.value is None else frozenset(row), as_json(row)

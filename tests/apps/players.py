@@ -1,4 +1,4 @@
-"""Callers of the match system. They speak HTTP by hand, so that the server gets the CPU."""
+"""Callers of the match system. They write raw HTTP, which leaves most of the CPU to the server."""
 
 import asyncio
 import re
@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 
-class Answer(NamedTuple):
+class Response(NamedTuple):
     status: int
     retry_after: int | None
     seconds: float
@@ -16,7 +16,7 @@ async def connect(port):
     return await asyncio.open_connection("127.0.0.1", port)
 
 
-async def ask(connection, path, player, method="POST"):
+async def send_request(connection, path, player, method="POST"):
     reader, writer = connection
     started = time.monotonic()
     try:
@@ -27,11 +27,13 @@ async def ask(connection, path, player, method="POST"):
     finally:
         writer.close()
     wait = re.search(rb"retry-after: (\d+)", head)
-    return Answer(int(head.split()[1]), wait and int(wait[1]), time.monotonic() - started)
+    return Response(int(head.split()[1]), wait and int(wait[1]), time.monotonic() - started)
 
 
 async def rush(port, match, players=2000):
-    """All connect first, and then ask at the same moment. Returns each one's answer."""
+    """All connect first, and then send a join at the same moment. Returns each one's response."""
     connections = {f"player-{match}-{number}": await connect(port) for number in range(players)}
-    asked = (ask(connection, f"/matches/{match}/join", name) for name, connection in connections.items())
+    asked = (
+        send_request(connection, f"/matches/{match}/join", name) for name, connection in connections.items()
+    )
     return dict(zip(connections, await asyncio.gather(*asked), strict=True))

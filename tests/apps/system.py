@@ -49,9 +49,8 @@ class MatchSystem(contextlib.ExitStack):
         }
 
     def __enter__(self):
-        soft, hard = resource.getrlimit(
-            resource.RLIMIT_NOFILE
-        )  # 2,000 players are 2,000 sockets on each side
+        # 2,000 players need 2,000 sockets on each side.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
         with contextlib.ExitStack() as undo:
             undo.push(self)

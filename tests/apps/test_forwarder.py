@@ -21,7 +21,7 @@ class Request(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         call = SimpleNamespace(path=self.path, headers=self.headers, body=body, at=time.time())
         self.server.calls.append(call)
-        status, *headers = self.server.answer(call)
+        status, *headers = self.server.respond(call)
         self.send_response(status)
         for name, value in [*headers, ("Content-Length", "0")]:
             self.send_header(name, value)
@@ -35,13 +35,13 @@ class Server(ThreadingHTTPServer):
     request_queue_size = 200
 
     def handle_error(self, *_):
-        """A caller that has timed out has also hung up."""
+        """A caller that has timed out has closed its connection."""
 
 
 @pytest.fixture
 def endpoint():
     with Server(("127.0.0.1", 0), Request) as server:
-        server.calls, server.answer = [], lambda _: (200,)
+        server.calls, server.respond = [], lambda _: (200,)
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         yield server
@@ -77,7 +77,7 @@ def test_a_record_is_posted_with_a_key_that_stays_the_same_on_redelivery(load, e
     ("status", "calls"), [(400, 1), (404, 1), (422, 1), (408, 3), (409, 3), (500, 3), (503, 3), (307, 3)]
 )
 def test_other_4xx_go_to_dead_letters_at_once_and_the_rest_are_retried(load, endpoint, status, calls):
-    endpoint.answer = lambda _: (status, ("Location", "/elsewhere"))
+    endpoint.respond = lambda _: (status, ("Location", "/elsewhere"))
     result = run(
         load("forwarder", variables(endpoint.url, attempts=3, retry_statuses="409, 423")), ("k", "v")
     )
@@ -95,7 +95,7 @@ def test_other_4xx_go_to_dead_letters_at_once_and_the_rest_are_retried(load, end
     ids=["seconds", "date", "unreadable"],
 )
 def test_retry_after_is_obeyed_and_spends_no_attempt(load, endpoint, status, header):
-    endpoint.answer = lambda call: (
+    endpoint.respond = lambda call: (
         (200,) if endpoint.calls[1:] else (status, ("Retry-After", header(call.at)))
     )
     result = run(load("forwarder", variables(endpoint.url, attempts=1)), ("k", "1"), ("k", "2"))
@@ -106,14 +106,14 @@ def test_retry_after_is_obeyed_and_spends_no_attempt(load, endpoint, status, hea
 
 def test_a_timeout_is_retried(load, endpoint):
     again = threading.Event()
-    endpoint.answer = lambda _: (again.set() if endpoint.calls[1:] else again.wait(60), (200,))[1]
+    endpoint.respond = lambda _: (again.set() if endpoint.calls[1:] else again.wait(60), (200,))[1]
     assert (
         run(load("forwarder", variables(endpoint.url, timeout="500ms", attempts=50)), ("k", "v")).handled == 1
     )
     assert len(endpoint.calls) >= 2
 
 
-def test_a_record_s_text_cannot_add_a_header_or_leave_its_place_in_the_url(load, endpoint):
+def test_a_records_text_cannot_add_a_header_or_leave_its_place_in_the_url(load, endpoint):
     keys = {
         "a\r\nX-Admin: 1": "a%0D%0AX-Admin%3A%201",
         "/@127.0.0.1:1?x#y": "%2F%40127.0.0.1%3A1%3Fx%23y",
@@ -154,28 +154,28 @@ def test_no_secret_reaches_a_dead_letter_or_the_log(load, caplog):
     ],
 )
 def test_a_wrong_setting_is_named_without_its_secret(load, name, value):
-    with pytest.raises(ConfigError, match=f"(?i){name}") as refusal:
+    with pytest.raises(ConfigError, match=f"(?i){name}") as raised:
         load("forwarder", variables("http://127.0.0.1/") | {f"FORWARDER_{name.upper()}": value})
-    assert "hunter2" not in str(refusal.value)
+    assert "hunter2" not in str(raised.value)
 
 
 def test_from_variables_alone_it_delivers_each_key_in_order_through_an_outage(kafka, guardian, endpoint):
-    topic, group, chance, taken = kafka.create_topic(2), kafka.unique(), random.Random(1), defaultdict(list)
+    topic, group, rng, delivered = kafka.create_topic(2), kafka.unique(), random.Random(1), defaultdict(list)
     kafka.produce(topic, [(f"k{number % 20}", str(number)) for number in range(400)])
 
-    def answer(call):
-        if len(endpoint.calls) <= 8 or chance.random() < 0.03:
+    def respond(call):
+        if len(endpoint.calls) <= 8 or rng.random() < 0.03:
             return (500,)
         if call.body == b"203":
             return (422,)
-        taken[call.path].append(int(call.body))
+        delivered[call.path].append(int(call.body))
         return (200,)
 
-    endpoint.answer = answer
+    endpoint.respond = respond
     env = variables(endpoint.url + "/{key}", topics=topic, group=group, attempts=10)
     env["GUARDIAN_BOOTSTRAP_SERVERS"] = kafka.bootstrap
     running = guardian.spawn("run", "consumers.forwarder:app", env=env, cwd=ROOT)
-    running.wait_until(lambda: sum(map(len, list(taken.values()))) >= 399)
+    running.wait_until(lambda: sum(map(len, list(delivered.values()))) >= 399)
     running.wait_until(lambda: sum(kafka.committed(group, topic).values()) == 400)
-    assert taken == {f"/k{key}": [n for n in range(key, 400, 20) if n != 203] for key in range(20)}
+    assert delivered == {f"/k{key}": [n for n in range(key, 400, 20) if n != 203] for key in range(20)}
     assert [letter.value() for letter in kafka.read(f"{topic}.{group}.dlq")] == [b"203"]

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
-from tests.apps.players import ask, connect, rush
+from tests.apps.players import connect, rush, send_request
 from tests.apps.system import ROOT, MatchSystem
 from tests.codecs.samples import BY_TOPIC, context
 from tests.services.waiting import until, until_async
@@ -35,7 +35,7 @@ def invite(system, match):
     return system.api.post(f"/matches/{match}/invitations/guest", headers={"X-Player": f"p{next(numbers)}"})
 
 
-def settle(system):
+def drain_and_check(system):
     """Wait for the consumers, and check that each seat is one event, and each event has had one effect."""
     system.process.wait_until(lambda: not system.number("SELECT count(*) FROM outbox"))
     records = system.kafka.read(system.topic)
@@ -60,30 +60,32 @@ def settle(system):
 
 def test_of_2000_players_exactly_20_get_in_and_a_redelivery_changes_nothing(system):
     match = system.new_match()
-    answers = asyncio.run(rush(system.port, match))
-    winners = {player for player, answer in answers.items() if answer.status == 201}
+    responses = asyncio.run(rush(system.port, match))
+    winners = {player for player, response in responses.items() if response.status == 201}
     assert len(winners) == 20
     assert winners == {
         player for (player,) in system.rows("SELECT player FROM seats WHERE match = %s", match)
     }
-    for player in answers.keys() - winners:
-        assert answers[player].status == 409 or (
-            answers[player].status == 503 and answers[player].retry_after
+    for player in responses.keys() - winners:
+        assert responses[player].status == 409 or (
+            responses[player].status == 503 and responses[player].retry_after
         )
     assert join(system, match).json() == {"outcome": "full"}
     assert join(system, match, min(winners)).json() == {"outcome": "already joined"}
 
-    records = settle(system)
+    records = drain_and_check(system)
     system.kafka.produce(system.topic, [(record.key(), record.value()) for record in records] * 2)
-    settle(system)
+    drain_and_check(system)
     assert set(system.api.get("/ranking").json().values()) == {1}
 
 
-async def test_a_player_who_asks_many_times_takes_one_slot_and_is_slowed(system):
+async def test_a_player_who_joins_many_times_takes_one_slot_and_is_rate_limited(system):
     match = system.new_match()
     connections = [await connect(system.port) for _ in range(200)]
-    answers = await asyncio.gather(*(ask(each, f"/matches/{match}/join", "eager") for each in connections))
-    statuses = Counter(answer.status for answer in answers)
+    responses = await asyncio.gather(
+        *(send_request(each, f"/matches/{match}/join", "eager") for each in connections)
+    )
+    statuses = Counter(response.status for response in responses)
     assert statuses[201] == 1
     assert {200, 429} <= statuses.keys() <= {200, 201, 429, 503}
     assert system.number("SELECT available_slots FROM matches WHERE id = %s", match) == 19
@@ -91,13 +93,15 @@ async def test_a_player_who_asks_many_times_takes_one_slot_and_is_slowed(system)
     assert join(system, match, "<b>").status_code == 422
 
 
-async def test_consumers_give_way_while_joins_fill_the_pool(system):
+async def test_consumers_wait_while_joins_fill_the_pool(system):
     join(system, match := system.new_match())
-    record = settle(system)[0]
+    record = drain_and_check(system)[0]
     with psycopg.connect(system.database_url) as other:
         other.execute("SELECT FROM matches WHERE id = %s FOR UPDATE", [match])
-        waiting = [ask(await connect(system.port), f"/matches/{match}/join", f"late{n}") for n in range(19)]
-        answers = asyncio.gather(*waiting)
+        waiting = [
+            send_request(await connect(system.port), f"/matches/{match}/join", f"late{n}") for n in range(19)
+        ]
+        responses = asyncio.gather(*waiting)
         blocked = (
             "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
         )
@@ -107,21 +111,21 @@ async def test_consumers_give_way_while_joins_fill_the_pool(system):
             await until_async(lambda name=consumer: system.handler(name)["limiting_pool"], interval=0.1)
         assert system.api.get("/healthz").status_code == 200
         assert system.api.get("/ranking").status_code == 200
-    assert {answer.status for answer in await answers} == {201}
+    assert {response.status for response in await responses} == {201}
 
 
-def test_nothing_is_given_up_while_the_provider_is_down(system):
+def test_nothing_is_lost_while_the_provider_is_down(system):
     system.set_provider(down=True)
     match = system.new_match()
     assert {invite(system, match).status_code for _ in range(10)} == {202}
     until(lambda: system.handler("notifications")["breaker_open"])
     system.set_provider()
-    settle(system)
+    drain_and_check(system)
 
 
-def test_nothing_is_given_up_while_the_database_is_away(system, postgres):
+def test_nothing_is_lost_while_the_database_is_down(system, postgres):
     join(system, match := system.new_match())
-    records = settle(system)
+    records = drain_and_check(system)
     name, own = system.database_url.rpartition("/")[2], system.number("SELECT pg_backend_pid()")
 
     def deferred():
@@ -143,7 +147,7 @@ def test_nothing_is_given_up_while_the_database_is_away(system, postgres):
         finally:
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
     assert join(system, match).status_code == 201
-    settle(system)
+    drain_and_check(system)
 
 
 def test_a_full_outbox_refuses_invitations_then_joins_and_a_crash_loses_nothing(system):
@@ -153,29 +157,29 @@ def test_a_full_outbox_refuses_invitations_then_joins_and_a_crash_loses_nothing(
         system.kafka.admin.incremental_alter_configs([resource])[resource].result()
 
     matches = [system.new_match() for _ in range(3)]
-    held = "SELECT count(*) FROM outbox"
+    outbox_count = "SELECT count(*) FROM outbox"
     limit_records_to(1)
     until(lambda: invite(system, matches[0]).status_code == 503)
-    assert system.number(held) == OUTBOX // 2
-    answers = [join(system, matches[number % 3]) for number in range(OUTBOX // 2 + 1)]
-    assert [answer.status_code for answer in answers] == [201] * (OUTBOX // 2) + [503]
-    assert int(answers[-1].headers["Retry-After"]) >= 1
-    assert system.number(held) == OUTBOX
+    assert system.number(outbox_count) == OUTBOX // 2
+    responses = [join(system, matches[number % 3]) for number in range(OUTBOX // 2 + 1)]
+    assert [response.status_code for response in responses] == [201] * (OUTBOX // 2) + [503]
+    assert int(responses[-1].headers["Retry-After"]) >= 1
+    assert system.number(outbox_count) == OUTBOX
 
-    # The provider takes its time, so that the kill falls between its calls and their being noted. And Kafka
-    # refuses again, so that it also finds a join in the outbox.
+    # The provider is slow, so that the kill comes after a call and before its row in `notified`. Kafka
+    # refuses records again, so that there is also a join in the outbox at the kill.
     system.set_provider(latency=0.5)
     before = system.provider.get("/counts").json()["delivered"]
     limit_records_to(2**20)
     until(lambda: system.provider.get("/counts").json()["delivered"] > before)
     limit_records_to(1)
-    until(lambda: join(system, system.new_match()).status_code == 201 and system.number(held))
+    until(lambda: join(system, system.new_match()).status_code == 201 and system.number(outbox_count))
     system.process.kill()
     system.process.wait()
     limit_records_to(2**20)
     system.set_provider()
     system.start_api()
-    settle(system)
+    drain_and_check(system)
 
 
 def test_a_slow_provider_ends_in_429_for_invitations_but_not_for_joins_and_recovers(

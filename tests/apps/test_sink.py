@@ -47,7 +47,7 @@ def rows(database, table="items"):
 
 
 @pytest.mark.parametrize("batch", [1, 500])
-def test_a_row_is_its_key_s_last_record_wherever_batches_end(load, url, database, batch):
+def test_a_row_is_its_keys_last_record_wherever_batches_end(load, url, database, batch):
     database.execute(ITEMS)
     result = run(
         load("sink", variables(url, batch=batch)),
@@ -78,7 +78,7 @@ def test_bad_rows_go_to_dead_letters_with_the_cause_and_their_batch_is_written(l
         (
             "1",
             '{"name": ' + "[" * 990 + "]" * 990 + "}",
-        ): "nested too deeply|recursion",  # which, depends on Python's version
+        ): "nested too deeply|recursion",  # depending on the Python version
         ("1", '{"name\\") --": 1}'): "no column takes",
         ("1", '{"id": 2}'): "key and value differ",
         ("one", "{}"): "invalid input syntax",
@@ -122,7 +122,7 @@ def test_names_are_quoted_and_keys_may_have_several_columns(load, url, database)
     assert rows(database, '"My.Shop"."a""; %s $1"') == [("s", 1, 1, {"a": [1.5]}, ["x"], 2)]
 
 
-def test_avro_s_types_reach_their_columns(load, url, database, registry):
+def test_avro_types_reach_their_columns(load, url, database, registry):
     database.execute(
         "CREATE TABLE items (id bigint PRIMARY KEY, at timestamptz, day date, price numeric, u uuid, raw bytea, f real)"
     )
@@ -157,7 +157,7 @@ def test_avro_s_types_reach_their_columns(load, url, database, registry):
     assert rows(database) == [(1, *row), (2, *row)]
 
 
-async def test_it_waits_for_a_lost_table_and_for_a_new_field_s_column(load, url, database, kafka):
+async def test_it_waits_for_a_lost_table_and_for_a_new_fields_column(load, url, database, kafka):
     database.execute(ITEMS)
     topic = kafka.create_topic()
     app = load("sink", variables(url, topics=topic, group=kafka.unique()))
@@ -185,12 +185,12 @@ async def test_it_waits_for_a_lost_table_and_for_a_new_field_s_column(load, url,
 
 def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, kafka, guardian):
     database.execute(ITEMS)
-    topic, group, chance = kafka.create_topic(4), kafka.unique(), random.Random(1)
-    changes = [(chance.randrange(2000), chance.choice([None, n, n, n])) for n in range(20_000)]
+    topic, group, rng = kafka.create_topic(4), kafka.unique(), random.Random(1)
+    changes = [(rng.randrange(2000), rng.choice([None, n, n, n])) for n in range(20_000)]
     changes[100::5000] = [(7, -1)] * 4
     records = [(str(key), None if price is None else json.dumps({"price": price})) for key, price in changes]
     expected = {key: price for key, price in changes if price != -1}
-    held = next(key for key, price in changes[12_000:] if price is not None)
+    locked_key = next(key for key, price in changes[12_000:] if price is not None)
     env = variables(url, topics=topic, group=group, batch=100) | {
         "GUARDIAN_BOOTSTRAP_SERVERS": kafka.bootstrap,
         "GUARDIAN_KAFKA_SESSION_TIMEOUT_MS": 3000,
@@ -200,7 +200,7 @@ def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, k
     first = guardian.spawn("run", "consumers.sink:app", env=env, cwd=ROOT)
     first.wait_until(lambda: kafka.committed(group, topic))
     with psycopg.connect(url) as other:  # holds one row, so that the kill finds a batch half written
-        other.execute("INSERT INTO items VALUES (%s) ON CONFLICT (id) DO UPDATE SET name = ''", [held])
+        other.execute("INSERT INTO items VALUES (%s) ON CONFLICT (id) DO UPDATE SET name = ''", [locked_key])
         kafka.produce(topic, records[5000:])
         blocked = (
             "SELECT FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"
@@ -235,12 +235,12 @@ def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, k
 )
 def test_a_wrong_setting_is_named(load, url, database, more, cause):
     database.execute("CREATE TABLE items (id integer)")
-    with pytest.raises(ConfigError, match=cause) as refusal:
+    with pytest.raises(ConfigError, match=cause) as raised:
         run(load("sink", variables(url, **more)))
-    assert "hunter2" not in str(refusal.value)
+    assert "hunter2" not in str(raised.value)
 
 
 def test_an_unreachable_database_stops_the_start_without_its_password(load):
-    with pytest.raises(GuardianError, match="cannot connect to PostgreSQL") as refusal:
+    with pytest.raises(GuardianError, match="cannot connect to PostgreSQL") as raised:
         run(load("sink", variables(f"postgresql://ada:hunter2@127.0.0.1:{free_port()}/a")))
-    assert "hunter2" not in str(refusal.value)
+    assert "hunter2" not in str(raised.value)

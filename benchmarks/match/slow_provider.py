@@ -1,4 +1,4 @@
-"""A steady load, during which the provider slows and recovers. Callers keep their pace whatever the answer."""
+"""A steady load, during which the provider slows and recovers. The request rate ignores the responses."""
 
 import asyncio
 import time
@@ -8,16 +8,16 @@ from typing import NamedTuple
 import click
 import psutil
 
-from tests.apps.players import Answer, ask, connect
+from tests.apps.players import Response, connect, send_request
 from tests.apps.system import MatchSystem
 from tests.services.waiting import until
 
 JOINS, INVITATIONS, HEALTH_CHECKS = 4, 31, 4  # a second
-BEFORE, AFTER = 8, 22  # seconds around the slowness
-SLOW_LATENCY = 1.0  # ten calls at once then make ten a second
+BEFORE, AFTER = 8, 22  # seconds before and after the slow period
+SLOW_LATENCY = 1.0  # at a concurrency of ten, this allows ten calls a second
 
 
-class Moment(NamedTuple):
+class Measurement(NamedTuple):
     second: int
     slow: bool
     paused: int
@@ -28,11 +28,11 @@ class Moment(NamedTuple):
 
 @dataclass
 class Run:
-    moments: list[Moment] = field(default_factory=list)
-    joins: list[Answer] = field(default_factory=list)
-    invitations: list[Answer] = field(default_factory=list)
-    health: list[Answer] = field(default_factory=list)
-    rush: list[Answer] = field(default_factory=list)
+    measurements: list[Measurement] = field(default_factory=list)
+    joins: list[Response] = field(default_factory=list)
+    invitations: list[Response] = field(default_factory=list)
+    health: list[Response] = field(default_factory=list)
+    rush: list[Response] = field(default_factory=list)
     longest_delay: float = 0.0  # from an event to its notification
 
 
@@ -45,13 +45,13 @@ async def run(system: MatchSystem, slow: int) -> Run:
     until(lambda: system.number("SELECT count(*) FROM notified"))
     start = time.monotonic()
 
-    async def call(answers: list[Answer], *request: str) -> None:
-        answers.append(await ask(await connect(system.port), *request))
+    async def call(responses: list[Response], *request: str) -> None:
+        responses.append(await send_request(await connect(system.port), *request))
 
-    async def offer(rate: int, answers: list[Answer], request) -> None:
+    async def offer(rate: int, responses: list[Response], request) -> None:
         for number in range(rate * seconds):
             await asyncio.sleep(start + number / rate - time.monotonic())
-            tasks.create_task(call(answers, *request(number)))
+            tasks.create_task(call(responses, *request(number)))
 
     async with asyncio.TaskGroup() as tasks:
         for load in (
@@ -69,14 +69,14 @@ async def run(system: MatchSystem, slow: int) -> Run:
         for second in range(1, seconds + 1):
             await asyncio.sleep(start + second - time.monotonic())
             is_slow = BEFORE <= second < BEFORE + slow
-            moment = await asyncio.to_thread(_steer, system, result, second, is_slow)
-            result.moments.append(moment)
+            measurement = await asyncio.to_thread(_set_latency_and_measure, system, result, second, is_slow)
+            result.measurements.append(measurement)
             if second % 2 == 0:
-                refused = sum(answer.status == 429 for answer in result.invitations)
-                budget = "-" if moment.budget is None else f"{moment.budget:.0f}/s"
+                refused = sum(response.status == 429 for response in result.invitations)
+                budget = "-" if measurement.budget is None else f"{measurement.budget:.0f}/s"
                 click.echo(
-                    f"{second:6}  {'slow' if is_slow else 'fast':8}  {moment.paused:6}  {moment.backlog:7}  "
-                    f"{budget:>6}  {refused - shown:4}  {moment.megabytes:4.0f}"
+                    f"{second:6}  {'slow' if is_slow else 'fast':8}  {measurement.paused:6}  {measurement.backlog:7}  "
+                    f"{budget:>6}  {refused - shown:4}  {measurement.megabytes:4.0f}"
                 )
                 shown = refused
     result.longest_delay = system.number(
@@ -85,10 +85,10 @@ async def run(system: MatchSystem, slow: int) -> Run:
     return result
 
 
-def _steer(system: MatchSystem, result: Run, second: int, slow: bool) -> Moment:
+def _set_latency_and_measure(system: MatchSystem, result: Run, second: int, slow: bool) -> Measurement:
     system.set_provider(**{"latency": SLOW_LATENCY} if slow else {})
     notified = system.number("SELECT count(*) - 1 FROM notified")
-    accepted = sum(answer.status < 300 for answer in result.joins + result.invitations)
+    accepted = sum(response.status < 300 for response in result.joins + result.invitations)
     paused = sum(system.handler("notifications")["paused"].values())
     megabytes = psutil.Process(system.process.pid).memory_info().rss / 1e6
-    return Moment(second, slow, paused, max(accepted - notified, 0), system.budget(), megabytes)
+    return Measurement(second, slow, paused, max(accepted - notified, 0), system.budget(), megabytes)
