@@ -63,7 +63,7 @@ kafka:
   secretProperties: {}
   #  sasl.oauthbearer.client.secret: {name: oauth, key: secret}
   # A whole properties file, for librdkafka or Java. Everything above overrides it.
-  # It sets security.protocol, unless tls.enabled does, or a mechanism with a certificate.
+  # Its security.protocol applies unless you set tls.enabled, or both a SASL mechanism and a TLS Secret.
   propertiesFile: {secretName: "", key: client.properties}
 
 # NAME: text, or NAME: a `valueFrom` such as {secretKeyRef: {name: db, key: url}}
@@ -103,7 +103,7 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 
-# /healthz, which the first two ask, stays 200 under back-pressure and while Kafka is down.
+# /healthz, which the first two probes request, stays 200 under back-pressure and while Kafka is down.
 startupProbe: {periodSeconds: 2, timeoutSeconds: 5, failureThreshold: 150}
 livenessProbe: {periodSeconds: 10, timeoutSeconds: 5, failureThreshold: 6}
 readinessProbe: {periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 3}
@@ -127,10 +127,10 @@ networkPolicy:
   egress: []
 
 prometheus:
-  url: "" # Where KEDA asks.
-  authenticationRef: {} # KEDA's, if that takes a login: {name: ..., kind: TriggerAuthentication}
-  authModes: "" # Which login: bearer, basic or tls.
-  # Picks this release's series in alerts and scaling. The default suits the ServiceMonitor:
+  url: "" # The Prometheus that KEDA queries.
+  authenticationRef: {} # For KEDA, if Prometheus needs a login: {name: ..., kind: TriggerAuthentication}
+  authModes: "" # The kind of login: bearer, basic or tls.
+  # Selects this release's series in alerts and scaling. The default suits the ServiceMonitor:
   # namespace="<namespace>",job="<release>"
   selector: ""
 

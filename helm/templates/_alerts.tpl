@@ -2,7 +2,7 @@
 Each alert's query and summary, by name.
 
 Every replica of the watcher exports the same series, so they are reduced by min or max before any sum. The
-watcher's label `consumergroup` becomes `group`, as the consumers and the throttle have it.
+watcher's label `consumergroup` becomes `group`, to match the consumers' and the throttle's metrics.
 */}}
 {{- define "guardian.alerts" -}}
 {{- $own := include "guardian.series" . -}}
@@ -21,7 +21,7 @@ GuardianPoolSaturated:
     (avg by (group, handler) (avg_over_time(guardian_consumer_pool_limited{ {{- $own -}} }[5m])) > {{ $threshold.GuardianPoolSaturated }})
     * on (group, handler) group_right () {{ $topics }}
 
-{{/* increase() misses what a new process counted before its first scrape, so a new series counts whole. */}}
+{{/* increase() misses what a new process counted before its first scrape, so a new series counts in full. */}}
 {{- $letters := printf `guardian_consumer_records_total{%s,outcome="dead_lettered"}` $own }}
 GuardianDeadLetters:
   summary: >-
@@ -44,7 +44,7 @@ GuardianAboutToGoStale:
     min by (group, topic) (label_replace(guardian_group_topic_time_to_max_age_seconds{ {{- $watched -}} }, {{ $asGroup }}))
     < {{ $threshold.GuardianAboutToGoStale }}
 
-{{/* The watcher does not call an empty group stalled. One that had members within a day has lost them. */}}
+{{/* An empty group never has the verdict stalled, so also fire for one that had members within a day. */}}
 GuardianStalled:
   summary: >-
     {{ $who }} is stalled, with {{ `{{ $value | printf "%.0f" }}` }} records waiting.
@@ -67,7 +67,7 @@ GuardianAboutToLoseData:
     min by (group, topic) (label_replace(guardian_group_topic_time_to_loss_seconds{ {{- $watched -}} }, {{ $asGroup }}))
     < {{ $threshold.GuardianAboutToLoseData }}
 
-{{/* One alert, which names what was last seen. One for each group would be thousands on a large cluster. */}}
+{{/* A single alert that names the worst groups last seen. One per group would be thousands on a large cluster. */}}
 {{- $lastSeen := printf "sort_desc(topk(5, max by (consumergroup, topic) (last_over_time(guardian_group_topic_lag_records{%s}[1h]))))" $watched }}
 GuardianWatcherBlind:
   summary: >-
@@ -99,7 +99,7 @@ GuardianRefusing:
       ) > {{ $threshold.GuardianRefusing }}
     ) * on (topic) group_right () max by (group, topic) (max_over_time(guardian_throttle_engaged{ {{- $own -}} ,mode="enforce"}[2m]) == 1)
 
-{{/* Either no replica publishes, and the rules are named from the values, or a producer does not hear. */}}
+{{/* Either no replica publishes (the labels then come from `protect`), or a producer receives no budget. */}}
 GuardianThrottleSignalLost:
   summary: >-
     {{ $who }} is not protected: no budget reaches its producers, so they run at full speed.

@@ -13,11 +13,11 @@ A workload's `kafka` values as JSON: `env`, its GUARDIAN_* variables, and `files
   {{- if $tls -}}
     {{- $_ := set $properties "security.protocol" "SASL_SSL" -}}
   {{- else if not .propertiesFile.secretName -}}
-    {{- /* A properties file may turn TLS on, and a login must not turn it off. */ -}}
+    {{- /* A properties file may turn TLS on, and SASL settings must not turn it off. */ -}}
     {{- $_ := set $properties "security.protocol" "SASL_PLAINTEXT" -}}
   {{- end -}}
 {{- else if or .tls.enabled (and $tls (not .propertiesFile.secretName)) -}}
-  {{- /* Certificates alone leave the protocol to a properties file, which may hold a login. */ -}}
+  {{- /* With only certificates set, a properties file chooses the protocol, since it may configure SASL. */ -}}
   {{- $_ := set $properties "security.protocol" "SSL" -}}
 {{- end -}}
 

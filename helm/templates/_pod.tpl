@@ -1,4 +1,4 @@
-{{/* A pod's spec, ending within its one container. Takes root, workload and args. */}}
+{{/* A pod's spec. It ends inside its one container, so a caller can add fields to that. Takes root, workload and args. */}}
 {{- define "guardian.pod" -}}
 {{- $values := .root.Values -}}
 {{- $args := .args -}}
@@ -51,7 +51,7 @@ containers:
     workingDir: {{ quote . }}
     {{- end }}
     env:
-      {{- /* Those from a source come first, so that the others can refer to them as $(NAME). */}}
+      {{- /* Variables with valueFrom come first, so that the others can refer to them as $(NAME). */}}
       {{- range $name, $value := $env }}
       {{- if kindIs "map" $value }}
       - {name: {{ quote $name }}, valueFrom: {{ toJson $value }}}

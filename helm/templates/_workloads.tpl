@@ -1,6 +1,6 @@
 {{/*
-The watcher and the consumers, as JSON by name. Each is the values for every pod with its own laid over them,
-and with what follows from its kind: name, selector, args (the command), check (its doctor) and grace.
+The watcher and the consumers, as JSON by name. Each has the shared pod values, overridden by its own,
+and these derived ones: name, selector, args (the command), check (the arguments of `guardian doctor`) and grace.
 */}}
 {{- define "guardian.workloads" -}}
 {{- $shared := pick .Values "image" "imagePullSecrets" "kafka" "env" "envFrom" "extraArgs" "volumes" "volumeMounts"
@@ -28,9 +28,9 @@ and with what follows from its kind: name, selector, args (the command), check (
   {{- /* A variable is replaced whole: merged, it could have two sources. */ -}}
   {{- range $variable, $value := $own.env -}}{{- $_ := set $workload.env $variable $value -}}{{- end -}}
   {{- if ($workload.env).GUARDIAN_GRACE -}}
-    {{- fail "in place of env.GUARDIAN_GRACE, set consumers.NAME.grace, which also gives the pod that long" -}}
+    {{- fail "instead of env.GUARDIAN_GRACE, set consumers.NAME.grace, which also sets the pod's termination period" -}}
   {{- end -}}
-  {{- /* A user's name belongs to that user's Secret. */ -}}
+  {{- /* A workload with its own Secret does not inherit the shared username. */ -}}
   {{- with (($own.kafka).sasl) -}}
     {{- if .secretName -}}{{- $_ := set $workload.kafka.sasl "username" .username -}}{{- end -}}
   {{- end -}}
@@ -57,7 +57,7 @@ and with what follows from its kind: name, selector, args (the command), check (
 {{- with $version.digest -}}@{{ . }}{{- else -}}:{{ $version.tag | default .root.Chart.AppVersion }}{{- end -}}
 {{- end -}}
 
-{{/* guardian.yaml. Watchers of one name elect one publisher, so each release has a name of its own. */}}
+{{/* guardian.yaml. Watchers with the same name elect one publisher, so each release has a name of its own. */}}
 {{- define "guardian.config" -}}
 {{- $name := printf "%s.%s" .Release.Namespace .Release.Name | trunc 100 -}}
 {{- mergeOverwrite (dict "name" $name "protect" .Values.protect) .Values.watcher.settings | toYaml -}}

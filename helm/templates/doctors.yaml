@@ -1,6 +1,6 @@
 {{- /* `helm test` runs `guardian doctor` with each workload's own image and credentials. */ -}}
 {{- range include "guardian.workloads" . | fromJson }}
-{{- /* Another component, or the workload's Service and budget would count this pod. */}}
+{{- /* A different component label, so that the workload's Service and disruption budget do not select this pod. */}}
 {{- $labels := merge (dict "app.kubernetes.io/component" "guardian.doctor") .podLabels }}
 {{- $annotations := merge (dict "helm.sh/hook" "test") .podAnnotations }}
 ---

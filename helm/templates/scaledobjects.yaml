@@ -2,8 +2,8 @@
 The query gives the number of replicas, as the least of three limits:
   lag         one replica for each lagPerReplica records
   partitions  those of the group's largest topic, since a further member would get none
-  downstream  today's members, unless the consumers show that neither a pool nor an outage holds them back
-The fewest members of two minutes are taken, so that the extra pods of a rollout do not count.
+  downstream  the current members, unless the consumers' metrics show that neither a pool nor an outage limits them
+It uses the lowest member count of the last two minutes, so that the extra pods of a rollout do not count.
 */ -}}
 {{- range $name, $workload := include "guardian.workloads" . | fromJson }}
 {{- if (.autoscaling).enabled }}
@@ -51,7 +51,7 @@ spec:
         authModes: {{ quote . }}
         {{- end }}
         threshold: "1"
-        {{- /* A blind watcher gives no answer. KEDA would take that for 0, and scale down. */}}
+        {{- /* Without a current reading the query is empty. KEDA would treat that as 0, and scale down. */}}
         ignoreNullValues: "false"
         query: |
           min(

@@ -8,7 +8,7 @@ spec:
   {{- with .service }}
   type: {{ .type }}
   {{- else }}
-  clusterIP: None {{- /* A consumer's only lets Prometheus find its pods. */}}
+  clusterIP: None {{- /* A consumer's Service only lets Prometheus find its pods. */}}
   {{- end }}
   selector: {{- toYaml .selector | nindent 4 }}
   ports:

@@ -1,4 +1,4 @@
-"""An app whose pool holds it to 50 records a second."""
+"""An app whose pool limits it to 50 records a second."""
 
 import asyncio
 import os

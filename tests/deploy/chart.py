@@ -10,12 +10,12 @@ from tests.services import processes, programs
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
-LEAST = {"image": {"repository": "example.com/guardian"}, "kafka": {"bootstrapServers": "kafka:9092"}}
+MINIMAL = {"image": {"repository": "example.com/guardian"}, "kafka": {"bootstrapServers": "kafka:9092"}}
 EVERYTHING = yaml.safe_load(Path(__file__).with_name("everything.yaml").read_text())
 
 
 def helm(*arguments, values=(), kubeconfig=os.devnull, check=True):
-    """Each of `values` is laid over those before it."""
+    """Each of `values` overrides those before it."""
     with processes.scratch() as folder:
         files = []
         for index, content in enumerate(values):

@@ -19,7 +19,7 @@ def run(spec, objects, secrets):
             for name, text in _files(volumes[mount["name"]], objects, secrets).items():
                 (folder / name).write_text(text)
 
-        def moved(text):
+        def relocated(text):
             return text.replace("/etc/guardian/", f"{root}/etc/guardian/")
 
         env = {}
@@ -27,8 +27,8 @@ def run(spec, objects, secrets):
             if source := variable.get("valueFrom", {}).get("secretKeyRef"):
                 env[variable["name"]] = secrets[source["name"]][source["key"]]
             else:
-                env[variable["name"]] = moved(variable["value"])
-        command = [PROGRAM, *map(moved, container["args"])]
+                env[variable["name"]] = relocated(variable["value"])
+        command = [PROGRAM, *map(relocated, container["args"])]
         with processes.spawn(command, env=env, cwd=container.get("workingDir", root)) as process:
             yield process
 

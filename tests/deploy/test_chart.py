@@ -8,7 +8,7 @@ import yaml
 from guardian.control.rules import Rule
 from guardian.service.config import Config
 from tests.deploy import chart
-from tests.deploy.chart import CHART, EVERYTHING, LEAST, ROOT, container, pod, render
+from tests.deploy.chart import CHART, EVERYTHING, MINIMAL, ROOT, container, pod, render
 
 APP = {"app": "billing:app"}
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())["properties"]
@@ -25,13 +25,13 @@ def environment(objects, workload):
     }
 
 
-@pytest.mark.parametrize("values", [LEAST, EVERYTHING], ids=["least", "everything"])
+@pytest.mark.parametrize("values", [MINIMAL, EVERYTHING], ids=["minimal", "everything"])
 def test_lint(values):
     assert "0 chart(s) failed" in chart.helm("lint", "--strict", CHART, values=[values]).stdout
 
 
 def test_the_defaults_are_locked_down():
-    objects = render(LEAST, {"consumers": {"billing": APP}})
+    objects = render(MINIMAL, {"consumers": {"billing": APP}})
     for workload in "watcher", "billing":
         assert pod(objects, workload)["spec"]["automountServiceAccountToken"] is False
         assert container(objects, workload)["securityContext"]["readOnlyRootFilesystem"] is True
@@ -63,7 +63,7 @@ def test_a_workload_may_repeat_each_value_for_every_pod():
     assert shared == set(re.findall(r'"(\w+)"', picked))
 
 
-def test_a_consumer_lays_its_own_values_over_the_shared_ones(everything):
+def test_a_consumers_own_values_override_the_shared_ones(everything):
     billing, sink = container(everything, "billing"), container(everything, "sink")
     assert (billing["image"], sink["image"].partition(":")[0]) == (
         "example.com/billing:1.4",
@@ -89,7 +89,7 @@ def test_a_consumer_replaces_a_variable_or_a_list_whole():
     )
     shared = {"env": {"A": secret, "B": secret, "C": "text"}, "envFrom": [{"secretRef": {"name": "a"}}]}
     own = {"env": {"A": other, "B": "text", "C": secret}, "envFrom": []}
-    objects = render(LEAST, shared, {"consumers": {"billing": APP | own}})
+    objects = render(MINIMAL, shared, {"consumers": {"billing": APP | own}})
     assert own["env"].items() <= environment(objects, "billing").items()
     assert shared["env"].items() <= environment(objects, "watcher").items()
     assert "envFrom" not in container(objects, "billing")
@@ -104,16 +104,16 @@ def test_a_consumer_replaces_a_variable_or_a_list_whole():
     ],
 )
 def test_a_login_never_turns_off_the_tls_of_a_properties_file(kafka, protocol):
-    objects = render(LEAST, {"kafka": kafka | {"sasl": {"mechanism": "PLAIN", "secretName": "login"}}})
+    objects = render(MINIMAL, {"kafka": kafka | {"sasl": {"mechanism": "PLAIN", "secretName": "login"}}})
     assert environment(objects, "watcher").get("GUARDIAN_KAFKA_SECURITY_PROTOCOL") == protocol
 
 
-def test_the_pod_outlasts_the_drain(everything):
+def test_the_termination_period_is_longer_than_the_consumers_grace(everything):
     assert environment(everything, "billing")["GUARDIAN_GRACE"] == "60"
     assert pod(everything, "billing")["spec"]["terminationGracePeriodSeconds"] == 65
 
 
-def test_an_upgrade_leaves_a_scaled_consumer_its_replicas(everything):
+def test_an_upgrade_does_not_reset_an_autoscaled_consumers_replicas(everything):
     assert "replicas" not in everything["Deployment", "guardian-billing"]["spec"]
 
 
@@ -121,7 +121,7 @@ def test_a_digest_is_not_inherited_by_another_image():
     digest = "sha256:" + "0" * 64
     consumers = {"own": APP | {"image": {"repository": "example.com/own", "tag": "2"}}}
     consumers["next"] = APP | {"image": {"tag": "3"}}
-    objects = render(LEAST, {"image": {"digest": digest}, "consumers": consumers})
+    objects = render(MINIMAL, {"image": {"digest": digest}, "consumers": consumers})
     images = [container(objects, name)["image"] for name in ("watcher", "own", "next")]
     assert images == [f"example.com/guardian@{digest}", "example.com/own:2", "example.com/guardian:3"]
 
@@ -135,7 +135,7 @@ def test_a_service_selects_its_own_pods_alone(everything):
 
 
 def test_a_network_policy_without_sources_admits_nobody():
-    policy = render(LEAST, {"networkPolicy": {"enabled": True, "from": []}})["NetworkPolicy", "guardian"][
+    policy = render(MINIMAL, {"networkPolicy": {"enabled": True, "from": []}})["NetworkPolicy", "guardian"][
         "spec"
     ]
     assert (policy["policyTypes"], policy.get("ingress")) == (["Ingress"], None)
@@ -192,7 +192,7 @@ REFUSED = {
 @pytest.mark.parametrize("mistake", REFUSED)
 def test_a_mistake_is_refused_by_name(mistake):
     values, named = REFUSED[mistake]
-    result = chart.helm("template", "guardian", CHART, values=[LEAST, values], check=False)
+    result = chart.helm("template", "guardian", CHART, values=[MINIMAL, values], check=False)
     assert result.returncode != 0
     assert named in result.stderr
     assert "s3cret" not in result.stderr
@@ -202,7 +202,7 @@ def test_the_examples_in_the_docs_render():
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
     assert len(examples) >= 4
     for example in examples:
-        assert ("Deployment", "guardian-watcher") in render(LEAST, yaml.safe_load(example))
+        assert ("Deployment", "guardian-watcher") in render(MINIMAL, yaml.safe_load(example))
 
 
 def test_chart_image_and_package_agree(everything):

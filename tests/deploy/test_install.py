@@ -21,7 +21,7 @@ COLLECTIONS = [
 
 @pytest.fixture
 def server():
-    """With a restricted namespace, and the operators' kinds. Those take any content here."""
+    """With a restricted namespace, and the operators' custom resources, which accept any content here."""
     with kubernetes.start() as (api, kubeconfig):
         labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("warn", "enforce")}
         api.post(

@@ -17,7 +17,7 @@ from tests.services.secured import PASSWORD
 from tests.services.waiting import until
 
 HERE = Path(__file__).parent
-OF_AN_OUTAGE = {"GuardianWatcherBlind", "GuardianThrottleSignalLost"}
+OUTAGE_ALERTS = {"GuardianWatcherBlind", "GuardianThrottleSignalLost"}
 
 
 @pytest.fixture
@@ -45,20 +45,20 @@ def dashboard_queries(objects):
     return [re.sub(r"\$(\w+)", lambda name: variables[name[1]], query) for query in queries]
 
 
-def answers(query, expressions):
+def wait_for_data(query, expressions):
     """The first data that each expression returns."""
     found = {}
 
-    def all_answered():
+    def all_have_data():
         found.update({each: series for each in set(expressions) - set(found) if (series := query(each))})
         return len(found) == len(set(expressions))
 
-    until(all_answered, 150, interval=1, message=lambda: f"no data for {set(expressions) - set(found)}")
+    until(all_have_data, 150, interval=1, message=lambda: f"no data for {set(expressions) - set(found)}")
     return found
 
 
-def stand_still(kafka, group, topic, stack):
-    """Make a group that has a member and never moves."""
+def create_stalled_group(kafka, group, topic, stack):
+    """The group has a member, and its commits never advance."""
     kafka.commit(group, topic, dict.fromkeys(range(4), 0))
     member = stack.enter_context(Consumer(kafka.settings | {"group.id": group, "enable.auto.commit": False}))
     member.subscribe([topic])
@@ -71,7 +71,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
     group, stalled, absent = (f"{prefix}-{name}" for name in ("billing", "audit", "absent"))
     topic = kafka.create_topic(4, {"retention.ms": 1_800_000})
     kafka.produce(topic, [b"bad"])
-    stand_still(kafka, stalled, topic, stack)
+    create_stalled_group(kafka, stalled, topic, stack)
     watcher = kafka.user(
         [(right, "topic", f"{prefix}.signal.*") for right in ("Create", "Read", "Write")]
         + [("Read", "group", f"{prefix}.signal.budgets.shop.guardian"), ("Describe", "group", f"{prefix}-*")]
@@ -97,7 +97,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
         "autoscaling": {"enabled": True, "group": group, "lagPerReplica": 1},
     }
     objects = chart.render(
-        chart.LEAST,
+        chart.MINIMAL,
         {
             "listenHost": "127.0.0.1",
             "kafka": {
@@ -132,19 +132,21 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
         for probe in "startupProbe", "readinessProbe":
             process.wait_until(lambda name=name, probe=probe: status(containers[name], probe) == 200)
 
-    # Overloaded, held back by its pool, with a bad record, beside a group that stands still.
+    # One group is overloaded, limited by its pool, and has a bad record. Another is stalled.
     alerts = {rule["alert"]: rule["expr"] for rule in chart.rules(objects)}
     scaling = chart.scaling_query(objects, "billing")
-    running = [expression for name, expression in alerts.items() if name not in OF_AN_OUTAGE]
-    found = answers(query, [*running, *dashboard_queries(objects), scaling])
-    for name in alerts.keys() - OF_AN_OUTAGE - {"GuardianWatcherHindered"}:
+    running = [expression for name, expression in alerts.items() if name not in OUTAGE_ALERTS]
+    found = wait_for_data(query, [*running, *dashboard_queries(objects), scaling])
+    for name in alerts.keys() - OUTAGE_ALERTS - {"GuardianWatcherHindered"}:
         labels = found[alerts[name]][0]["metric"]
         assert (labels["topic"], labels["group"]) in {(topic, group), (topic, stalled)}, name
     for metric in set(re.findall(r"\b(?:guardian|kafka)_\w+", " ".join([*alerts.values(), scaling]))):
         assert query(metric), f"{metric} is in a query, and nothing exports it"
-    for name in OF_AN_OUTAGE:
+    for name in OUTAGE_ALERTS:
         assert not query(f"({alerts[name]})"), name
-    answers(query, [f'({scaling}) == 1 and on () guardian_group_lag_records{{consumergroup="{group}"}} > 10'])
+    wait_for_data(
+        query, [f'({scaling}) == 1 and on () guardian_group_lag_records{{consumergroup="{group}"}} > 10']
+    )
     assert [status(container, "livenessProbe") for container in containers.values()] == [200, 200]
 
     for name in pods:
@@ -155,7 +157,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
         process.terminate()
         assert process.wait(chart.pod(objects, name)["spec"]["terminationGracePeriodSeconds"]) == 0
         assert PASSWORD not in process.output
-    answers(query, [alerts[name] for name in OF_AN_OUTAGE])
+    wait_for_data(query, [alerts[name] for name in OUTAGE_ALERTS])
     assert not query(scaling)
 
 
@@ -182,7 +184,7 @@ def test_other_secrets_connect(secured_kafka, way):
         "file": {"bootstrapServers": "", "propertiesFile": {"secretName": "user"}},
     }[way]
     settings = {"groups": secured_kafka.unique("group"), "topics": secured_kafka.create_topic()}
-    objects = chart.render(chart.LEAST, {"kafka": kafka, "watcher": {"settings": settings}})
+    objects = chart.render(chart.MINIMAL, {"kafka": kafka, "watcher": {"settings": settings}})
     with kubelet.run(objects["Pod", "guardian-watcher-doctor"]["spec"], objects, secrets) as doctor:
         assert doctor.wait(120) == 0, doctor.output
         assert "Connected to" in doctor.output

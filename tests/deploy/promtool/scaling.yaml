@@ -1,4 +1,4 @@
-# `replicas` is the query that KEDA asks. Each value of a series holds for a minute.
+# `replicas` is the query that KEDA runs. Each value of a series lasts a minute.
 rule_files: [rules.yaml]
 tests:
   - name: replicas follow the lag up to the partitions of the largest topic, and are not doubled by two watchers
@@ -17,9 +17,9 @@ tests:
       - {expr: replicas, eval_time: 0m, exp_samples: [{labels: replicas, value: 0}]}
       - {expr: replicas, eval_time: 1m, exp_samples: [{labels: replicas, value: 5}]}
       - {expr: replicas, eval_time: 2m, exp_samples: [{labels: replicas, value: 8}]}
-      - {expr: replicas, eval_time: 3m, exp_samples: []} # The watcher is blind, and KEDA changes nothing.
+      - {expr: replicas, eval_time: 3m, exp_samples: []} # The watcher has no reading, and KEDA changes nothing.
 
-  - name: no replica is added while the pool holds them back, or for a rollout's extra pod
+  - name: no replica is added while the pool is the limit, or for a rollout's extra pod
     interval: 1m
     input_series:
       - &lag {series: 'guardian_group_topic_lag_records{job="g",consumergroup="billing",topic="orders"}', values: 900000x10}
@@ -33,7 +33,7 @@ tests:
       - {expr: replicas, eval_time: 3m, exp_samples: [{labels: replicas, value: 2}]}
       - {expr: replicas, eval_time: 9m, exp_samples: [{labels: replicas, value: 8}]}
 
-  - name: nor while every record fails
+  - name: no replica is added while every record fails
     interval: 1m
     input_series:
       - *lag
@@ -44,7 +44,7 @@ tests:
     promql_expr_test:
       - {expr: replicas, eval_time: 5m, exp_samples: [{labels: replicas, value: 2}]}
 
-  - name: nor while the consumers are not scraped
+  - name: no replica is added while the consumers are not scraped
     interval: 1m
     input_series: [*lag, *partitions, *members]
     promql_expr_test:

@@ -1,6 +1,6 @@
 rule_files: [rules.yaml]
 tests:
-  - name: refused against accepted, over all priorities, names the group that is the cause
+  - name: the refused share is summed over priorities, and the alert names the group that is the cause
     interval: 1m
     input_series:
       - {series: 'guardian_throttle_refused_records_per_second{job="g",pod="a",topic="orders",priority="low"}', values: 1x6 250x12}
@@ -18,7 +18,7 @@ tests:
           - exp_labels: &labels {group: billing, topic: orders, namespace: shop, severity: warning}
             exp_annotations: {summary: "Producers refuse 25% of the records for topic orders, to keep group billing fresh."}
 
-  - name: a takeover loses no signal, and the last replica's end does, for as long as it lasts
+  - name: a takeover does not fire it, and losing the last replica does until one is back
     interval: 1m
     input_series:
       - {series: 'guardian_throttle_signal_age_seconds{job="g",pod="a"}', values: 1 1 60+60x3 stale}
@@ -32,7 +32,7 @@ tests:
             exp_annotations:
               summary: "Group billing on topic orders is not protected: no budget reaches its producers, so they run at full speed."
 
-  - name: the watcher publishes, and a producer elsewhere does not hear
+  - name: the watcher publishes, and a producer elsewhere receives no budget
     interval: 1m
     input_series:
       - {series: 'guardian_throttle_signal_age_seconds{job="g"}', values: 1x10}

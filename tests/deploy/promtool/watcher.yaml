@@ -62,7 +62,7 @@ tests:
           - exp_labels: *critical
             exp_annotations: {summary: Group billing on topic orders may lose unread records to retention in 55m 0s.}
 
-  - name: blind once no replica reads, whether it has lost Kafka or is gone
+  - name: it fires once no replica has a reading, whether it has lost Kafka or is gone
     interval: 1m
     input_series:
       - {series: 'guardian_watcher_up{job="g",pod="a"}', values: 1 0x20}
@@ -80,7 +80,7 @@ tests:
                 No watcher has a current reading, so no alert on lag can fire.
                 Group billing on topic orders last had a lag of 40.
 
-  - name: something stays unread
+  - name: a group or topic stays unreadable
     interval: 1m
     input_series:
       - {series: 'guardian_watcher_problems{job="g"}', values: 1x20}
