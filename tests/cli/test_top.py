@@ -10,7 +10,6 @@ import pytest
 from rich.cells import cell_len
 
 from guardian.cli.render import lag_table
-from guardian.cli.top import app as top_app
 from guardian.cli.top import table
 from guardian.cli.top.app import Top
 from guardian.cli.top.poller import Poller
@@ -99,9 +98,9 @@ class Viewer:
 
 
 @contextlib.asynccontextmanager
-async def viewing(source, size=(80, 24), groups=(), first="as of"):
+async def viewing(source, size=(80, 24), groups=(), first="as of", clock=time.monotonic):
     with Poller(source, groups, period=0.2) as poller:
-        async with Top(poller, "kafka:9092").run_test(size=size) as pilot:
+        async with Top(poller, "kafka:9092", clock).run_test(size=size) as pilot:
             await (top := Viewer(pilot)).sees(first)
             yield top
 
@@ -303,11 +302,11 @@ async def test_a_failure_hides_the_readings_until_it_ends(failure, cause):
         await top.sees("orders/1", "as of")
 
 
-async def test_while_the_source_hangs_keys_work_and_the_readings_are_marked_old(monkeypatch):
-    source = FakeSource()
-    async with viewing(source) as top:
+async def test_while_the_source_hangs_keys_work_and_the_readings_are_marked_old():
+    source, skipped = FakeSource(), 0
+    async with viewing(source, clock=lambda: time.monotonic() + skipped) as top:
         source.answering.clear()
-        monkeypatch.setattr(top_app, "STALE_AFTER", 0.5)
+        skipped = 60
         await top.press("end")
         await top.sees("no new sample for", "Evidence about audit.")
         assert top.pilot.app.table.has_class("stale")

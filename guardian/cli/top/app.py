@@ -16,9 +16,10 @@ from guardian.cli.top.columns import Budget, GroupRow, MemberRow, PartitionRow
 from guardian.cli.top.poller import Poller, Snapshot
 from guardian.cli.top.table import Table
 from guardian.cli.top.theme import ANSI, THEME
+from guardian.clock import Clock
 from guardian.text import printable
 
-STALE_AFTER = 10.0
+_STALE_AFTER = 10.0
 
 _GROUP_VIEWS = "partitions", "members"  # The views of one opened group.
 _TALL_HEIGHT = 30  # From this many lines, the list of groups has charts too.
@@ -50,13 +51,13 @@ class Top(App[None]):
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
 
-    def __init__(self, poller: Poller, address: str) -> None:
+    def __init__(self, poller: Poller, address: str, clock: Clock = time.monotonic) -> None:
         super().__init__()
         self.ansi_theme_dark = ANSI
         self.register_theme(THEME)
         self.theme = THEME.name
         self.view = "groups"
-        self._poller, self._address = poller, address
+        self._poller, self._address, self._clock = poller, address, clock
         self._snapshot = Snapshot()
         self._opened_group: str | None = None
         self._drawn_at = 0.0
@@ -153,7 +154,7 @@ class Top(App[None]):
         if self._poller.latest is not self._snapshot:
             self._snapshot = self._poller.latest
             self._fill_tables()
-        elif time.monotonic() - self._drawn_at > 1.5:
+        elif self._clock() - self._drawn_at > 1.5:
             self._draw()  # The source hangs, so show how old the last snapshot is.
 
     def _fill_tables(self) -> None:
@@ -179,9 +180,9 @@ class Top(App[None]):
         self._draw()
 
     def _draw(self) -> None:
-        snapshot, self._drawn_at = self._snapshot, time.monotonic()
+        snapshot, self._drawn_at = self._snapshot, self._clock()
         sample_age = self._drawn_at - (snapshot.sampled_at or self._drawn_at)
-        stale = sample_age > STALE_AFTER and snapshot.report is not None
+        stale = sample_age > _STALE_AFTER and snapshot.report is not None
         above, below = self._panels_around_table()
         contents = {
             "title": panels.title(
