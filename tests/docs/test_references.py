@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY
 
 import guardian
 from guardian.consume.group.settings import consumer_settings
-from guardian.consume.handler import Handler, Options
+from guardian.consume.handler import Handler, HandlerOptions
 from guardian.control.rules import Rule
 from guardian.service import metrics
 from guardian.service.config import Config
@@ -28,11 +28,11 @@ def test_handler_options():
     defaults = {
         f.name: ... if f.default is dataclasses.MISSING else f.default for f in dataclasses.fields(Handler)
     }
-    assert documented_defaults("Handler") == {name: defaults[name] for name in Options.__annotations__}
+    assert documented_defaults("Handler") == {name: defaults[name] for name in HandlerOptions.__annotations__}
 
 
 def test_app_arguments():
-    parameters = inspect.signature(guardian.App).parameters.values()
+    parameters = [p for p in inspect.signature(guardian.App).parameters.values() if p.name != "clock"]
     assert documented_defaults("App") == {
         p.name: ... if p.default is p.empty else p.default for p in parameters
     }
