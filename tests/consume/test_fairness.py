@@ -9,7 +9,7 @@ ROUND = 4 * 2**20
 
 @pytest.fixture
 def uneven():
-    """Of three backlogged partitions, only the first has been read, so it rests."""
+    """Of three backlogged partitions, only the first has been read, so it is paused."""
     partitions = [PartitionState(("t", number), OffsetTracker(0), {}) for number in range(3)]
     fairness = FetchFairness(lambda partition: 100)
     fairness.update(ROUND, partitions, now=0)
@@ -19,7 +19,7 @@ def uneven():
     return fairness, partitions
 
 
-def test_partitions_rest_until_each_has_had_its_turn(uneven):
+def test_partitions_are_paused_until_each_has_been_read(uneven):
     fairness, partitions = uneven
     partitions[1].offsets.position = 10
     fairness.update(ROUND, partitions, now=2)

@@ -60,8 +60,6 @@ def test_dlq_and_doctor_read_past_the_metadata_of_a_jvm(kafka, group, guardian, 
         kafka.commit(group.name, letters, {partition: 1}, metadata)
     write_app(f"""
         from guardian import App
-from guardian.consume.group.client import Client
-from guardian.consume.group.settings import consumer_settings
         app = App("{group.name}")
         app.handler("{topic}")(lambda record: None)
     """)
