@@ -58,7 +58,8 @@ def sampling_options(command: Command) -> Command:
     window = click.option(
         "--window",
         type=DURATION,
-        help="How long to sample for rates; 0 takes one sample.  [default: 5 to 10 s, as commits allow]",
+        help="How long to sample for rates; 0 takes one sample.  "
+        "[default: 5 to 10 s, or up to 80 s while a group that is far behind has not committed]",
     )
     age_budget = click.option(
         "--age-budget",
@@ -92,8 +93,8 @@ def fetch_report(
             click.echo("\r\x1b[K", err=True, nl=False)
 
 
-def _show_progress(done: float, total: float) -> None:
+def _show_progress(purpose: str, done: float, total: float) -> None:
     if sys.stderr.isatty():
-        filled = min(20, round(20 * done / total))
-        bar = "#" * filled + "." * (20 - filled)
-        click.echo(f"\rSampling for rates [{bar}] {done:.0f}s of at most {total:.0f}s", err=True, nl=False)
+        filled = min(10, round(10 * done / total))
+        bar = "#" * filled + "." * (10 - filled)
+        click.echo(f"\r{purpose} [{bar}] {done:.0f}s of at most {total:.0f}s", err=True, nl=False)

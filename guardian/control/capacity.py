@@ -8,11 +8,12 @@ commit leaves behind records that had already been waiting: such a commit is *la
 
 from bisect import bisect_left, bisect_right
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import exp, inf, sqrt
 
 from guardian.control.rules import Rule
+from guardian.kafka.admin.members import Member
 from guardian.watch.analysis.arrivals import Arrivals
 from guardian.watch.analysis.backlog import Backlog
 from guardian.watch.analysis.progress import FIRST_PATIENCE, GroupProgress, PartitionProgress
@@ -123,7 +124,8 @@ class _Queue:
 class CapacityEstimator:
     """For one group on one topic."""
 
-    def __init__(self, rule: Rule, now: float) -> None:
+    def __init__(self, rule: Rule, topic: str, now: float) -> None:
+        self._topic = topic
         self._max_age, self._grace = rule.max_age, max(rule.grace, ACTIVE)
         self._window = min(max(rule.max_age / 6, 4.0), 30.0)
         # A rule that sets a short grace says that its group commits more often than that.
@@ -142,10 +144,12 @@ class CapacityEstimator:
         self.unread_at = -inf  # When the last gap in the samples ended.
         self.stopped_for = 0.0  # For how long records have come and none has left.
 
-    def observe(self, topic: TopicSample, commits: Mapping[int, Commit], now: float) -> None:
+    def observe(
+        self, topic: TopicSample, commits: Mapping[int, Commit], members: Sequence[Member] | None, now: float
+    ) -> None:
         readings = self._measure(topic, commits, now)
-        trend = self.progress.observe(now, [TopicReading("", readings)], None)
-        known = self.progress.partitions.get("", {})
+        trend = self.progress.observe(now, [TopicReading(self._topic, readings)], members)
+        known = self.progress.partitions.get(self._topic, {})
         arrived, late = 0, {}
         for reading in readings:
             number = reading.partition
@@ -275,7 +279,7 @@ class CapacityEstimator:
         """On a partition with no commit, at least the records that came under watch are waiting."""
         if not self._log.continues(topic):
             self._log, self._uncommitted, self._queues = Backlog(), {}, {}
-            self.progress.forget({""})
+            self.progress.forget({self._topic})
         self._log.observe(topic, Sample(now, now), self._window)
         for number in topic.logs.keys() - commits.keys() - self._uncommitted.keys():
             self._uncommitted[number] = Commit(topic.logs[number].stable)

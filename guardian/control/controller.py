@@ -105,7 +105,7 @@ class Controller:
                 if topic not in sample.topics or commits.keys().isdisjoint(sample.topics[topic].logs):
                     continue
                 if pair := self._pairs.get((group, topic)) or self._adopt(group, topic, now):
-                    pair.estimator.observe(sample.topics[topic], commits, now)
+                    pair.estimator.observe(sample.topics[topic], commits, state.owners, now)
                     seen[group, topic] = pair
         self._pairs = {key: pair for key, pair in self._pairs.items() if now - pair.estimator.now < FORGET}
         known = self._pairs if sample.problems else seen  # The problems say why a group is missing.
@@ -124,7 +124,9 @@ class Controller:
             full = f"the rules match over {MAX_PAIRS} pairs of group and topic; the rest are not protected"
             self.errors = [full]
             return None
-        pair = self._pairs[group, topic] = _Pair(rule, CapacityEstimator(rule, now), Law(rule, now), now)
+        pair = self._pairs[group, topic] = _Pair(
+            rule, CapacityEstimator(rule, topic, now), Law(rule, now), now
+        )
         return pair
 
     def _survey(self, sample: Sample) -> None:

@@ -1,9 +1,10 @@
-"""One report for a command that does not stay: a short run of samples, for the sake of the rates."""
+"""One report for `lag` and `check`. Rates need more than one sample, so it samples for a few seconds."""
 
 import time
 from collections.abc import Callable
 
 from guardian.kafka.settings import Settings
+from guardian.watch.analysis.progress import FIRST_PATIENCE, is_old
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
@@ -11,7 +12,9 @@ from guardian.watch.watcher import Watcher
 # Two commits give a rate, and Kafka's clients commit every five seconds by default.
 LONGEST = 10.5
 _SHORTEST = 5.0
-_FINEST = 0.2
+_MIN_INTERVAL = 0.2
+
+Progress = Callable[[str, float, float], None]  # What it is waiting for, the seconds so far, and the most.
 
 
 def sample_briefly(
@@ -19,30 +22,55 @@ def sample_briefly(
     scope: Scope,
     window: float | None,
     age_budget: float,
-    progress: Callable[[float, float], None] = lambda done, total: None,
+    progress: Progress = lambda purpose, done, total: None,
 ) -> Report:
-    """Sample for `window` seconds or, for None, until every group's rates are known."""
+    """Sample for `window` seconds or, for None, until each group's rates are known or it has stalled."""
     longest = LONGEST if window is None else window
     # The tracker's window also sets the wait before a stall, which must end within the last sample.
     with Watcher(kafka, scope, window=max(longest, 1.0), age_budget=age_budget) as watcher:
         began = time.monotonic()
-        report = watcher.read()
+        report = first = watcher.read()
         started = began if not longest else time.monotonic() - (time.time() - report.time)
         while longest and (report.groups or window):
             took = time.monotonic() - began
-            time.sleep(max(0, min(max(_FINEST - took, took), started + longest - time.monotonic())))
+            time.sleep(max(0, min(max(_MIN_INTERVAL - took, took), started + longest - time.monotonic())))
             began = time.monotonic()
             elapsed = began - started
-            progress(elapsed, longest)
-            last = elapsed >= longest or (window is None and elapsed >= _SHORTEST and _settled(report))
+            progress("Sampling for rates", elapsed, longest)
+            last = elapsed >= longest or (window is None and elapsed >= _SHORTEST and _has_all_rates(report))
             report = watcher.read(ages=last)
             if last:
                 break
+        most = FIRST_PATIENCE + 5
+        while window is None and time.monotonic() - started < most and may_have_stalled(first, report):
+            progress("Waiting for a commit (--window 10s skips this)", time.monotonic() - started, most)
+            time.sleep(1)
+            report = watcher.read()
         return report
 
 
-def _settled(report: Report) -> bool:
-    """Whether a longer look would add nothing: no rate is missing, and no partition may yet prove stalled."""
+def may_have_stalled(first: Report, last: Report) -> bool:
+    """Whether a group has members and old records, and only time can tell a stall from rare commits."""
+    positions = {
+        (group.group, topic.topic, each.partition): (each.committed, each.finished)
+        for group in first.groups
+        for topic in group.topics
+        for each in topic.partitions
+    }
+    return any(
+        is_old(each, topic.max_age)
+        and (each.lag or 0) > each.held
+        and each.drain_rate is None
+        and positions.get((group.group, topic.topic, each.partition)) == (each.committed, each.finished)
+        for group in last.groups
+        if group.verdict is Verdict.UNKNOWN and group.members != []
+        for topic in group.topics
+        for each in topic.partitions
+    )
+
+
+def _has_all_rates(report: Report) -> bool:
+    """Whether every partition with records waiting has been seen to drain."""
     return not any(
         partition.lag and partition.lag > partition.held and not partition.drain_rate
         for group in report.groups

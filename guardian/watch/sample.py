@@ -60,6 +60,11 @@ class GroupSample:
     state: str | None = None  # stable, rebalancing, empty, or dead for a group that Kafka does not know.
     kind: str | None = None  # classic, consumer (KIP-848), streams, share, or another protocol's name.
 
+    @property
+    def owners(self) -> list[Member] | None:
+        """The members, if each partition has only one. In a share group it has not."""
+        return None if self.kind == "share" else self.members
+
 
 @dataclass(slots=True)
 class Sample:

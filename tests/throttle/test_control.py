@@ -141,7 +141,7 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
 
 
 def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
-    group, law = CapacityEstimator(Rule(**RULE), 0), Law(Rule(**RULE), 0)
+    group, law = CapacityEstimator(Rule(**RULE), "orders", 0), Law(Rule(**RULE), 0)
     for now in range(1, 102):
         group.observe(TopicSample(1, {0: Log(0, 1000 * now, 1000 * now)}), {0: Commit(500 * now)}, now)
         decision = law.decide(group, Pressure(would_refuse=500 if 14 < now <= 100 else None))

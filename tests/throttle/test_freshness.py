@@ -48,6 +48,7 @@ def test_without_a_watcher_an_overload_goes_stale(run):
         pytest.param(OVERLOAD, Group(commit_every=5, members=4), 0.75, id="members commit apart"),
         pytest.param(SPIKE, Group(by_fetch=True), 1, id="partitions take turns"),
         pytest.param(OVERLOAD, Group(by_fetch=True, commit_every=5), 1, id="turns and slow commits"),
+        pytest.param(OVERLOAD, Group(by_fetch=True, commit_every=5, joined=False), 1, id="no members"),
         pytest.param(OVERLOAD, Group(latency=2), 0.6, id="long handlers"),
         pytest.param([Source(1000, waits=True)], Group(), 0.6, id="callers wait"),
         pytest.param([Source(10, uneven=True)], Group(5), 0.8, id="a trickle"),
@@ -57,6 +58,14 @@ def test_an_overload_stays_fresh_and_consumers_stay_busy(run, sources, group, pe
     world = run(sources, group)
     assert world.peak <= peak
     assert work(world) >= 0.95
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("commit_every", [5, 7.5])
+def test_an_overload_that_starts_with_the_watcher_stays_fresh_with_a_stock_consumer(commit_every, seed):
+    """It commits in poll(), so a poll whose records take 2.5 s delays its commits by up to that."""
+    group = Group(200, by_fetch=True, commit_every=commit_every)
+    assert World(Scenario([Source(600)], [group], weights=(1,) * 6, seconds=50, seed=seed)).run().peak <= 1
 
 
 def test_f1_the_admitted_rate_is_steady(run):

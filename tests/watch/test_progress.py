@@ -61,8 +61,7 @@ def test_a_group_that_keeps_up_is_unknown_and_then_healthy(seed):
 def test_a_group_that_is_steady_but_too_slow_is_falling_behind_and_the_throttle_agrees(seed):
     world = protect(any_consumer(seed, 2))
     early = set(world.verdicts(3 * world.commit + 40))
-    # Old records and no members look like an abandoned group, until something commits.
-    assert early <= {"unknown", "falling_behind"} | (set() if world.joined else {"no_members"})
+    assert early <= {"unknown", "falling_behind"}
     assert world.verdicts(500) == ["falling_behind"]
     assert world.seen[-1].drain_rate == pytest.approx(world.drain, rel=0.25)
     assert not any(map(stopped, world.budgets))

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from guardian.watch.oneshot import may_have_stalled
+from guardian.watch.readings import Report
 from guardian.watch.sample import Commit
 from tests.watch.world import World
 
@@ -80,11 +82,35 @@ def test_a_group_that_commits_once_a_minute_is_not_stalled():
     assert world.verdicts(700) == ["unknown", "healthy"]
 
 
-def test_a_short_look_tells_an_old_standstill_from_a_slow_commit():
-    young, old = World(100, 0, interval=0.5, window=10.5), World(100, 0, interval=0.5, window=10.5)
-    young.run(50, watched=False)
-    old.run(80, watched=False)
-    assert (young.run(11).verdict, old.run(11).verdict) == ("unknown", "stalled")
+def one_shot(world):
+    """Samples as `guardian lag` does by default. Returns the verdict, and the seconds that it took."""
+    began, first = world.now, Report(0, [world.run(world.interval)])
+    world.run(10.5)
+    while may_have_stalled(first, Report(0, world.seen[-1:])):
+        assert world.now - began < 80
+        world.run(1)
+    return world.seen[-1].verdict, world.now - began
+
+
+@pytest.mark.parametrize("phase", [0.05, 0.3, 0.6, 0.9])
+@pytest.mark.parametrize("commit", [5, 30, 60])
+def test_a_one_shot_command_does_not_take_rare_commits_for_a_stall(commit, phase):
+    world = World(100, 50, commit=commit, phase=phase, members=2, interval=0.5, window=10.5)
+    world.run(300, watched=False)
+    verdict, seconds = one_shot(world)
+    assert verdict in ("unknown", "falling_behind")
+    assert seconds <= max(commit, 11) + 1.5
+
+
+@pytest.mark.parametrize(
+    ("age", "drain", "stuck", "verdict", "seconds"),
+    [(50, 0, set(), "unknown", 11), (80, 0, set(), "stalled", 78), (80, 1000, {1}, "stalled", 11)],
+)
+def test_a_one_shot_command_waits_only_while_a_stall_is_in_doubt(age, drain, stuck, verdict, seconds):
+    world = World(100, drain, commit=5, interval=0.5, window=10.5)
+    world.stuck = stuck
+    world.run(age, watched=False)
+    assert one_shot(world) == (verdict, pytest.approx(seconds, abs=2))
 
 
 def test_a_standing_backlog_is_trouble_only_past_max_age():

@@ -31,9 +31,10 @@ _SLACK = 0.45  # Seconds by which a commit may seem late through timing alone.
 class Committer:
     """A member. Where partitions have no one owner, or the members are not known, it is the whole group."""
 
-    __slots__ = ("_gaps", "interval", "regular", "takes_turns_until")
+    __slots__ = ("_gaps", "committed_at", "interval", "regular", "takes_turns_until")
 
     def __init__(self) -> None:
+        self.committed_at = -math.inf
         self.interval: float | None = None  # Between its commits.
         self.regular = False  # More than one interval was seen.
         self.takes_turns_until = -math.inf
@@ -118,8 +119,8 @@ class GroupProgress:
     """Rates cover at least `span` seconds, and start at checkpoints that are `resolution` seconds apart.
 
     Records may wait `first_patience` for a consumer whose commit interval is not yet known. A reading shows
-    a stall once it has lasted `shortest_stall`. In a `brief` watch, which ends before any patience does, that
-    is also enough for records which are older than the patience already, or past their max_age.
+    a stall once it has lasted `shortest_stall`. In a `brief` watch, that is also enough for a partition with old
+    records, if its member has committed without it or it has no member.
     """
 
     def __init__(
@@ -280,7 +281,7 @@ class GroupProgress:
     def _learn_interval(
         self, now: float, committer: Committer, moved: list[tuple[PartitionProgress, PartitionReading]]
     ) -> None:
-        last_move, waited = -math.inf, 0.0
+        last_move, waited, committer.committed_at = -math.inf, 0.0, now
         for partition, _ in moved:
             if partition.moved_at > last_move:
                 last_move = partition.moved_at
@@ -417,12 +418,20 @@ class GroupProgress:
     ) -> float | None:
         """Decide whether a partition has stalled, and if so return the patience that ran out."""
         wait, patience = now - partition.waiting_since, self.patience(partition)
-        if self._brief and (reading.age or 0) >= min(FIRST_PATIENCE, max_age or FIRST_PATIENCE):
-            patience = min(patience, max(self._shortest_stall, 1.5 * (partition.committer.interval or 0)))
+        if self._brief and is_old(reading, max_age):
+            committer = partition.committer
+            unassigned = committer is self._whole_group and self._members
+            if unassigned or committer.committed_at > partition.waiting_since:
+                patience = min(patience, max(self._shortest_stall, 1.5 * (committer.interval or 0)))
         partition.stalled = wait > patience
         if partition.stalled and wait >= self._shortest_stall:
             reading.stalled_for = wait
         return patience if partition.stalled else None
+
+
+def is_old(reading: PartitionReading, max_age: float | None) -> bool:
+    """Whether its oldest record is past max_age, or older than rare commits alone would explain."""
+    return (reading.age or 0) >= min(FIRST_PATIENCE, max_age or FIRST_PATIENCE)
 
 
 def has_work(reading: PartitionReading) -> bool:

@@ -125,7 +125,7 @@ class Tracker:
             group.topics.append(TopicReading(topic, partitions, max_age=self._scope.limit(name, topic)))
 
         progress, judge = self._groups.get(name) or self._start(name)
-        trend = progress.observe(now, group.topics, None if group.kind == "share" else group.members)
+        trend = progress.observe(now, group.topics, sample.owners)
         judge.weigh(now, group, trend)
         if judge.unattended and trend.watched:
             _stand_still(group)

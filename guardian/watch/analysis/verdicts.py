@@ -55,9 +55,9 @@ class Judge:
         if self._had_members or group.kind in _NEED_MEMBERS or trend.stopped:
             return True
         waiting = [part for part in parts if has_work(part)]
-        if waiting:
-            return any((part.age or 0) >= FIRST_PATIENCE for part in waiting)
-        return self._brief or trend.watched >= FIRST_PATIENCE
+        if self._brief:  # It cannot wait for a commit at every group that was ever abandoned.
+            return not waiting or any((part.age or 0) >= FIRST_PATIENCE for part in waiting)
+        return not waiting and trend.watched >= FIRST_PATIENCE
 
     def _weigh_growth(self, now: float, trend: Trend) -> None:
         """Decide the direction. It takes all of the noise to start one, and a third of it to keep it."""

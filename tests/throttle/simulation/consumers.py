@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import deque
 from dataclasses import dataclass, field
 
+from guardian.kafka.admin.members import Member
 from guardian.watch.sample import Commit
 from tests.throttle.simulation.chance import at
 
@@ -17,6 +18,7 @@ class Group:
     capacity: float | dict = 500  # Of all members together. A killed member's part is gone.
     name: str = "billing"
     members: int = 1
+    joined: bool = True  # Otherwise they assign partitions by hand, and Kafka lists no members.
     commit_every: float = 1.0
     latency: float = 0.02  # From a handler's start to its end.
     partition_capacity: dict = field(default_factory=dict)
@@ -64,6 +66,11 @@ class Consumers:
     @property
     def drained(self):
         return all(position == log.end for position, log in zip(self.position, self.log, strict=True))
+
+    def members(self, topic):
+        if not self.group.joined:
+            return []
+        return [Member(f"m{n}", "client", "host", {topic: list(own)}) for n, own in enumerate(self.owned)]
 
     def step(self, now, step):
         group = self.group

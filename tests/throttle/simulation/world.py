@@ -110,7 +110,10 @@ class World:
         sample = Sample(
             now,
             now,
-            {group.group.name: GroupSample({TOPIC: dict(group.commits)}) for group in self.groups},
+            {
+                group.group.name: GroupSample({TOPIC: dict(group.commits)}, group.members(TOPIC))
+                for group in self.groups
+            },
             {TOPIC: TopicSample(len(self.log), {n: Log(0, p.end, p.end) for n, p in enumerate(self.log)})},
         )
         for start, end, what in self.scenario.faults:
