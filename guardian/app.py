@@ -99,7 +99,7 @@ class App:
         self.handlers = [dataclasses.replace(each, middleware=self._middleware) for each in self.handlers]
 
     def on_startup(self, hook: Function) -> Function:
-        """Call `hook`, async or plain, before the first record. This is where pools are hooks."""
+        """Call `hook`, async or plain, before the first record. This is where pools are opened."""
         self._startup.append(hook)
         return hook
 

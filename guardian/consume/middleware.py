@@ -1,5 +1,6 @@
 """Middleware: the user's code around decoding, the handler, and the acknowledgement of its outputs."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -40,23 +41,38 @@ def chain(middleware: Sequence[Middleware], innermost: CallNext) -> CallNext:
 
 
 def _wrap(middleware: Middleware, inner: CallNext) -> CallNext:
+    """No `call_next` outlives its middleware. Otherwise a record could be committed while it is being handled."""
+    not_awaited = f"middleware {name_of(middleware)} did not await call_next"
+
     async def run(argument: Any) -> None:
-        unfinished = 0
+        not_started, returned = 0, False
+        running: list[Any] = []  # The tasks that are inside call_next.
 
         async def run_inner(argument: Any) -> None:
-            nonlocal unfinished
+            nonlocal not_started
+            if returned:
+                raise GuardianError(not_awaited)
+            not_started -= 1
+            running.append(task := asyncio.current_task())
             try:
                 await inner(argument)
             finally:
-                unfinished -= 1
+                running.remove(task)
 
         def call_next(argument: Any = argument) -> Awaitable[None]:
-            nonlocal unfinished
-            unfinished += 1
+            nonlocal not_started
+            not_started += 1
             return run_inner(argument)
 
-        await middleware(argument, call_next)
-        if unfinished:  # Otherwise one missing `await` would commit records that were never handled.
-            raise GuardianError(f"middleware {name_of(middleware)} did not await call_next")
+        try:
+            await middleware(argument, call_next)
+            if not_started or running:
+                raise GuardianError(not_awaited)
+        finally:
+            returned = True
+            if running:
+                for task in running:
+                    task.cancel()
+                await asyncio.wait(running)
 
     return run

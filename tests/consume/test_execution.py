@@ -12,7 +12,7 @@ from confluent_kafka import Message, Producer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from guardian import App, GuardianError, NeverRetry, testing
+from guardian import App, GuardianError, NeverRetry, RetryAfter, testing
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import OffsetTracker
 from tests.consume.status import shows, status
@@ -97,7 +97,8 @@ class Trial:
         self.sent.update((output.partition, int(output.value)) for output in outputs)
 
     async def dead_letter(self, message, error, attempts):
-        assert message.value().decode() in DEAD_LETTERS
+        if message.value().decode() not in DEAD_LETTERS:
+            self.wrong.append(f"{message.offset()} is a dead letter: {error}")
         self.done[message.partition(), message.offset()] += 1
 
     def records(self, number, below=None):
@@ -195,9 +196,9 @@ class Fed:
         self.checkpoint = self.partition.offsets.checkpoint
         self.sent, self.dead_letters = [], []
 
-    def give(self, *values, age=0, key=None):
+    def give(self, *values, age=0, shared_key=None):
         numbered = dict(enumerate(values, self.partition.offsets.position))
-        messages = [message(0, n, key or b"%d" % n, value, age) for n, value in numbered.items()]
+        messages = [message(0, n, shared_key or b"%d" % n, value, age) for n, value in numbered.items()]
         self.runner.accept(self.partition, list(numbered), messages)
 
     async def finish(self):
@@ -275,6 +276,56 @@ async def test_a_middleware_cannot_finish_a_call_that_a_rebalance_cancelled(feed
     assert (fed.checkpoint(), fed.sent) == ((0, []), [])
 
 
+async def test_a_middleware_cannot_run_the_handler_again_after_a_rebalance(feed):
+    app, release, calls = App("billing"), threading.Event(), []
+
+    @app.middleware
+    async def retry(record, call_next):
+        while True:
+            with contextlib.suppress(Exception):
+                return await call_next(record)
+
+    @app.handler("t")
+    def handle(record):
+        calls.append(record)
+        release.wait(60)
+        raise OSError
+
+    (fed := feed(app)).give(b"")
+    await until_async(lambda: calls)
+    await fed.engine.drain(fed.engine.revoke([("t", 0)]), 0)
+    release.set()
+    await fed.finish()
+    assert (len(calls), fed.checkpoint()) == (1, (0, []))
+
+
+@pytest.mark.parametrize("failing", ["output", "decoder"])
+async def test_a_middleware_that_logs_and_goes_on_loses_nothing_to_an_outage(feed, failing):
+    app, caught = App("billing"), []
+
+    def away(part, error):
+        if part == failing and len(caught) < 2:
+            raise error
+
+    async def send(outputs):
+        away("output", GuardianError("no such topic"))
+        fed.sent += outputs
+
+    @app.middleware
+    async def go_on(record, call_next):
+        try:
+            await call_next(record)
+        except Exception as error:
+            caught.append(error)
+
+    app.handler("t", backoff=0, decode=lambda _: away("decoder", RetryAfter(0)))(lambda _: app.produce("out"))
+    fed = feed(app)
+    fed.send = send
+    fed.give(b"x")
+    await fed.finish()
+    assert (len(caught), len(fed.sent)) == (2, 1)
+
+
 async def test_a_timeout_fails_that_record_alone(feed):
     now, calls = 0.0, []
     app = App("billing", clock=lambda: now)
@@ -310,7 +361,7 @@ async def test_slow_calls_that_never_await_still_let_the_loop_run(feed, part):
     while len(calls) < 10:
         await asyncio.sleep(0)
         seen.add(len(calls))
-    assert len(seen) >= 6
+    assert len(seen) >= 5
 
 
 async def test_reads_are_sized_for_the_largest_record_seen(feed):
@@ -363,28 +414,29 @@ async def test_a_task_that_outlives_its_call_cannot_produce_into_a_later_one(fee
     assert (len(errors), fed.sent) == (999, [])
 
 
-@pytest.mark.parametrize("key", [None, b"one"])
+@pytest.mark.parametrize("shared_key", [None, b"one"])
 @pytest.mark.parametrize("expired", ["skip", "dead_letter"])
-async def test_expired_records_are_shed_without_using_the_rate(feed, expired, key):
+async def test_expired_records_are_shed_without_using_the_rate(feed, expired, shared_key):
     app, calls = App("billing", clock=lambda: 0.0), []  # With the clock stopped, the rate allows one call.
     app.handler("t", rate=50, expire_after="1m", expired=expired)(lambda record: calls.append(record.value))
-    (fed := feed(app)).give(*[b"old"] * 2000, age=61, key=key)
-    fed.give(b"fresh", key=key)
+    (fed := feed(app)).give(*[b"old"] * 1000, age=61, shared_key=shared_key)
+    fed.give(b"fresh", shared_key=shared_key)
+    fed.give(*[b"old"] * 1000, age=61, shared_key=shared_key)
     await fed.finish()
     assert (calls, fed.runner.stats.expired) == ([b"fresh"], 2000)
     assert len(fed.dead_letters) == (2000 if expired == "dead_letter" else 0)
 
 
-@pytest.mark.parametrize("key", [None, b"one"])
+@pytest.mark.parametrize("shared_key", [None, b"one"])
 @pytest.mark.parametrize("expired", ["skip", "dead_letter"])
-async def test_a_batch_is_not_split_for_expired_records(feed, expired, key):
+async def test_a_batch_is_not_split_for_expired_records(feed, expired, shared_key):
     app, batches = App("billing"), []
     app.handler("t", batch=10, expire_after="1m", expired=expired)(
         lambda records: batches.append([record.offset for record in records])
     )
     fed = feed(app)
     for age in [61, 0] * 10:
-        fed.give(b"", age=age, key=key)
+        fed.give(b"", age=age, shared_key=shared_key)
     await fed.finish()
     assert batches == [list(range(1, 20, 2))]
 

@@ -144,7 +144,7 @@ def test_its_own_timeout_does_not_free_the_key_of_a_running_thread(app):
     @app.middleware
     async def impatient(record, call_next):
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(0.01):
+            async with asyncio.timeout(0.01), asyncio.timeout(0.05):
                 await call_next(record)
 
     @app.handler("t")
@@ -155,6 +155,26 @@ def test_its_own_timeout_does_not_free_the_key_of_a_running_thread(app):
 
     testing.run(app, [record("t", key="a")] * 2)
     assert events == [("start", 0), ("end", 0), ("start", 1), ("end", 1)]
+
+
+def test_a_call_next_on_another_task_ends_before_its_records_are_tried_again(app):
+    running, overlaps = set(), []
+
+    @app.middleware
+    async def side_by_side(records, call_next):
+        await asyncio.gather(*(call_next([each]) for each in records))
+
+    @app.handler("t", batch=2, attempts=1)
+    def handle(records):
+        if (offset := records[0].offset) == 0:
+            raise ValueError
+        overlaps.append(offset in running)
+        running.add(offset)
+        time.sleep(0.2)
+        running.discard(offset)
+
+    assert testing.run(app, [record("t", key="a"), record("t", key="b")]).handled == 1
+    assert overlaps == [False, False]
 
 
 async def one_argument(record):

@@ -13,8 +13,8 @@ from typing import NamedTuple
 _INITIAL_LIMIT = 4
 MAX_CONCURRENCY = 1000
 _CYCLE = 6  # Windows.
-_STEADY_GAIN = 1.5  # The limit, as a multiple of the size,
-_PROBE_GAIN = 0.75  # and in the one window that runs below the size.
+_STEADY_GAIN = 1.5  # The usual limit, as a multiple of the size.
+_PROBE_GAIN = 0.75  # The limit in the one window that runs below the size.
 _GROWTH_GAIN = 2.0  # While more calls have added no latency.
 _UNCHANGED = 0.9  # A change of less than a tenth counts as none.
 _SLOWDOWN = 0.6  # Throughput this far below what was expected means that the downstream has changed.

@@ -16,15 +16,14 @@ _STUCK_AFTER = 60.0
 
 
 def snapshot(group: str, consumer: GroupConsumer) -> Status:
-    now = time.monotonic()
-    handlers = [_handler(runner, now) for runner in consumer.engine.runners]
+    handlers = [_handler(runner, consumer.engine.clock()) for runner in consumer.engine.runners]
     pools = dict.fromkeys(pool for runner in consumer.engine.runners for pool in runner.pools)
     states = {handler["state"] for handler in handlers}
     state = next((state for state in ("stuck", "paused", "busy") if state in states), "idle")
     return {
         "group": group,
         "state": "stopped" if consumer.ended else "stopping" if consumer.stopping else state,
-        "connected": now - consumer.topics.answered_at < _DISCONNECTED_AFTER,
+        "connected": time.monotonic() - consumer.topics.answered_at < _DISCONNECTED_AFTER,
         "handlers": handlers,
         "pools": [{"name": pool.name, **pool.usage._asdict()} for pool in pools],
     }

@@ -26,8 +26,8 @@ from guardian.consume.record import sizes_of
 from guardian.retry import NeverRetry
 
 _TIME_SLICE = 0.005  # Calls that never await let the event loop run this often.
-_POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled,
-_SLOW_POOL_RECHECK = 0.02  # and less often once partitions are paused for it.
+_POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled.
+_SLOW_POOL_RECHECK = 0.02  # Once partitions are paused for the pool.
 _PROBES_BEFORE_PAUSE = 5  # About a second and a half.
 _RATE_SLACK = 0.005  # How late a timer may fire without lowering the rate.
 
@@ -51,8 +51,8 @@ class HandlerRunner:
         self.stats = HandlerStats()
         self.workers = WorkerPool(handler, writer, self._work, clock)
         self.got_records = False  # From the last read.
-        self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting,
-        self.limited_since = math.inf  # and since when it has let none start.
+        self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
+        self.limited_since = math.inf  # Since when a pool has let no call start.
         self._auto = AutoLimit() if handler.concurrency == "auto" else None
         self.concurrency = self._auto.limit if self._auto else int(handler.concurrency)
         self._failures = FailureHandler(
@@ -62,7 +62,7 @@ class HandlerRunner:
         self._request_dispatch = request_dispatch
         self._clock = clock
         self._dispatches = 0  # If this changes during a call, the call has let the event loop run.
-        self._slice_ends = math.inf  # Set when a worker first takes a further record by itself.
+        self._slice_ends = math.inf  # When workers must stop taking records by themselves, and yield.
         self._next_call = -math.inf  # By `rate`.
         self._paused_for_pool = False
 
@@ -82,6 +82,8 @@ class HandlerRunner:
     def dispatch(self, now: float) -> float:
         """Start the calls that may start, and return when to dispatch again."""
         self._failures.release_due(now)
+        if self._shed:
+            self.scheduler.shed_first(self._shed)
         self._dispatches += 1
         self._slice_ends = again = math.inf
         self.limiting_pool = None

@@ -131,7 +131,7 @@ class Scheduler:
         return count
 
     def take(self, limit: float, shed: Callable[[Job], bool] | None = None) -> list[Job]:
-        """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True to keep it."""
+        """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True if it has disposed of it."""
         ready = self.ready
         jobs: list[Job] = []
         count = 0
@@ -150,6 +150,13 @@ class Scheduler:
                         jobs.append(job)
                         count += 1
         return jobs
+
+    def shed_first(self, shed: Callable[[Job], bool]) -> None:
+        """Offer the ready jobs to `shed`, in order, until it leaves one."""
+        while self.ready:
+            if not shed(job := self.ready.popleft()):
+                return self.ready.appendleft(job)
+        return None
 
     def finish(self, jobs: Sequence[Job]) -> None:
         for job in jobs:

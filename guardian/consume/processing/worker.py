@@ -16,10 +16,11 @@ from guardian.consume.processing.decoding import decode
 from guardian.consume.processing.outputs import Outbox, OutputWriter, current_outbox
 from guardian.consume.processing.scheduler import Job
 from guardian.consume.record import record_of
+from guardian.retry import Inconclusive, RetryAfter
 from guardian.threads import ThreadPool
 
 
-class Revoked(Exception):
+class Revoked(asyncio.CancelledError):
     """The call ended because a partition was revoked. That is no fault of its records."""
 
 
@@ -38,18 +39,19 @@ class Worker:
         self._timeout = handler.timeout or math.inf
         self._chain = middleware.chain(handler.middleware, self._handle_for_middleware)
         self._run = self._run_middleware if handler.middleware else self._handle
-        self._cancellable = self._on_thread = self._timed_out = self._revoked = False
+        self._cancellable = self._timed_out = self._revoked = False
+        self._must_retry: Exception | None = None  # A failure that a middleware cannot suppress.
         self.jobs: list[Job] = []
         self.deadline = math.inf
         self.wakeup: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def time_out(self) -> None:
-        """Make the call fail. A thread cannot be stopped, so its key stays blocked and its result counts."""
+        """Cancel an async call. A thread runs on with its key blocked, and its result counts."""
         if self._cancel():
             self._timed_out = True
 
     def revoke(self) -> None:
-        """Cancel the call. If it ends all the same it sends nothing, since the new owner may be further on."""
+        """Cancel the call. If it completes anyway it sends nothing, since the new owner may be further on."""
         self._revoked = True
         self._cancel()
 
@@ -70,6 +72,7 @@ class Worker:
             return Revoked() if self._revoked else None
         finally:
             self._cancellable = self._timed_out = self._revoked = False
+            self._must_retry = None
             self.deadline = math.inf
             while self.task.cancelling():  # Ours, or left over from a TaskGroup in the handler.
                 self.task.uncancel()
@@ -82,7 +85,10 @@ class Worker:
         current_outbox.set(outbox := Outbox())
         outbox.closed = False
         try:
-            await (self._call_on_thread(argument) if self._threads else handler.function(argument))
+            if self._threads:
+                await self._call_on_thread(self._threads, argument)
+            else:
+                await handler.function(argument)
         finally:
             outbox.closed = True
         if outbox:
@@ -96,16 +102,23 @@ class Worker:
             await self._chain(argument)
         finally:
             outbox.closed = True
+        if self._must_retry:
+            raise self._must_retry
         if outbox:
             await self._send(outbox)
 
     async def _handle_for_middleware(self, argument: Any) -> None:
-        outbox = current_outbox.get()
+        if self._revoked:
+            raise Revoked
+        outbox, self._must_retry = current_outbox.get(), None
         try:
             if argument:  # The middleware may have left nothing of a batch.
                 await self._handle(argument)
+        except (RetryAfter, Inconclusive) as error:
+            self._must_retry = error
+            raise
         except asyncio.CancelledError:
-            if self._revoked or not self._timed_out:
+            if self._revoked or not self._timed_out or asyncio.current_task() is not self.task:
                 raise
             # The middleware gets the real cause, and time of its own to deal with it.
             self.task.uncancel()
@@ -114,25 +127,28 @@ class Worker:
         finally:
             current_outbox.set(outbox)
 
-    async def _call_on_thread(self, argument: Any) -> None:
-        assert self._threads
-        self._on_thread, self._cancellable = True, False
+    async def _call_on_thread(self, threads: ThreadPool, argument: Any) -> None:
+        running = True
+
+        def run() -> Any:
+            nonlocal running
+            try:
+                return django.call(self._handler.function, argument)
+            finally:
+                running = False
+
+        self._cancellable = False
         try:
-            result = await self._threads.call(self._call_plain, argument)
+            result = await threads.call(run)
         except asyncio.CancelledError:  # By a middleware. The key must stay blocked until the thread is done.
-            while self._on_thread and not self._threads.closed:
-                await asyncio.sleep(0.005)
+            while running and not threads.closed:
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.sleep(0.005)
             raise
         finally:
             self._cancellable, self.deadline = True, self._clock() + self._timeout
         if result is not None and inspect.isawaitable(result):  # An async function behind a plain wrapper.
             await result
-
-    def _call_plain(self, argument: Any) -> Any:
-        try:
-            return django.call(self._handler.function, argument)
-        finally:
-            self._on_thread = False
 
     async def _wait_for_decoder(self, pending: Future[Any]) -> None:
         with contextlib.suppress(Exception):  # The decoder's next call raises the error.
@@ -144,7 +160,11 @@ class Worker:
     async def _send(self, outbox: Outbox) -> None:
         if self._revoked:
             raise Revoked
-        await self._without_timeout(self._writer.send(outbox))
+        try:
+            await self._without_timeout(self._writer.send(outbox))
+        except Exception as error:
+            self._must_retry = error
+            raise
 
     async def _without_timeout(self, waiting: Awaitable[object]) -> None:
         """Time spent waiting for a schema or a throttled output is not the handler's."""
