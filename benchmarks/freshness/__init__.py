@@ -1,1 +1,1 @@
-"""How old records get under overload: with no throttle, with an on/off gate, and with Guardian."""
+"""How old records get under overload: with no throttle, with an on/off switch, and with Guardian."""

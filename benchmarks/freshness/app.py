@@ -1,25 +1,25 @@
-"""The consumer, for `guardian run`. A record's age is taken when the modelled capacity gets to it."""
+"""The consumer, for `guardian run`. A record's age is measured when it gets a token from `Capacity`."""
 
 import asyncio
 import atexit
 import functools
 from collections import defaultdict, deque
 
-from benchmarks.freshness.capacity import FEW_FETCHES, TICK, Capacity
+from benchmarks.freshness.capacity import FETCH_SETTINGS, TICK, Capacity
 from guardian import App, Record
 
 capacity = Capacity()
 scenario = capacity.scenario
-app = App(group=capacity.name, kafka=FEW_FETCHES)
+app = App(group=capacity.name, kafka=FETCH_SETTINGS)
 waiting: dict[int, deque[tuple[asyncio.Future[None], bytes]]] = defaultdict(deque)
-failing: list[bytes | None] = []
+failing_key: list[bytes | None] = []
 atexit.register(capacity.flush)
 
 
 @app.on_startup
-async def stay_away() -> None:
+async def delay_rejoin() -> None:
     if capacity.journal.now() > 0:
-        await asyncio.sleep(scenario.back_at - capacity.journal.now())
+        await asyncio.sleep(scenario.rejoin_at - capacity.journal.now())
 
 
 @app.handler(
@@ -29,30 +29,30 @@ async def stay_away() -> None:
     attempts=1000,  # the failing record is retried for as long as it fails
 )
 async def handle(record: Record) -> None:
-    ticker()
+    start_ticker()
     if scenario.failing and scenario.failing[0] <= capacity.journal.now() < scenario.failing[1]:
-        failing[:] = failing or [record.key]
-        if record.key in failing:
+        failing_key[:] = failing_key or [record.key]
+        if record.key in failing_key:
             raise RuntimeError("this record fails for a while")
-    lane = capacity.lane(record.partition)
-    if waiting[lane] or not capacity.take(lane, record.value):
-        turn = asyncio.get_running_loop().create_future()
-        waiting[lane].append((turn, record.value))
-        await turn
+    bucket = capacity.bucket(record.partition)
+    if waiting[bucket] or not capacity.take(bucket, record.value):
+        waiter = asyncio.get_running_loop().create_future()
+        waiting[bucket].append((waiter, record.value))
+        await waiter
 
 
 @functools.cache
-def ticker() -> asyncio.Task[None]:
+def start_ticker() -> asyncio.Task[None]:
     """One timer for all records, so that many runs fit on a small machine."""
 
-    async def serve() -> None:
+    async def refill() -> None:
         while True:
             capacity.tick()
-            for lane, line in waiting.items():
-                while line and (line[0][0].cancelled() or capacity.take(lane, line[0][1])):
-                    turn, _ = line.popleft()
-                    if not turn.cancelled():
-                        turn.set_result(None)
+            for bucket, queue in waiting.items():
+                while queue and (queue[0][0].cancelled() or capacity.take(bucket, queue[0][1])):
+                    waiter, _ = queue.popleft()
+                    if not waiter.cancelled():
+                        waiter.set_result(None)
             await asyncio.sleep(TICK)
 
-    return asyncio.create_task(serve())
+    return asyncio.create_task(refill())

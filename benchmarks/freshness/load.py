@@ -1,4 +1,4 @@
-"""A producer process: offers one load of a scenario, and notes what became of it."""
+"""A producer process: offers one load of a scenario, and records how much was admitted and refused."""
 
 import math
 import os
@@ -10,39 +10,41 @@ from pathlib import Path
 import confluent_kafka
 
 import guardian
-from benchmarks.freshness.scenarios import BY_NAME, MAX_AGE, PARTITIONS, SECONDS, total
-from benchmarks.freshness.series import Journal, lines
+from benchmarks.freshness.scenarios import BY_NAME, MAX_AGE, PARTITIONS, SECONDS, records_until
+from benchmarks.freshness.series import Journal, read_journals
 
 TICK = 0.05
 
 
-class Gate:
+class OnOffSwitch:
     """The usual alternative: stop when records are half of `max_age` old, and start again at a quarter.
 
-    It gets the true age straight from the consumer, a second late, which no real gate can better by much.
+    It gets the true age straight from the consumer, a second late. A real switch could not do much better.
     """
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.closed = False
+        self.off = False
 
     def update(self, second: int) -> None:
-        ages = [line["age"] for line in lines(self._folder, "consumer-*") if line["second"] >= second - 2]
-        self.closed = max(ages[-1:], default=0) > MAX_AGE / (4 if self.closed else 2)
+        ages = [
+            line["age"] for line in read_journals(self._folder, "consumer-*") if line["second"] >= second - 2
+        ]
+        self.off = max(ages[-1:], default=0) > MAX_AGE / (4 if self.off else 2)
 
 
 def main(bootstrap: str, mode: str, index: int) -> None:
     load = BY_NAME[os.environ["FRESHNESS_SCENARIO"]].loads[index]
     topic, folder = os.environ["FRESHNESS_NAME"], Path(os.environ["FRESHNESS_FOLDER"])
-    throttled = mode == "guardian" and load.takes_part
-    # Few requests, for the sake of the broker that the runs share.
+    throttled = mode == "guardian" and not load.plain_producer
+    # Few requests, to reduce load on the broker that the runs share.
     settings = {"bootstrap.servers": bootstrap, "linger.ms": 100, "max.in.flight": PARTITIONS}
     producer = (guardian.Producer if throttled else confluent_kafka.Producer)(settings)
     options = {"priority": load.priority, "max_wait": 0} if throttled else {}
     producer.list_topics(topic, timeout=30)
-    gate, chance = Gate(folder), random.Random(index)
+    switch, rng = OnOffSwitch(folder), random.Random(index)
 
-    journal = Journal(folder, f"load-{index}")  # its file says that this process is ready
+    journal = Journal(folder, f"load-{index}")  # creating the file signals that this process is ready
     while journal.now() < 0:
         time.sleep(TICK)
     offered, delays = 0, []
@@ -57,14 +59,17 @@ def main(bootstrap: str, mode: str, index: int) -> None:
             time.sleep(max(at - journal.now(), 0))
             delays.append(journal.now() - at)
             value = b"%100.6f" % time.time()
-            due = int(total(load.rate, at) + 1e-6)
-            for number in () if gate.closed else range(offered, due):
+            due = int(records_until(load.rate, at) + 1e-6)
+            for number in () if switch.off else range(offered, due):
                 partition = -1
-                if load.hot:
-                    partition = 0 if chance.random() < load.hot else chance.randrange(1, PARTITIONS)
-                report = None if admitted else acknowledged  # one record a second tells the broker's delay
+                if load.hot_share:
+                    partition = 0 if rng.random() < load.hot_share else rng.randrange(1, PARTITIONS)
+                # One record a second samples the broker's delay.
+                on_delivery = None if admitted else acknowledged
                 try:
-                    producer.produce(topic, value, b"%d-%d" % (index, number), partition, report, **options)
+                    producer.produce(
+                        topic, value, b"%d-%d" % (index, number), partition, on_delivery, **options
+                    )
                     admitted += 1
                 except guardian.Throttled:
                     pass
@@ -76,12 +81,12 @@ def main(bootstrap: str, mode: str, index: int) -> None:
             admitted=admitted,
             refused=offered - before - admitted,
             limit=limit if limit < math.inf else None,
-            heard=bool(status and not status.lost),
-            late=max(delays),
+            has_signal=bool(status and not status.lost),
+            max_delay=max(delays),
         )
         delays.clear()
-        if mode == "gate":
-            gate.update(second)
+        if mode == "switch":
+            switch.update(second)
     sys.exit("records were not acknowledged" if producer.flush(30) else 0)
 
 

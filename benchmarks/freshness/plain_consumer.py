@@ -1,17 +1,17 @@
-"""A consumer that knows nothing of Guardian: confluent-kafka, with its default of a commit every 5 s."""
+"""A consumer without Guardian: confluent-kafka, with its default of a commit every 5 s."""
 
 import sys
 import time
 
 from confluent_kafka import Consumer
 
-from benchmarks.freshness.capacity import FEW_FETCHES, TICK, Capacity
+from benchmarks.freshness.capacity import FETCH_SETTINGS, TICK, Capacity
 
 
 def main(bootstrap: str) -> None:
     capacity = Capacity()
     settings = {"bootstrap.servers": bootstrap, "group.id": capacity.name, "auto.offset.reset": "earliest"}
-    consumer = Consumer(settings | FEW_FETCHES)
+    consumer = Consumer(settings | FETCH_SETTINGS)
     consumer.subscribe([capacity.name])
     while True:
         record = consumer.poll(0)

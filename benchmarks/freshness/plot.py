@@ -10,10 +10,10 @@ from benchmarks.freshness.series import Series
 
 _STYLES = {
     "none": {"label": "no throttle", "color": "#D55E00", "linewidth": 4, "alpha": 0.55},
-    "gate": {"label": "on/off gate", "color": "#7A5C00", "linewidth": 1.4},
+    "switch": {"label": "on/off switch", "color": "#7A5C00", "linewidth": 1.4},
     "guardian": {"label": "Guardian", "color": "#0072B2", "linewidth": 2.4},
 }
-_GUIDE = {"color": "#555555", "linestyle": "--", "linewidth": 1}
+_REFERENCE_LINE = {"color": "#555555", "linestyle": "--", "linewidth": 1}
 
 
 def draw(scenario: Scenario, runs: dict[str, Series], path: Path) -> None:
@@ -23,13 +23,16 @@ def draw(scenario: Scenario, runs: dict[str, Series], path: Path) -> None:
         if run := runs.get(mode):
             ages.plot([math.nan if age is None else age for age in run.age[:SECONDS]], **style)
             rates.plot(run.all_admitted, **style)
-    ages.axhline(MAX_AGE, label="max_age", **_GUIDE)
+    ages.axhline(MAX_AGE, label="max_age", **_REFERENCE_LINE)
     if not scenario.by_partition:
         capacity = [rate_at(scenario.capacity, second) for second in range(SECONDS)]
-        ages.plot([], label="capacity", **_GUIDE | {"linestyle": ":"})  # for the legend
-        rates.plot(capacity, **_GUIDE | {"linestyle": ":"})
+        ages.plot([], label="capacity", **_REFERENCE_LINE | {"linestyle": ":"})  # for the legend
+        rates.plot(capacity, **_REFERENCE_LINE | {"linestyle": ":"})
     figure.legend(*ages.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
-    ages.set(title=f"{scenario.name}: {scenario.title}", ylabel="age when handled (s)")
+    ages.set(
+        title=f"{scenario.name.replace('-', ' ').capitalize()}: {scenario.title}",
+        ylabel="age when handled (s)",
+    )
     rates.set(xlabel="seconds", ylabel="admitted (records/s)", xlim=(0, SECONDS))
     for axes in ages, rates:
         axes.set_ylim(bottom=0)

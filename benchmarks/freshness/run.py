@@ -1,4 +1,4 @@
-"""One run: a scenario's consumers, watchers and producers as processes, under names of their own."""
+"""One run: a scenario's consumers, watchers and producers as processes, with their own topic and group."""
 
 import contextlib
 import json
@@ -15,7 +15,7 @@ import psutil
 from confluent_kafka import ConsumerGroupState, ConsumerGroupTopicPartitions
 
 from benchmarks.freshness.scenarios import MAX_AGE, PARTITIONS, SECONDS, Scenario
-from benchmarks.freshness.series import Series, announce, lines
+from benchmarks.freshness.series import Series, read_journals, write_shared
 from guardian.wire.signals import Budget, SignalTopics
 from tests.services import processes
 from tests.services.cluster import Cluster
@@ -24,12 +24,12 @@ from tests.services.waiting import until
 
 MAX_DRAIN = 180
 
-_direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-_starting = threading.Lock()  # starting processes is the dear part, so runs do it one at a time
+_without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+_starting = threading.Lock()  # starting processes takes the most CPU, so runs start one at a time
 
 
 class Run:
-    """`mode` is "guardian", "gate" or "none"."""
+    """`mode` is "guardian", "switch" or "none"."""
 
     def __init__(self, cluster: Cluster, scenario: Scenario, mode: str, folder: Path) -> None:
         self.cluster, self.scenario, self.mode, self.folder = cluster, scenario, mode, folder
@@ -47,7 +47,7 @@ class Run:
             with _starting:
                 loads = self._prepare()
             self._start = time.time() + 0.5
-            announce(self.folder, "start", self._start)
+            write_shared(self.folder, "start", self._start)
             cpu = []
             for second in range(SECONDS + 1):
                 if self.cancelled.wait(self._start + second - time.time()):
@@ -55,8 +55,10 @@ class Run:
                 cpu.append(psutil.cpu_percent())
                 if event := self.scenario.events.get(second):
                     getattr(self, event)()
-                self._check(each.poll() for each in [*loads, *self._consumers, *self._watchers.values()])
-            self._check(load.wait(60) for load in loads)
+                self._raise_if_failed(
+                    each.poll() for each in [*loads, *self._consumers, *self._watchers.values()]
+                )
+            self._raise_if_failed(load.wait(60) for load in loads)
             drained = self._drain()
         return self._series(drained, cpu[1:])
 
@@ -65,7 +67,7 @@ class Run:
             command = ["benchmarks.freshness.plain_consumer", self.cluster.bootstrap]
         else:
             command = ["guardian", "run", "benchmarks.freshness.app:app", "-b", self.cluster.bootstrap]
-        announce(self.folder, "members", self.scenario.consumers)
+        write_shared(self.folder, "members", self.scenario.consumers)
         self._consumers = [self._spawn("consumer", *command) for _ in range(self.scenario.consumers)]
 
     def stop_consumers(self) -> None:
@@ -74,21 +76,21 @@ class Run:
 
     def kill_consumer(self) -> None:
         self._consumers.pop().kill()
-        announce(self.folder, "members", len(self._consumers))
+        write_shared(self.folder, "members", len(self._consumers))
 
     def kill_watcher(self) -> None:
         if self._watchers:
             [port] = [port for port in self._watchers if _throttle_state(port)["publishing"]]
             self._watchers.pop(port).kill()
 
-    def _check(self, statuses: Iterable[int | None]) -> None:
+    def _raise_if_failed(self, statuses: Iterable[int | None]) -> None:
         if any(statuses):
             raise RuntimeError(f"a process failed; see the logs in {self.folder}")
 
     def _prepare(self) -> list[processes.Process]:
         self.cluster.create_topic(PARTITIONS, name=self._name)
         self.start_consumers()
-        self._consumers[0].wait_until(self._group_is_whole, 60)
+        self._consumers[0].wait_until(self._group_is_stable, 60)
         if self.mode == "guardian":
             for _ in range(self.scenario.watchers):
                 self._start_watcher()
@@ -127,13 +129,13 @@ class Run:
         process.log = path
         return process
 
-    def _group_is_whole(self) -> bool:
+    def _group_is_stable(self) -> bool:
         time.sleep(0.2)
-        answer = self.cluster.admin.describe_consumer_groups([self._name])[self._name]
-        if answer.exception() or (group := answer.result()).state != ConsumerGroupState.STABLE:
+        response = self.cluster.admin.describe_consumer_groups([self._name])[self._name]
+        if response.exception() or (group := response.result()).state != ConsumerGroupState.STABLE:
             return False
-        shares = [len(member.assignment.topic_partitions) for member in group.members]
-        return len(shares) == self.scenario.consumers and all(shares) and sum(shares) == PARTITIONS
+        assigned = [len(member.assignment.topic_partitions) for member in group.members]
+        return len(assigned) == self.scenario.consumers and all(assigned) and sum(assigned) == PARTITIONS
 
     def _one_watcher_publishes(self) -> bool:
         try:
@@ -141,25 +143,28 @@ class Run:
         except OSError:
             return False
         # A plain consumer commits nothing before its first record, so there is no budget yet.
-        informed = self.scenario.plain_consumer or all(state["topics"] for state in states)
-        return informed and sum(state["publishing"] for state in states) == 1
+        have_budgets = self.scenario.plain_consumer or all(state["topics"] for state in states)
+        return have_budgets and sum(state["publishing"] for state in states) == 1
 
     def _drain(self) -> bool:
-        """With no throttle that could take a quarter of an hour, so there the peak is projected."""
-        matters = self.mode != "none" and any(hasattr(each, "needs_drain") for each in self.scenario.targets)
-        deadline = time.monotonic() + (MAX_DRAIN if matters else 6)
-        written = sum(line["admitted"] for line in lines(self.folder, "load-*"))
+        """Wait for the backlog to be handled, and return whether it was.
+
+        With no throttle that could take a quarter of an hour, so those runs stop early and project their peak.
+        """
+        needed = self.mode != "none" and any(hasattr(each, "needs_drain") for each in self.scenario.targets)
+        deadline = time.monotonic() + (MAX_DRAIN if needed else 6)
+        written = sum(line["admitted"] for line in read_journals(self.folder, "load-*"))
         request = [ConsumerGroupTopicPartitions(self._name)]
         while not self.cancelled.wait(1) and time.monotonic() < deadline:
             commits = self.cluster.admin.list_consumer_group_offsets(request)[self._name].result()
             if sum(commit.offset for commit in commits.topic_partitions) >= written:
-                self.cancelled.wait(1.5)  # the consumers write their last second down
+                self.cancelled.wait(1.5)  # lets the consumers write their last second to the journal
                 return True
         return False
 
     def _series(self, drained: bool, cpu: list[float]) -> Series:
-        loads = [lines(self.folder, f"load-{index}") for index in range(len(self.scenario.loads))]
-        consumed = lines(self.folder, "consumer-*")
+        loads = [read_journals(self.folder, f"load-{index}") for index in range(len(self.scenario.loads))]
+        consumed = read_journals(self.folder, "consumer-*")
         length = max(SECONDS, *(line["second"] + 1 for line in consumed))
         handled, age = [0] * length, [None] * length
         for line in consumed:
@@ -184,11 +189,11 @@ class Run:
             published=published,
             drained=drained,
             cpu=cpu,
-            heard=sum(line["heard"] for line in loads[0]),
-            late=max(line["late"] for load in loads for line in load),
+            signal_seconds=sum(line["has_signal"] for line in loads[0]),
+            max_delay=max(line["max_delay"] for load in loads for line in load),
         )
 
 
 def _throttle_state(port: int) -> dict:
-    with _direct.open(f"http://127.0.0.1:{port}/api/v1/throttle", timeout=10) as answer:
-        return json.load(answer)
+    with _without_proxy.open(f"http://127.0.0.1:{port}/api/v1/throttle", timeout=10) as response:
+        return json.load(response)

@@ -1,4 +1,4 @@
-"""What a run measures, second by second, and how its processes hand that over."""
+"""What a run measures, second by second, and the files through which its processes communicate."""
 
 import json
 import os
@@ -11,18 +11,18 @@ from pathlib import Path
 class Series:
     """Each list is indexed by the second. `admitted`, `refused` and `limit` hold one list for each load."""
 
-    setup: str  # the scenario as it was when this was measured
+    setup: str  # the scenario's repr, so that a saved run is not reused once the scenario changes
     max_age: float
     admitted: list[list[int]]
     refused: list[list[int]]
     limit: list[list[float | None]]  # None while that producer had no live budget that limits it
-    handled: list[int]  # goes on while the backlog drains, as does `age`
+    handled: list[int]  # like `age`, it continues after the load ends, while the backlog drains
     age: list[float | None]  # of the oldest record handled in that second
     published: list[dict | None]  # the watcher's rate, uncontrolled and reason
     drained: bool
     cpu: list[float]  # of the whole machine, in percent
-    late: float  # the longest that a load was behind its schedule, or waited for the broker
-    heard: int = 0  # seconds in which the first load had a live signal, with or without a limit
+    max_delay: float  # the longest that a load was behind its schedule, or waited for the broker
+    signal_seconds: int = 0  # seconds in which the first load had a live signal, with or without a limit
 
     @property
     def seconds(self) -> int:
@@ -46,7 +46,7 @@ class Series:
 
 
 class Journal:
-    """One process's lines in its run's folder. Each is written at once, since the process may be killed."""
+    """One process's JSON lines file in the run's folder. Lines are flushed at once, since the process may be killed."""
 
     def __init__(self, folder: Path, name: str) -> None:
         self._folder = folder
@@ -65,12 +65,12 @@ class Journal:
         self._file.write(json.dumps(fields) + "\n")
 
 
-def announce(folder: Path, name: str, value: float) -> None:
-    """Tell the run's processes a number, in a file that is never seen half written."""
+def write_shared(folder: Path, name: str, value: float) -> None:
+    """Pass a number to the run's processes, in a file that is replaced atomically."""
     (folder / "next").write_text(repr(value))
     os.replace(folder / "next", folder / name)
 
 
-def lines(folder: Path, pattern: str) -> list[dict]:
+def read_journals(folder: Path, pattern: str) -> list[dict]:
     texts = [path.read_text() for path in folder.glob(f"{pattern}.jsonl")]
     return [json.loads(line) for text in texts for line in text.split("\n")[:-1]]

@@ -1,4 +1,4 @@
-"""Judges a throttled run, given the unthrottled one. A load is named by its place in the scenario."""
+"""Each target checks a throttled run, given the unthrottled one. `load` is an index into `Scenario.loads`."""
 
 import statistics
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.freshness.series import Series
 
-SETTLED = 60  # "once settled" is the second half of a run
+SETTLED = 60  # steady-state figures are taken from this second on
 
 
 class Finding(NamedTuple):
@@ -18,14 +18,14 @@ Target = Callable[[Series, Series], Finding]
 
 
 def peak(limit: float | None) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+    def check(run: Series, _: Series) -> Finding:
         text = f"peak {'' if run.drained else '~'}{run.peak:.2f}"
         if limit is None:
             return Finding(f"{text} (no target)", True)
         return Finding(f"{text} (<= {limit})", run.drained and run.peak <= limit)
 
-    judge.needs_drain = True
-    return judge
+    check.needs_drain = True
+    return check
 
 
 def work(run: Series, unthrottled: Series) -> Finding:
@@ -36,92 +36,92 @@ def work(run: Series, unthrottled: Series) -> Finding:
 def work_until(second: int) -> Target:
     """For a load that falls below capacity: only the unthrottled run then has a stale backlog to work on."""
 
-    def judge(run: Series, unthrottled: Series) -> Finding:
+    def check(run: Series, unthrottled: Series) -> Finding:
         ratio, whole = (
             sum(run.handled[:end]) / sum(unthrottled.handled[:end]) for end in (second, run.seconds)
         )
         return Finding(f"work {ratio:.1%} until the drop (>= 95%), {whole:.1%} in all", ratio >= 0.95)
 
-    return judge
+    return check
 
 
-def steady(limit: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def steady_rate(limit: float) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         rates = run.all_admitted[SETTLED:]
         variation = statistics.pstdev(rates) / max(statistics.mean(rates), 1e-9)
         return Finding(f"rate varies {variation:.1%} (<= {limit:.0%})", any(rates) and variation <= limit)
 
-    return judge
+    return check
 
 
 def refused(limit: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
-        if run.heard < 0.9 * run.seconds:
-            return Finding(f"heard the watcher for only {run.heard} s", False)
+    def check(run: Series, _: Series) -> Finding:
+        if run.signal_seconds < 0.9 * run.seconds:
+            return Finding(f"had a signal from the watcher for only {run.signal_seconds} s", False)
         count = sum(run.all_refused)
-        part = count / (count + sum(run.all_admitted))
-        return Finding(f"refused {count}, {part:.2%} (<= {limit:.0%})", part <= limit)
+        fraction = count / (count + sum(run.all_admitted))
+        return Finding(f"refused {count}, {fraction:.2%} (<= {limit:.0%})", fraction <= limit)
 
-    return judge
+    return check
 
 
-def released(at: int, within: int) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def refusals_end(at: int, within: int) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         if not any(run.all_refused[at - 5 : at]):
             return Finding(f"was not throttled at {at} s", False)
         after = max(second + 1 for second, count in enumerate(run.all_refused) if count) - at
         return Finding(f"nothing refused from {max(after, 0)} s after (<= {within})", after <= within)
 
-    return judge
+    return check
 
 
-def spared(load: int, name: str) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def not_refused(load: int, name: str) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         count = sum(run.refused[load][SETTLED:])
         return Finding(f"{name} refused {count} (0)", count == 0)
 
-    return judge
+    return check
 
 
-def share(load: int, name: str, limit: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
-        part = sum(run.admitted[load][SETTLED:]) / max(sum(run.all_admitted[SETTLED:]), 1)
-        return Finding(f"{name} is {part:.1%} of admitted (<= {limit:.0%})", part <= limit)
+def max_share(load: int, name: str, limit: float) -> Target:
+    def check(run: Series, _: Series) -> Finding:
+        fraction = sum(run.admitted[load][SETTLED:]) / max(sum(run.all_admitted[SETTLED:]), 1)
+        return Finding(f"{name} is {fraction:.1%} of admitted (<= {limit:.0%})", fraction <= limit)
 
-    return judge
+    return check
 
 
-def even(loads: list[int], limit: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def equal_shares(loads: list[int], limit: float) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         counts = [sum(run.admitted[load][SETTLED:]) for load in loads]
         spread = max(counts) / max(min(counts), 1) - 1
         return Finding(f"shares differ {spread:.1%} (<= {limit:.0%})", min(counts) > 0 and spread <= limit)
 
-    return judge
+    return check
 
 
-def keeps(load: int, limit: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def keeps_rate(load: int, limit: float) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         admitted = sum(run.admitted[load][SETTLED:])
-        part = admitted / (admitted + sum(run.refused[load][SETTLED:]))
-        return Finding(f"keeps {part:.0%} of its rate (>= {limit:.0%})", part >= limit)
+        fraction = admitted / (admitted + sum(run.refused[load][SETTLED:]))
+        return Finding(f"keeps {fraction:.0%} of its rate (>= {limit:.0%})", fraction >= limit)
 
-    return judge
+    return check
 
 
-def budget_holds(since: int) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+def no_budget_gap(since: int) -> Target:
+    def check(run: Series, _: Series) -> Finding:
         gaps = run.limit[0][since - 1 :].count(None)
         return Finding(f"{gaps} s without a budget (0)", gaps == 0)
 
-    return judge
+    return check
 
 
 def reports_uncontrolled(load: int, tolerance: float) -> Target:
-    def judge(run: Series, _: Series) -> Finding:
+    def check(run: Series, _: Series) -> Finding:
         reported = statistics.median(each["uncontrolled"] if each else 0 for each in run.published[SETTLED:])
-        true = statistics.mean(run.admitted[load][SETTLED:])
-        text = f"reports {reported:.0f}/s uncontrolled ({true:.0f} +- {tolerance:.0%})"
-        return Finding(text, abs(reported - true) <= tolerance * true)
+        actual = statistics.mean(run.admitted[load][SETTLED:])
+        text = f"reports {reported:.0f}/s uncontrolled ({actual:.0f} +- {tolerance:.0%})"
+        return Finding(text, abs(reported - actual) <= tolerance * actual)
 
-    return judge
+    return check

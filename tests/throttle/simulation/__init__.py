@@ -1,1 +1,1 @@
-"""A deterministic model of Kafka, consumers and callers, around the product's own controller and gates."""
+"""A deterministic model of Kafka, consumers and producers, around the real `Controller` and `BudgetTable`."""

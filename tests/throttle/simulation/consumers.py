@@ -1,4 +1,4 @@
-"""A consumer group, as a watcher can see it: through commits that come late and in steps."""
+"""A consumer group, whose progress a watcher sees only through delayed, periodic commits."""
 
 import math
 from bisect import bisect_right
@@ -7,30 +7,30 @@ from dataclasses import dataclass, field
 
 from guardian.kafka.admin.members import Member
 from guardian.watch.sample import Commit
-from tests.throttle.simulation.chance import at
+from tests.throttle.simulation.distributions import value_at
 
-SESSION = 10.0  # A killed member keeps its partitions for this long.
-REBALANCE = 1.5  # Under the eager protocol nobody works meanwhile.
+SESSION_TIMEOUT = 10.0  # A killed member keeps its partitions for this long.
+REBALANCE_TIME = 1.5  # Under the eager protocol no member handles records during it.
 
 
 @dataclass
 class Group:
-    capacity: float | dict = 500  # Of all members together. A killed member's part is gone.
+    capacity: float | dict = 500  # Of all members together. A killed member's share is lost.
     name: str = "billing"
     members: int = 1
     joined: bool = True  # Otherwise they assign partitions by hand, and Kafka lists no members.
     commit_every: float = 1.0
     latency: float = 0.02  # From a handler's start to its end.
     partition_capacity: dict = field(default_factory=dict)
-    by_fetch: bool = False  # As a plain client does: all that one fetch brought, partition by partition.
-    away: tuple = (0, 0)  # From, until.
-    killed_at: float = math.inf  # One member.
-    held: tuple = (0, 0)  # From, until: a record in partition 0 is being retried.
-    passes_held: bool = True  # As Guardian does: it goes on, and commits what it has finished beyond the gap.
+    by_fetch: bool = False  # Like a plain client, it handles a whole fetch, one partition at a time.
+    down: tuple = (0, 0)  # (start, end) of the time in which all members are stopped.
+    killed_at: float = math.inf  # When one member is killed.
+    retrying: tuple = (0, 0)  # (start, end) of the time in which a record in partition 0 is retried.
+    works_past_retry: bool = True  # Like Guardian, it handles later records and lists them in its commits.
 
 
 class Partition:
-    """The log, as the time at which each batch was written."""
+    """A log that stores only each batch's first offset and write time."""
 
     def __init__(self):
         self.end, self.starts, self.times = 0, [], []
@@ -46,15 +46,15 @@ class Partition:
         return self.times[index - 1], self.starts[index] if index < len(self.starts) else self.end
 
 
-class Consumers:
+class SimulatedGroup:
     def __init__(self, group, log, random):
         self.group, self.log, self.random = group, log, random
         self.position = [0] * len(log)
         self.commits = {partition: Commit(0) for partition in range(len(log))}
-        self.history = deque([(0.0, self.position[:])])  # Positions, for as long as handlers run.
+        self.history = deque([(0.0, self.position[:])])  # (time, positions) over the last `latency` seconds.
         self.fetched = [0] * len(log)
-        self.credit = [0.0] * group.members
-        self.partition_credit = dict.fromkeys(group.partition_capacity, 0.0)
+        self.tokens = [0.0] * group.members
+        self.partition_tokens = dict.fromkeys(group.partition_capacity, 0.0)
         self.commit_at = [random.uniform(0, group.commit_every) for _ in range(group.members)]
         self.owned = self._assign(group.members)
         self.peak = 0.0  # The highest age at a handler's start.
@@ -70,24 +70,26 @@ class Consumers:
     def members(self, topic):
         if not self.group.joined:
             return []
-        return [Member(f"m{n}", "client", "host", {topic: list(own)}) for n, own in enumerate(self.owned)]
+        return [Member(f"m{n}", "client", "host", {topic: list(owned)}) for n, owned in enumerate(self.owned)]
 
     def step(self, now, step):
         group = self.group
         since_kill = now - group.killed_at
-        if group.away[0] <= now < group.away[1] + REBALANCE * bool(group.away[1]):
+        if group.down[0] <= now < group.down[1] + REBALANCE_TIME * bool(group.down[1]):
             return
-        if SESSION <= since_kill < SESSION + REBALANCE:
+        if SESSION_TIMEOUT <= since_kill < SESSION_TIMEOUT + REBALANCE_TIME:
             if len(self.owned) == group.members:
                 for partition in self.owned[-1]:  # What it had not committed is handled again.
                     self.position[partition] = sum(self.commits[partition])
                 self.owned = self._assign(group.members - 1)
             return
         for partition, rate in group.partition_capacity.items():
-            self.partition_credit[partition] = self.partition_credit[partition] % 1 + rate * step
+            self.partition_tokens[partition] = self.partition_tokens[partition] % 1 + rate * step
         alive = range(group.members - (since_kill >= 0))
         for member in alive:
-            self.credit[member] = self.credit[member] % 1 + at(group.capacity, now) / group.members * step
+            self.tokens[member] = (
+                self.tokens[member] % 1 + value_at(group.capacity, now) / group.members * step
+            )
             self._work(member, now)
         self.history.append((now, self.position[:]))
         while len(self.history) > 1 and self.history[1][0] <= now - group.latency:
@@ -100,39 +102,41 @@ class Consumers:
     def _assign(self, members):
         return [range(member, len(self.log), members) for member in range(members)]
 
-    def _holds(self, partition, now):
-        return partition == 0 and self.group.held[0] <= now < self.group.held[1]
+    def _is_retrying(self, partition, now):
+        return partition == 0 and self.group.retrying[0] <= now < self.group.retrying[1]
 
     def _work(self, member, now):
         position, log, by_fetch = self.position, self.log, self.group.by_fetch
-        mine = [p for p in self.owned[member] if self.group.passes_held or not self._holds(p, now)]
-        while self.credit[member] >= 1:
-            ready = [p for p in mine if position[p] < log[p].end and self.partition_credit.get(p, 1) >= 1]
+        active = [
+            p for p in self.owned[member] if self.group.works_past_retry or not self._is_retrying(p, now)
+        ]
+        while self.tokens[member] >= 1:
+            ready = [p for p in active if position[p] < log[p].end and self.partition_tokens.get(p, 1) >= 1]
             if not ready:
                 return
             if by_fetch:
                 if not any(position[p] < self.fetched[p] for p in ready):
                     for p in ready:
                         self.fetched[p] = min(log[p].end, position[p] + 10_000)
-                turns = [p for p in ready if position[p] < self.fetched[p]][:1]
+                selected = [p for p in ready if position[p] < self.fetched[p]][:1]
             else:
                 written = {p: log[p].batch(position[p])[0] for p in ready}
                 oldest = min(written.values())
-                turns = [p for p in ready if written[p] == oldest]
-            for p in turns:
+                selected = [p for p in ready if written[p] == oldest]
+            for p in selected:
                 written_at, end = log[p].batch(position[p])
-                count = int(min(end - position[p], self.credit[member], self.partition_credit.get(p, end)))
+                count = int(min(end - position[p], self.tokens[member], self.partition_tokens.get(p, end)))
                 if count:
                     position[p] += count
-                    self.credit[member] -= count
-                    if p in self.partition_credit:
-                        self.partition_credit[p] -= count
+                    self.tokens[member] -= count
+                    if p in self.partition_tokens:
+                        self.partition_tokens[p] -= count
                     self.peak = max(self.peak, now - written_at)
 
     def _commit(self, member, now):
         for partition in self.owned[member]:
             done, before = self.history[0][1][partition], self.commits[partition]
-            if self._holds(partition, now):
+            if self._is_retrying(partition, now):
                 self.commits[partition] = Commit(before.offset, max(done - before.offset - 1, 0))
             elif done > before.offset:
                 self.commits[partition] = Commit(done)

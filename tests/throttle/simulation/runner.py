@@ -1,4 +1,4 @@
-"""Runs callers, a topic, consumer groups and watchers together, with the delays of a real cluster."""
+"""Runs producers, a topic, consumer groups and watchers together, with the delays of a real cluster."""
 
 import math
 from collections import deque
@@ -10,28 +10,28 @@ from guardian.control.controller import PERIOD, Controller
 from guardian.control.rules import Rule
 from guardian.watch.sample import GroupSample, Log, Problem, Sample, TopicSample
 from guardian.wire.signals import Budget
-from tests.throttle.simulation.callers import TOPIC, Caller
-from tests.throttle.simulation.chance import scatter
-from tests.throttle.simulation.consumers import Consumers, Group, Partition
+from tests.throttle.simulation.consumers import Group, Partition, SimulatedGroup
+from tests.throttle.simulation.distributions import split_by_weight
+from tests.throttle.simulation.producers import TOPIC, SimulatedProducer
 
 SIGNAL_DELAY = 0.1  # Each way.
-TAKEOVER = 8.0  # A 6 s session, a heartbeat and a rebalance.
+TAKEOVER_TIME = 8.0  # A 6 s session, a heartbeat and a rebalance.
 
 
 @dataclass
 class Scenario:
-    sources: list
+    loads: list
     groups: list = field(default_factory=lambda: [Group()])
     rule: dict = field(default_factory=dict)
-    weights: tuple = (1,) * 8  # Each partition's part of the traffic.
+    weights: tuple = (1,) * 8  # Each partition's share of the traffic.
     seconds: float = 120
-    watchers: tuple = ((0, math.inf),)  # Each replica's start and death. The first one alive publishes.
-    faults: tuple = ()  # From, until, and what cannot be read: "group", "cluster" or a tuple of partitions.
+    watchers: tuple = ((0, math.inf),)  # Each replica's (start, end). The first live one publishes.
+    faults: tuple = ()  # (start, end, what cannot be read): "group", "cluster" or a tuple of partitions.
     seed: int = 0
     step: float = 0.1
 
 
-class World:
+class Simulation:
     def __init__(self, scenario):
         self.scenario = scenario
         self.random = random = Random(scenario.seed)
@@ -40,8 +40,8 @@ class World:
             for group in scenario.groups
         ]
         self.log = [Partition() for _ in scenario.weights]
-        self.groups = [Consumers(group, self.log, random) for group in scenario.groups]
-        self.callers = [Caller(source, f"p{n}", random) for n, source in enumerate(scenario.sources)]
+        self.groups = [SimulatedGroup(group, self.log, random) for group in scenario.groups]
+        self.producers = [SimulatedProducer(load, f"p{n}", random) for n, load in enumerate(scenario.loads)]
         self.controllers = [Controller(self.rules, "guardian") for _ in scenario.watchers]
         self.in_transit = deque()
         self.published = []  # Each budget, with its time.
@@ -50,16 +50,16 @@ class World:
 
     def run(self):
         scenario, step = self.scenario, self.scenario.step
-        turns = 1 + len(self.callers) // 250  # A large fleet is moved a part at a time.
+        slices = 1 + len(self.producers) // 250  # With many producers, each step runs only one slice of them.
         for tick in range(round(scenario.seconds / step)):
             now = self.now = tick * step
             self._deliver(now)
             written = 0
-            for caller in self.callers[tick % turns :: turns]:
-                written += caller.offer(now, step * turns)
-                self.in_transit += [(now + SIGNAL_DELAY, report) for report in caller.report(now)]
+            for producer in self.producers[tick % slices :: slices]:
+                written += producer.offer(now, step * slices)
+                self.in_transit += [(now + SIGNAL_DELAY, report) for report in producer.report(now)]
             for partition, count in zip(
-                self.log, scatter(self.random, written, scenario.weights), strict=True
+                self.log, split_by_weight(self.random, written, scenario.weights), strict=True
             ):
                 if count:
                     partition.append(count, now)
@@ -80,14 +80,14 @@ class World:
         """The highest age, as a fraction of max_age."""
         return max(group.peak for group in self.groups) / self.rules[0].max_age
 
-    def series(self, what, start=0, end=None, callers=None):
-        """Records `admitted`, `refused` or that it `would_refuse`, by the second."""
-        counters = [getattr(caller, what) for caller in callers or self.callers]
+    def series(self, what, start=0, end=None, producers=None):
+        """The counter named "admitted", "refused" or "would_refuse", for each second."""
+        counters = [getattr(producer, what) for producer in producers or self.producers]
         seconds = range(start, int(end or self.scenario.seconds))
         return [sum(counter[second] for counter in counters) for second in seconds]
 
-    def rate(self, what, start=0, end=None, callers=None):
-        return mean(self.series(what, start, end, callers))
+    def rate(self, what, start=0, end=None, producers=None):
+        return mean(self.series(what, start, end, producers))
 
     def variation(self, start):
         admitted = self.series("admitted", start)
@@ -100,8 +100,8 @@ class World:
         while self.in_transit and self.in_transit[0][0] <= now + 1e-9:
             signal = self.in_transit.popleft()[1]
             if isinstance(signal, Budget):
-                for caller in self.callers:
-                    caller.gate.receive(signal, now)
+                for producer in self.producers:
+                    producer.budgets.receive(signal, now)
             else:
                 for controller in self.controllers:
                     controller.reports.add(signal, now)
@@ -125,11 +125,11 @@ class World:
                     sample.topics.clear()
                 for partition in what if isinstance(what, tuple) else ():
                     del sample.topics[TOPIC].logs[partition]
-        vacant_at = 0
-        for controller, (start, death) in zip(self.controllers, self.scenario.watchers, strict=True):
-            if start <= now < death:
+        takeover_at = 0
+        for controller, (start, end) in zip(self.controllers, self.scenario.watchers, strict=True):
+            if start <= now < end:
                 budgets = controller.step(sample)
-                if now >= vacant_at:
+                if now >= takeover_at:
                     self.published += [(now, budget) for budget in budgets]
                     self.in_transit += [(now + SIGNAL_DELAY, budget) for budget in budgets]
-            vacant_at = death + TAKEOVER
+            takeover_at = end + TAKEOVER_TIME

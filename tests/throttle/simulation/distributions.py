@@ -1,3 +1,5 @@
+"""Random distributions, and values that change over time."""
+
 import math
 
 
@@ -10,24 +12,24 @@ def poisson(random, mean):
     return count
 
 
-def scatter(random, count, weights):
+def split_by_weight(random, count, weights):
     """How many of `count` records land on each partition."""
     counts = [0] * len(weights)
     if count < 10 * len(weights):
         for partition in random.choices(range(len(weights)), weights, k=count):
             counts[partition] += 1
         return counts
-    left = sum(weights)
+    weight_left = sum(weights)
     for partition, weight in enumerate(weights):
-        part = min(weight / left, 1)
-        drawn = random.gauss(count * part, math.sqrt(count * part * (1 - part)))
+        fraction = min(weight / weight_left, 1)
+        drawn = random.gauss(count * fraction, math.sqrt(count * fraction * (1 - fraction)))
         counts[partition] = min(max(round(drawn), 0), count)
-        count, left = count - counts[partition], left - weight
+        count, weight_left = count - counts[partition], weight_left - weight
     return counts
 
 
-def at(schedule, now):
-    """The value of a constant, or of {from this second on: value}."""
+def value_at(schedule, now):
+    """The value of a constant, or of a schedule of {start time: value}."""
     if not isinstance(schedule, dict):
         return schedule
     return schedule[max(start for start in schedule if start <= now)]

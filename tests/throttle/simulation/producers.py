@@ -5,69 +5,69 @@ from collections import Counter
 from dataclasses import dataclass
 
 from guardian.produce.throttle.budgets import BudgetTable
-from tests.throttle.simulation.chance import at, poisson
+from tests.throttle.simulation.distributions import poisson, value_at
 
 TOPIC = "orders"
 
 
 @dataclass
-class Source:
+class Load:
     rate: float | dict
     priority: str = "normal"
     mode: str = "enforce"  # Or "observe", or "plain" for a producer without a throttle.
     waits: bool = False  # It blocks when over the budget, and offers nothing meanwhile.
-    uneven: bool = False  # Records come at random times, not at a steady pace.
+    random_arrivals: bool = False  # Records come at random times, not at a steady pace.
     burst: tuple = (math.inf, 0)  # The time of one burst, and its number of records.
 
 
-class Caller:
-    def __init__(self, source, name, random):
-        self.source, self.random = source, random
-        mode = "observe" if source.mode == "observe" else "enforce"
-        self.gate = BudgetTable(name, mode, 0.0, random.random())
-        self.tick_at = random.uniform(0.5, 1.5)
+class SimulatedProducer:
+    def __init__(self, load, name, random):
+        self.load, self.random = load, random
+        mode = "observe" if load.mode == "observe" else "enforce"
+        self.budgets = BudgetTable(name, mode, 0.0, random.random())
+        self.report_at = random.uniform(0.5, 1.5)
         self.remainder = random.random()  # The fraction of a record carried over to the next step.
         self.waiter = None
         self.admitted, self.refused, self.would_refuse = Counter(), Counter(), Counter()  # Keyed by second.
 
     def offer(self, now, step):
         """Offer one step's records, and return how many were admitted."""
-        source, second = self.source, int(now)
-        mean = at(source.rate, now) * step
-        if source.uneven:
+        load, second = self.load, int(now)
+        mean = value_at(load.rate, now) * step
+        if load.random_arrivals:
             count = poisson(self.random, mean)
         else:
             count, self.remainder = divmod(self.remainder + mean, 1)
-        count = int(count) + (source.burst[1] if abs(now - source.burst[0]) < step / 2 else 0)
-        passed = count if source.mode == "plain" or not count else self._admit(count, now)
-        self.admitted[second] += passed
-        if not source.waits:
-            self.refused[second] += count - passed
-        return passed
+        count = int(count) + (load.burst[1] if abs(now - load.burst[0]) < step / 2 else 0)
+        admitted = count if load.mode == "plain" or not count else self._admit(count, now)
+        self.admitted[second] += admitted
+        if not load.waits:
+            self.refused[second] += count - admitted
+        return admitted
 
     def report(self, now):
-        if now < self.tick_at or self.source.mode == "plain":
+        if now < self.report_at or self.load.mode == "plain":
             return []
-        self.tick_at = now + 1
-        reports = self.gate.tick(now)
+        self.report_at = now + 1
+        reports = self.budgets.tick(now)
         for report in reports:
             self.would_refuse[int(now)] += sum(c.would_refuse for c in report.priorities.values())
-        status = self.gate.status(TOPIC, now)
+        status = self.budgets.status(TOPIC, now)
         return reports if status and not status.lost else []
 
     def _admit(self, count, now):
-        limiter, passed = self.gate.limiter(TOPIC, self.source.priority, now), 0
+        limiter, admitted = self.budgets.limiter(TOPIC, self.load.priority, now), 0
         if self.waiter:
             if limiter.poll_waiter(self.waiter, now):
                 return 0
-            self.waiter, passed = None, 1
-        available = int(max(min(count - passed, limiter.enforced.tokens(now)), 0))
+            self.waiter, admitted = None, 1
+        available = int(max(min(count - admitted, limiter.enforced.tokens(now)), 0))
         if available:
             assert limiter.try_admit(available, now)
-            passed += available
-        if passed < count:
-            if self.source.waits:
+            admitted += available
+        if admitted < count:
+            if self.load.waits:
                 self.waiter = limiter.add_waiter(1, now)
             else:
-                limiter.cancel_waiter(limiter.add_waiter(count - passed, now))
-        return passed
+                limiter.cancel_waiter(limiter.add_waiter(count - admitted, now))
+        return admitted
