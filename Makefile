@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or later. Each target makes the environment that it runs in.
+# Needs only Python 3.11 or later. Each target creates the virtual environment that it runs in.
 
 PYTHON ?= python3
 WORKERS ?= 4
@@ -7,9 +7,9 @@ BIN := .venv/bin
 .PHONY: help demo test test-containers lint campaign campaign-consumer campaign-watcher
 
 help:
-	@echo 'make demo             see the whole loop, with nothing else installed'
+	@echo 'make demo             run the demo; nothing else needs to be installed'
 	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
-	@echo 'make test-containers  the same, insisting on Docker'
+	@echo 'make test-containers  the same with servers in Docker; fails without it'
 	@echo 'make lint             ruff, mypy and import-linter'
 	@echo 'make campaign         both long fault campaigns; campaign-consumer and campaign-watcher run one, with ARGS'
 	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
@@ -31,7 +31,7 @@ lint: .venv/.installed
 	$(BIN)/mypy $(addprefix -p ,guardian $(wildcard consumers))
 	$(BIN)/lint-imports
 
-# One after the other even under -j, since both judge by the clock. They share no options.
+# One after the other even under -j, since both check timings. They share no options.
 campaign:
 	$(if $(ARGS),$(error ARGS goes with campaign-consumer or campaign-watcher))
 	$(MAKE) campaign-consumer

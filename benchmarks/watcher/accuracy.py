@@ -20,15 +20,15 @@ FORECAST_AT = 30
 
 @dataclass
 class Load:
-    """A plain producer and a plain consumer at fixed rates, each noting when it handled every record."""
+    """A plain producer and a plain consumer at fixed rates, which record when each record is written and handled."""
 
     name: str
     produce: int
     drain: int
     forecast: str
-    commit: int = 1
+    commit_interval: int = 1
     partitions: int = 4
-    size: int = 100
+    record_size: int = 100
     backlog: int = 0
     max_age: int | None = None
     config: dict = field(default_factory=dict)
@@ -43,22 +43,24 @@ class Load:
         producer.list_topics(topic, timeout=30)
         settings = {
             "group.id": self.name,
-            "auto.commit.interval.ms": self.commit * 1000,
+            "auto.commit.interval.ms": self.commit_interval * 1000,
             "fetch.wait.max.ms": 50,
         }
         with Consumer(cluster.settings | settings | {"log_level": 0}) as consumer:
             consumer.subscribe([topic])
-            self.began, sent, taken, checked = time.time(), 0, 0, 0
+            self.began, sent, consumed, checked = time.time(), 0, 0, 0
             while not done.wait(0.02):
                 now = time.time()
                 while sent < self.backlog + self.produce * (now - self.began):
                     partition = sent % self.partitions
-                    producer.produce(topic, bytes(self.size), partition=partition, timestamp=int(now * 1000))
+                    producer.produce(
+                        topic, bytes(self.record_size), partition=partition, timestamp=int(now * 1000)
+                    )
                     self.written[partition].append(now)
                     sent += 1
                 producer.poll(0)
-                due = int(self.drain * (now - self.began)) - taken
-                taken += due
+                due = int(self.drain * (now - self.began)) - consumed
+                consumed += due
                 for record in consumer.consume(due, 0) if due else ():
                     if not record.error():
                         self.handled[record.partition()].append(now)
@@ -68,7 +70,7 @@ class Load:
                         self.lost_at = now
         producer.flush(10)
 
-    def state(self, at):
+    def lag_and_age(self, at):
         """The true lag and age."""
         lag, age = 0, 0
         for written, handled in zip(self.written, self.handled, strict=True):
@@ -77,12 +79,12 @@ class Load:
             age = max(age, at - written[first] if first < end else 0)
         return lag, age
 
-    def event(self):
-        """When what was forecast came about."""
+    def event_time(self):
+        """When the forecast event happened, or None."""
         if self.forecast == "time_to_loss":
             return self.lost_at
         for tenth in range(FORECAST_AT * 10, SECONDS * 10):
-            lag, age = self.state(at := self.began + tenth / 10)
+            lag, age = self.lag_and_age(at := self.began + tenth / 10)
             if age >= self.max_age if self.max_age else lag < self.produce / 5:
                 return at
         return None
@@ -92,10 +94,10 @@ BY_TIME = {"retention.ms": 45_000, "segment.ms": 1000}
 BY_SIZE = {"retention.bytes": 16 * 2**20, "segment.bytes": 2**20}
 LOADS = [
     Load("overload", 1000, 500, "time_to_max_age", max_age=45),
-    Load("overload-5s-commits", 1000, 500, "time_to_max_age", commit=5, max_age=45),
+    Load("overload-5s-commits", 1000, 500, "time_to_max_age", commit_interval=5, max_age=45),
     Load("recovery", 500, 1000, "time_to_drain", backlog=45_000),
     Load("retention-by-time", 200, 100, "time_to_loss", partitions=1, config=BY_TIME),
-    Load("retention-by-size", 400, 200, "time_to_loss", partitions=1, size=1000, config=BY_SIZE),
+    Load("retention-by-size", 400, 200, "time_to_loss", partitions=1, record_size=1000, config=BY_SIZE),
 ]
 
 
@@ -104,18 +106,18 @@ def observe(cluster):
     done, port = threading.Event(), free_port()
     threads = [threading.Thread(target=load.run, args=(cluster, done)) for load in LOADS]
     limits = {load.name: load.max_age for load in LOADS if load.max_age}
-    reports, glances = {}, []
+    reports, lag_readings = {}, []
 
-    def glance():
+    def run_lag():
         for _ in range(3):
             done.wait(10)
-            glances.extend(
+            lag_readings.extend(
                 json.loads(processes.run([PROGRAM, "lag", "-b", cluster.bootstrap, "--json"]).stdout)[
                     "groups"
                 ]
             )
 
-    threads.append(threading.Thread(target=glance))
+    threads.append(threading.Thread(target=run_lag))
     with processes.scratch() as folder:
         config = folder / "guardian.yaml"
         config.write_text(json.dumps({"kafka": cluster.settings, "listen": port, "max_age": limits}))
@@ -132,49 +134,53 @@ def observe(cluster):
                 done.set()
                 for thread in threads:
                     thread.join()
-    return reports, glances
+    return reports, lag_readings
 
 
-def row(load, reports, glances):
-    event = load.event()
+def row(load, reports, lag_readings):
+    event = load.event_time()
     if event is None:
-        return [load.name, "MISSED: what was forecast did not happen within the run"]
+        return [load.name, "MISSED: the forecast event did not happen within the run"]
     seen = {
         at: groups[load.name] for at, groups in reports.items() if load.began + FORECAST_AT <= at < event - 3
     }
     (at, first), until = next(iter(seen.items())), max(seen)
-    growth = (load.state(until)[0] - load.state(at)[0]) / (until - at)
+    growth = (load.lag_and_age(until)[0] - load.lag_and_age(at)[0]) / (until - at)
 
-    def worst(pairs):  # An unknown reading is as wrong as can be.
+    def worst(pairs):  # A missing reading counts as an infinite error.
         return max(math.inf if reading is None else abs(reading - truth) for reading, truth in pairs)
 
-    watched = worst((group.growth, growth) for group in seen.values()) / abs(growth)
-    glanced = worst((group["growth"], growth) for group in glances if group["group"] == load.name) / abs(
-        growth
-    )
-    age = worst((group.age, load.state(when)[1]) for when, group in seen.items())
+    watch_error = worst((group.growth, growth) for group in seen.values()) / abs(growth)
+    lag_error = worst(
+        (group["growth"], growth) for group in lag_readings if group["group"] == load.name
+    ) / abs(growth)
+    age = worst((group.age, load.lag_and_age(when)[1]) for when, group in seen.items())
     forecast = getattr(first, load.forecast) or math.inf
-    off = forecast / (event - at) - 1
+    forecast_error = forecast / (event - at) - 1
     return [
         f"{load.name}: {load.produce}/s in, {load.drain}/s out",
-        f"{watched:.1%}",
-        f"{glanced:.1%}",
-        f"{age:.1f} s of {load.commit + 1} s",
+        f"{watch_error:.1%}",
+        f"{lag_error:.1%}",
+        f"{age:.1f} s of {load.commit_interval + 1} s",
         f"{load.forecast} {forecast:.0f} s",
-        f"{event - at:.0f} s ({off:+.0%})",
+        f"{event - at:.0f} s ({forecast_error:+.0%})",
         ", ".join(sorted({group.verdict.label for group in seen.values()})),
-        "met" if max(watched, glanced) <= 0.05 and age <= load.commit + 1 and abs(off) <= 0.15 else "MISSED",
+        "met"
+        if max(watch_error, lag_error) <= 0.05
+        and age <= load.commit_interval + 1
+        and abs(forecast_error) <= 0.15
+        else "MISSED",
     ]
 
 
 def main():
     with kafka.start() as cluster:
-        reports, glances = observe(cluster)
-    print("Largest errors from 30 s into each load until what was forecast happened\n")
+        reports, lag_readings = observe(cluster)
+    print("Largest errors from 30 s into each load until the forecast event\n")
     print("| Load | Growth, `watch` | Growth, `lag` | Age | Forecast at 30 s | Happened after | Verdicts | |")
     print("|---" * 8 + "|")
     for load in LOADS:
-        print(f"| {' | '.join(row(load, reports, glances))} |")
+        print(f"| {' | '.join(row(load, reports, lag_readings))} |")
     print("\nTargets: growth within 5%, age within the commit interval and a second, forecasts within 15%.")
 
 

@@ -24,15 +24,15 @@ class Estate:
         self._members = Members(cluster.bootstrap)
         self._random = random.Random(1)
         self._producer = Producer(cluster.settings | {"linger.ms": 50, "queue.buffering.max.messages": 0})
-        for made in cluster.admin.create_topics([NewTopic(name, PARTITIONS) for name in TOPICS]).values():
-            made.result()
+        for created in cluster.admin.create_topics([NewTopic(name, PARTITIONS) for name in TOPICS]).values():
+            created.result()
         ends = {TopicPartition(topic, n): OffsetSpec.latest() for topic in TOPICS for n in range(PARTITIONS)}
 
-        def led():
-            cluster.admin.list_topics(timeout=30)  # Or the client goes on believing what it first heard.
+        def has_leaders():
+            cluster.admin.list_topics(timeout=30)  # Refreshes the client's cached metadata.
             return not any(end.exception() for end in cluster.admin.list_offsets(ends).values())
 
-        until(led, 300, interval=1)
+        until(has_leaders, 300, interval=1)
         self._producer.list_topics(timeout=30)
         for _ in range(3):
             self.write(RECORDS // 3)
@@ -53,13 +53,13 @@ class Estate:
     def grow_to(self, groups):
         names = [f"group-{index:04}" for index in range(len(self.offsets), groups)]
         for name in names:
-            places = [(topic, n) for topic in self._random.sample(TOPICS, 5) for n in range(PARTITIONS)]
-            self.offsets[name] = {place: self._random.randrange(RECORDS) for place in places}
+            partitions = [(topic, n) for topic in self._random.sample(TOPICS, 5) for n in range(PARTITIONS)]
+            self.offsets[name] = {tp: self._random.randrange(RECORDS) for tp in partitions}
         self._commit(names)
 
     @contextlib.contextmanager
-    def in_motion(self, period=10):
-        """Every log and every commit moves once a period, so that nothing the watcher has read stays valid."""
+    def advancing(self, period=10):
+        """Advance every log and every commit once a period, so that the watcher can reuse nothing it has read."""
         done = threading.Event()
 
         def move():
@@ -69,7 +69,7 @@ class Estate:
                 for tenth in range(10):
                     began = time.monotonic()
                     for name in names[tenth::10]:
-                        self.offsets[name] = {place: at + 2 for place, at in self.offsets[name].items()}
+                        self.offsets[name] = {tp: at + 2 for tp, at in self.offsets[name].items()}
                     self._commit(names[tenth::10])
                     done.wait(began + period / 10 - time.monotonic())
 

@@ -1,6 +1,6 @@
-"""One reading of 100,000 committed offsets beside Kafka's tool and kafkatop, then the service on the same.
+"""Time `guardian lag` on 100,000 committed offsets, against Kafka's tool and kafkatop.
 
-Last, both again with ten times the groups.
+Then measure `guardian watch` on the same cluster, and repeat both with ten times the groups.
 """
 
 import json
@@ -38,7 +38,7 @@ with tempfile.TemporaryFile() as output:
 
 
 def install(package, folder):
-    """As users have it. Among the tests' packages, Guardian's start would also import Hypothesis, through kio."""
+    """Install into a clean environment. In the tests' one, Guardian would also import Hypothesis, through kio."""
     processes.run([sys.executable, "-m", "venv", folder])
     processes.run([folder / "bin/pip", "install", "--quiet", package])
 
@@ -52,15 +52,15 @@ def timed(command):
     return took, kilobytes / 1024, result.stdout
 
 
-def race(estate, commands, repeats):
+def time_commands(estate, commands, repeats):
     """Interleaved runs, after one of Guardian's to warm the broker. Returns medians by name."""
     runs = {name: [] for name in commands}
     timed(commands["guardian"])
     for repeat in range(repeats):
         for name, command in commands.items():
-            if name != "kafka" or not repeat:  # It is slow, and far from the others.
+            if name != "kafka" or not repeat:  # Kafka's tool is far slower, so one run is enough.
                 took, memory, output = timed(command)
-                runs[name].append((took, memory, check(name, output, estate)))
+                runs[name].append((took, memory, check_output(name, output, estate)))
     for name, results in runs.items():
         times, memories, exact = zip(*results, strict=True)
         ages = f", exact ages for the {min(exact)} worst groups" if name == "guardian" else ""
@@ -71,7 +71,7 @@ def race(estate, commands, repeats):
     return {name: list(map(statistics.median, zip(*results, strict=True))) for name, results in runs.items()}
 
 
-def check(name, output, estate):
+def check_output(name, output, estate):
     """Make sure that the run read everything, and count the leading groups that have an exact age."""
     if name == "kafka":
         assert (
@@ -87,15 +87,17 @@ def check(name, output, estate):
     return 0
 
 
-def judge(result, target, met):
+def print_result(result, target, met):
     print(f"{result} (target: {target}): {'met' if met else 'MISSED'}")
 
 
 def compare(results):
-    (ours, _, exact), (bare, _, _) = results["guardian"], results["guardian, ages off"]
-    tool, top = results["kafka"][0] / ours, results["kafkatop"][0] / bare
-    judge(f"{tool:.1f}x the speed of Kafka's tool", "4x, with 20 exact ages", tool >= 4 and exact >= 20)
-    judge(f"With ages off, {top:.2f}x that of kafkatop", "1.3x", top >= 1.3)
+    (ours, _, exact), (without_ages, _, _) = results["guardian"], results["guardian, ages off"]
+    tool, top = results["kafka"][0] / ours, results["kafkatop"][0] / without_ages
+    print_result(
+        f"{tool:.1f}x the speed of Kafka's tool", "4x, with 20 exact ages", tool >= 4 and exact >= 20
+    )
+    print_result(f"With ages off, {top:.2f}x that of kafkatop", "1.3x", top >= 1.3)
 
 
 def scrape(port):
@@ -105,12 +107,12 @@ def scrape(port):
     return time.monotonic() - began, page
 
 
-def figure(page, name):
+def metric_value(page, name):
     return float(re.search(rb"^%b (.+)" % name.encode(), page, re.MULTILINE)[1])
 
 
-def serve(guardian, estate, seconds, period):
-    """Every offset moves once a `period`, and /metrics is scraped twice.
+def measure_service(guardian, estate, seconds, period):
+    """Every offset moves once a `period`, and /metrics is scraped twice a period.
 
     Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds.
     """
@@ -124,8 +126,8 @@ def serve(guardian, estate, seconds, period):
             watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
             started = time.time()
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
-            durations, samples = [], -figure(scrape(port)[1], "guardian_watcher_samples_total")
-            with estate.in_motion(period):
+            durations, samples = [], -metric_value(scrape(port)[1], "guardian_watcher_samples_total")
+            with estate.advancing(period):
                 began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
                 while time.monotonic() < began + seconds:
                     memory.append(process.memory_info().rss / 2**20)
@@ -133,10 +135,10 @@ def serve(guardian, estate, seconds, period):
                         took, page = scrape(port)
                         scrapes.append(took)
                         assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
-                        durations.append(figure(page, "guardian_watcher_sample_duration_seconds"))
+                        durations.append(metric_value(page, "guardian_watcher_sample_duration_seconds"))
                     time.sleep(0.25)
                 cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - began
-            samples += figure(scrape(port)[1], "guardian_watcher_samples_total")
+            samples += metric_value(scrape(port)[1], "guardian_watcher_samples_total")
             written = [record.timestamp()[1] / 1000 for record in cluster.read(SignalTopics.named().budgets)]
             broker = cluster.nodes[0].process
             broker.send_signal(signal.SIGSTOP)
@@ -161,10 +163,10 @@ def serve(guardian, estate, seconds, period):
     return peaks, cpu / seconds, statistics.median(durations)
 
 
-def judge_growth(what, small, large):
+def print_scaling(what, small, large):
     slower, bigger = (large[index] / small[index] for index in (0, 1))
     result = f"With ten times the groups, {what} takes {slower:.1f}x the time and {bigger:.1f}x the memory"
-    judge(result, "at most 12x", max(slower, bigger) <= 12)
+    print_result(result, "at most 12x", max(slower, bigger) <= 12)
 
 
 @click.command(help=__doc__)
@@ -190,25 +192,25 @@ def main(repeats, seconds):
         estate.grow_to(1000)
         estate.join()
         print("1,000 groups with a member each")
-        compare(small := race(estate, commands, repeats))
+        compare(small := time_commands(estate, commands, repeats))
         if seconds:
             print("The service, while every offset moves")
-            peaks, cpu, sample = serve(guardian, estate, seconds, period=10)
-            judge(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
-            judge(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
+            peaks, cpu, sample = measure_service(guardian, estate, seconds, period=10)
+            print_result(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
+            print_result(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
             rise = max(peaks[4:]) / max(peaks[:4]) - 1
-            judge(f"{rise:+.1%} from the first half to the second", "flat, within 3%", rise < 0.03)
+            print_result(f"{rise:+.1%} from the first half to the second", "flat, within 3%", rise < 0.03)
 
         estate.grow_to(10_000)
         estate.join()
         print("10,000 groups with a member each")
         ours = {name: command for name, command in commands.items() if name.startswith("guardian")}
-        for name, large in race(estate, ours, repeats).items():
-            judge_growth(name, small[name], large)
+        for name, large in time_commands(estate, ours, repeats).items():
+            print_scaling(name, small[name], large)
         if seconds:
             print("The service for the first eighth of that time, with as many commits a second")
-            large_peaks, _, large_sample = serve(guardian, estate, seconds / 8, period=100)
-            judge_growth("the service", (sample, peaks[0]), (large_sample, max(large_peaks)))
+            large_peaks, _, large_sample = measure_service(guardian, estate, seconds / 8, period=100)
+            print_scaling("the service", (sample, peaks[0]), (large_sample, max(large_peaks)))
 
 
 if __name__ == "__main__":

@@ -1,1 +1,1 @@
-"""A seeded fault campaign: consumers and brokers are disturbed, and a checker judges what handlers saw."""
+"""A seeded fault campaign: consumers and brokers are stopped, killed and frozen, and the guarantees are checked."""

@@ -1,4 +1,4 @@
-"""Run a fault campaign on three brokers of its own. The status is 1 if a guarantee was broken."""
+"""Run a fault campaign on a new three-broker cluster. The exit status is 1 if a guarantee was broken."""
 
 import shutil
 import sys
@@ -19,40 +19,54 @@ from tests.services import kafka
 @click.option("--records", default=Plan.records, type=click.IntRange(10_000, 10_000_000))
 @click.option("--faults", default=Plan.faults, type=click.IntRange(1, 1000))
 @click.option("--protocol", default=Plan.protocol, type=click.Choice(list(PROTOCOLS)))
-@click.option("--handler", default=Plan.handler, type=click.Choice(HANDLERS))
-@click.option("--only", "kinds", multiple=True, default=Plan.kinds, type=click.Choice(list(FAULTS)))
 @click.option(
-    "--early-commit", is_flag=True, help="Make the client commit too early, to see the checker object."
+    "--handler",
+    default=Plan.handler,
+    type=click.Choice(HANDLERS),
+    help="`waiting` sleeps for every record; the others only for slow ones.",
 )
-@click.option("--keep", is_flag=True, help="Keep the logs and journals even if all is well.")
+@click.option(
+    "--only",
+    "kinds",
+    multiple=True,
+    default=Plan.kinds,
+    type=click.Choice(list(FAULTS)),
+    help="Inject only these kinds of fault.",
+)
+@click.option(
+    "--early-commit", is_flag=True, help="Make the client commit too early, to show that the checker notices."
+)
+@click.option("--keep", is_flag=True, help="Keep the logs and journals even if every check passes.")
 def main(early_commit, keep, **options):
-    plan, began = Plan(**options), time.monotonic()
+    plan, started = Plan(**options), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="guardian-campaign-"))
     module = "tests.campaign.early_commit" if early_commit else "guardian"
     click.echo(f"{plan}\nLogs and journals are in {folder}")
     with kafka.start(3, BROKER) as cluster:
-        verdict, faults = run(cluster, plan, folder, module=module, say=_say)
-    click.echo(f"\n{plan}: {time.monotonic() - began:.0f} s")
-    click.echo(f"{len(faults)} faults: {_listed(Counter(fault.kind for fault in faults))}")
+        result, faults = run(cluster, plan, folder, module=module, log=_log)
+    click.echo(f"\n{plan}: {time.monotonic() - started:.0f} s")
+    click.echo(f"{len(faults)} faults: {_format_counts(Counter(fault.kind for fault in faults))}")
     click.echo(
-        f"{verdict.handled:,} handled, {verdict.dead:,} dead letters, {verdict.failed_calls:,} failed calls"
+        f"{result.handled:,} handled, {result.dead_lettered:,} dead letters, {result.failed_calls:,} failed calls"
     )
-    click.echo(f"Repeats that a fault accounts for: {_listed(verdict.repeats)}")
-    click.echo(f"Violations: {_listed(Counter({k: len(cases) for k, cases in verdict.violations.items()}))}")
-    for kind, cases in verdict.violations.items():
+    click.echo(f"Repeats that a fault accounts for: {_format_counts(result.repeats)}")
+    click.echo(
+        f"Violations: {_format_counts(Counter({k: len(cases) for k, cases in result.violations.items()}))}"
+    )
+    for kind, cases in result.violations.items():
         (folder / f"{kind}.txt").write_text("\n".join(cases) + "\n")
         click.echo("\n".join(f"  {kind}: {case}" for case in cases[:5]))
-    if not verdict.violations and not keep:
+    if not result.violations and not keep:
         shutil.rmtree(folder)
-    sys.exit(bool(verdict.violations))
+    sys.exit(bool(result.violations))
 
 
-def _say(line):
-    """With the time of the logs and that of the journals."""
+def _log(line):
+    """Print with the wall-clock time that the logs use, and the monotonic time that the journals use."""
     click.echo(f"{time.strftime('%X')} {time.monotonic():.3f} {line}")
 
 
-def _listed(counts):
+def _format_counts(counts):
     return ", ".join(f"{name} {count:,}" for name, count in counts.most_common()) or "none"
 
 

@@ -1,4 +1,4 @@
-"""The consumer under test. It notes each call in a journal."""
+"""The consumer under test. It records each call in a journal."""
 
 import asyncio
 import contextlib
@@ -13,61 +13,61 @@ from tests.campaign import journal
 
 path = Path(os.environ["CAMPAIGN_JOURNAL"])
 outage = path.with_name("outage")
-note = journal.writer(path)
-tries = Counter()
+write_entry = journal.writer(path)
+attempts = Counter()
 app = App(os.environ["CAMPAIGN_GROUP"])
-kind = os.environ["CAMPAIGN_HANDLER"]
+handler_kind = os.environ["CAMPAIGN_HANDLER"]
 
 
-async def on_the_loop(record):
-    with call(record) as seconds:
+async def handle_async(record):
+    with recorded_call(record) as seconds:
         if seconds:
             await asyncio.sleep(seconds)
 
 
-def on_a_thread(record):
-    with call(record) as seconds:
+def handle_in_thread(record):
+    with recorded_call(record) as seconds:
         if seconds:
             time.sleep(seconds)
 
 
 app.handler(
     os.environ["CAMPAIGN_TOPIC"], concurrency=48, decode=bytes.decode, backoff=0.02, give_up_after=30
-)(on_a_thread if kind == "quick-threads" else on_the_loop)
+)(handle_in_thread if handler_kind == "quick-threads" else handle_async)
 
 
 @contextlib.contextmanager
-def call(record):
-    """Yields how long the call waits."""
-    number, nature = record.value.split()
-    note(int(number), journal.STARTED)
+def recorded_call(record):
+    """Record a handler call in the journal. Yields the seconds that the handler should sleep."""
+    number, behaviour = record.value.split()
+    write_entry(int(number), journal.STARTED)
     try:
-        if nature == "slow":
+        if behaviour == "slow":
             yield random.uniform(0.3, 1.2)
         else:
-            yield random.uniform(0.001, 0.02) if kind == "waiting" else 0
-        work(number, nature)
+            yield random.uniform(0.001, 0.02) if handler_kind == "waiting" else 0
+        fail_as_planned(number, behaviour)
     except Exception:
-        note(int(number), journal.FAILED)
+        write_entry(int(number), journal.FAILED)
         raise
-    note(int(number), journal.HANDLED)
+    write_entry(int(number), journal.HANDLED)
 
 
-def work(number, nature):
+def fail_as_planned(number, behaviour):
     if outage.exists():
-        raise ConnectionError(signed("the downstream is away"))
-    if nature == "rejected":
-        raise NeverRetry(signed("this record is invalid"))
-    if nature == "poison":
-        raise ValueError(signed("this record always fails"))
-    if nature in ("flaky", "deferred"):
-        tries[number] += 1
-        if tries[number] == 1:
-            if nature == "deferred":
+        raise ConnectionError(with_member_name("the downstream is unavailable"))
+    if behaviour == "rejected":
+        raise NeverRetry(with_member_name("this record is invalid"))
+    if behaviour == "poison":
+        raise ValueError(with_member_name("this record always fails"))
+    if behaviour in ("flaky", "deferred"):
+        attempts[number] += 1
+        if attempts[number] == 1:
+            if behaviour == "deferred":
                 raise RetryAfter(0.2)
-            raise TimeoutError(signed("this call failed by chance"))
+            raise TimeoutError(with_member_name("this call failed by chance"))
 
 
-def signed(text):
-    """An error's text ends with this member's name, so that a dead letter names its writer."""
+def with_member_name(text):
+    """Append this member's name to an error's text, so that a dead letter shows who wrote it."""
     return f"{text} in {path.stem}"

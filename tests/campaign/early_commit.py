@@ -6,7 +6,7 @@ It is the classic way to lose records, and the checker has to notice.
 import confluent_kafka
 
 
-class Careless(confluent_kafka.Consumer):
+class EarlyCommitConsumer(confluent_kafka.Consumer):
     def commit(self, *, offsets, asynchronous):
         positions = self.position(offsets)
         early = [max(pair, key=lambda each: each.offset) for pair in zip(offsets, positions, strict=True)]
@@ -14,7 +14,7 @@ class Careless(confluent_kafka.Consumer):
 
 
 if __name__ == "__main__":
-    confluent_kafka.Consumer = Careless
+    confluent_kafka.Consumer = EarlyCommitConsumer
 
     from guardian.cli.main import main
 

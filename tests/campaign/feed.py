@@ -1,4 +1,4 @@
-"""Writes a plan's records at such a pace that they last as long as its faults."""
+"""Writes a plan's records at a rate that makes them last as long as its faults."""
 
 import itertools
 import time
@@ -6,7 +6,7 @@ import time
 from confluent_kafka import KafkaException, Producer
 
 _TICK = 0.02
-_SECONDS_A_FAULT = 3.0  # a first guess
+_SECONDS_PER_FAULT = 3.0  # a first guess
 
 
 class Feed:
@@ -21,27 +21,29 @@ class Feed:
         self._topic = topic
         self._plan = plan
         self._contents = plan.contents()
-        self._left = plan.records
+        self._remaining = plan.records
 
     def write(self, count):
         for key, value in itertools.islice(self._contents, count):
             self._producer.produce(self._topic, value, key)
-            self._left -= 1
+            self._remaining -= 1
         self._producer.poll(0)
 
-    def pace(self, faults_begun, over):
-        """Write until `over` is set, always keeping some records for the faults that are still to come."""
+    def pace(self, faults_started, stop):
+        """Write until `stop` is set, always keeping some records for the faults that are still to come."""
         began = last = time.monotonic()
-        owed = 0.0
-        while not over.wait(_TICK):
-            now, begun = time.monotonic(), faults_begun()
-            each = (now - began + 3 * _SECONDS_A_FAULT) / (begun + 3)
-            owed += self._left * (now - last) / (each * (self._plan.faults - begun + 2))
-            self.write(int(owed))
-            owed, last = owed % 1, now
+        due = 0.0
+        while not stop.wait(_TICK):
+            now, fault_count = time.monotonic(), faults_started()
+            seconds_per_fault = (now - began + 3 * _SECONDS_PER_FAULT) / (fault_count + 3)
+            due += (
+                self._remaining * (now - last) / (seconds_per_fault * (self._plan.faults - fault_count + 2))
+            )
+            self.write(int(due))
+            due, last = due % 1, now
 
     def finish(self):
-        self.write(self._left)
+        self.write(self._remaining)
         if self._producer.flush(120):
             raise TimeoutError("the records were not acknowledged")
         if self._errors:

@@ -1,4 +1,4 @@
-"""The consumer processes of a campaign. Each has a name, a journal and a log that no other ever has."""
+"""The consumer processes of a campaign. Each has a unique name, and its own journal and log."""
 
 import contextlib
 import itertools
@@ -17,7 +17,7 @@ class GroupConsumer:
         self.name = name
         self.process = process
         self.journal = journal
-        self.taken = False  # by a fault
+        self.reserved = False  # a fault is using it or has ended it, so no other fault may pick it
 
     @property
     def has_worked(self):
@@ -40,8 +40,8 @@ class Members(contextlib.ExitStack):
         self.bad_exits = []
 
     @property
-    def free(self):
-        return [member for member in self.all if not member.taken]
+    def available(self):
+        return [member for member in self.all if not member.reserved]
 
     def start(self):
         name = f"member-{next(self._numbers):03}"
@@ -55,8 +55,8 @@ class Members(contextlib.ExitStack):
         return member
 
     def stop(self, member):
-        """SIGTERM, which must end it cleanly."""
-        member.taken = True
+        """Send SIGTERM, and record a bad exit unless the process ends cleanly."""
+        member.reserved = True
         member.process.terminate()
         try:
             status = member.process.wait(60)
@@ -68,7 +68,9 @@ class Members(contextlib.ExitStack):
             self.bad_exits.append(f"{member.name}: status {status} after SIGTERM")
 
     def check(self):
-        for member in self.free:
-            if member.process.poll() is not None and not member.taken:
+        for member in self.available:
+            if member.process.poll() is not None and not member.reserved:
                 log = member.journal.with_suffix(".log").read_text()[-4000:]
-                raise RuntimeError(f"{member.name} ended by itself with {member.process.returncode}:\n{log}")
+                raise RuntimeError(
+                    f"{member.name} exited unexpectedly with status {member.process.returncode}:\n{log}"
+                )

@@ -9,15 +9,18 @@ from confluent_kafka.admin import OffsetSpec
 
 from guardian.wire import dead_letter
 from tests.campaign import checker, journal
-from tests.campaign.faults import Faults
+from tests.campaign.faults import FaultInjector
 from tests.campaign.feed import Feed
 from tests.campaign.members import Members
-from tests.campaign.plan import BAD, MEMBERS, PARTITIONS, PROTOCOLS
+from tests.campaign.plan import ALWAYS_FAILING, MEMBERS, PARTITIONS, PROTOCOLS
 from tests.services.waiting import until
 
 
-def run(cluster, plan, folder, *, module="guardian", say=lambda line: None):
-    """Return the verdict and the faults. Journals and logs stay in `folder`. `module` is run as the command."""
+def run(cluster, plan, folder, *, module="guardian", log=lambda line: None):
+    """Return the checker's result and the faults. Journals and logs go in `folder`.
+
+    Consumers are started as `python -m <module> run`.
+    """
     topic, group = cluster.create_topic(PARTITIONS), cluster.unique("campaign")
     feed = Feed(cluster, topic, plan)
     feed.write(int(plan.records * plan.backlog))
@@ -25,39 +28,39 @@ def run(cluster, plan, folder, *, module="guardian", say=lambda line: None):
     with Members(folder, module, cluster.settings | PROTOCOLS[plan.protocol], env) as members:
         for _ in range(MEMBERS):
             members.start()
-        faults, over = Faults(cluster, members, folder, say), threading.Event()
+        faults, stop = FaultInjector(cluster, members, folder, log), threading.Event()
         with ThreadPoolExecutor(1) as thread:
-            feeding = thread.submit(feed.pace, lambda: faults.begun, over)
+            feeding = thread.submit(feed.pace, lambda: faults.started, stop)
             try:
-                faults.inflict(plan.steps())
+                faults.inject(plan.steps())
             finally:
-                over.set()
+                stop.set()
             feeding.result()
         feed.finish()
-        say("the faults are over")
+        log("all faults have ended")
         _wait_for_commits(cluster, group, topic, members)
-        for member in members.free:
+        for member in members.available:
             members.stop(member)
-    say("checking")
+    log("checking")
     journals = {member.name: journal.read(member.journal) for member in members.all}
     written = _written(cluster, topic)
     if len(written) != plan.records:
         raise RuntimeError(f"the topic holds {len(written)} records, not {plan.records}")
-    letters = _letters(cluster, f"{topic}.{group}.dlq")
-    verdict = checker.check(checker.Evidence(written, journals, letters, faults.done))
+    dead_letters = _dead_letters(cluster, f"{topic}.{group}.dlq")
+    result = checker.check(checker.Evidence(written, journals, dead_letters, faults.done))
     if members.bad_exits:
-        verdict.violations["bad exit"] = members.bad_exits
-    return verdict, faults.done
+        result.violations["bad exit"] = members.bad_exits
+    return result, faults.done
 
 
 def _wait_for_commits(cluster, group, topic, members):
     def caught_up():
         members.check()
         latest = {TopicPartition(topic, index): OffsetSpec.latest() for index in range(PARTITIONS)}
-        answers = cluster.admin.list_offsets(latest)
-        if any(answer.exception() for answer in answers.values()):  # a leader is moving
+        futures = cluster.admin.list_offsets(latest)
+        if any(future.exception() for future in futures.values()):  # a leader is moving
             return False
-        ends = {place.partition: answer.result().offset for place, answer in answers.items()}
+        ends = {tp.partition: future.result().offset for tp, future in futures.items()}
         return cluster.committed(group, topic) == ends
 
     until(caught_up, 180, interval=0.5, message="the group's commits did not reach the end of the topic")
@@ -66,19 +69,21 @@ def _wait_for_commits(cluster, group, topic, members):
 def _written(cluster, topic):
     records = []
     for message in cluster.read(topic):
-        number, nature = message.value().decode().split()
-        place = f"[{message.partition()}]@{message.offset()}"
-        records.append(checker.Written(int(number), message.key(), place, nature in BAD))
+        number, behaviour = message.value().decode().split()
+        position = f"[{message.partition()}]@{message.offset()}"
+        records.append(
+            checker.WrittenRecord(int(number), message.key(), position, behaviour in ALWAYS_FAILING)
+        )
     return records
 
 
-def _letters(cluster, topic):
+def _dead_letters(cluster, topic):
     if topic not in cluster.admin.list_topics(timeout=30).topics:
         return []
     epoch = time.time() - time.monotonic()
-    letters = []
-    for letter in cluster.read(topic):
-        _, origin = dead_letter.unwrap(letter.headers())
+    dead_letters = []
+    for message in cluster.read(topic):
+        _, origin = dead_letter.unwrap(message.headers())
         writer = origin.error.split()[-1]
-        letters.append((int(letter.value().split()[0]), letter.timestamp()[1] / 1000 - epoch, writer))
-    return letters
+        dead_letters.append((int(message.value().split()[0]), message.timestamp()[1] / 1000 - epoch, writer))
+    return dead_letters

@@ -9,11 +9,11 @@ from tests.services import kafka as kafka_service
 def test_guarantees_hold_through_every_kind_of_fault_on_three_brokers(tmp_path):
     plan = Plan(records=30_000, faults=len(FAULTS))
     with kafka_service.start(3, BROKER) as cluster:
-        verdict, faults = run(cluster, plan, tmp_path, say=print)
-    assert not verdict.violations
+        result, faults = run(cluster, plan, tmp_path, log=print)
+    assert not result.violations
     assert {fault.kind for fault in faults} == set(FAULTS)
-    assert verdict.dead > 0
-    assert verdict.handled + verdict.dead == plan.records
+    assert result.dead_lettered > 0
+    assert result.handled + result.dead_lettered == plan.records
 
 
 @pytest.mark.parametrize(
@@ -21,13 +21,13 @@ def test_guarantees_hold_through_every_kind_of_fault_on_three_brokers(tmp_path):
 )
 def test_graceful_stops_and_joins_repeat_nothing(kafka, tmp_path, protocol, handler):
     plan = Plan(records=20_000, faults=4, protocol=protocol, handler=handler, kinds=GRACEFUL)
-    verdict, _ = run(kafka, plan, tmp_path, say=print)
-    assert not verdict.violations
-    assert not verdict.repeats
-    assert verdict.handled + verdict.dead == plan.records
+    result, _ = run(kafka, plan, tmp_path, log=print)
+    assert not result.violations
+    assert not result.repeats
+    assert result.handled + result.dead_lettered == plan.records
 
 
 def test_the_checker_catches_an_early_commit(kafka, tmp_path):
     plan = Plan(records=40_000, faults=2, kinds=("stop",), backlog=0.9)
-    verdict, _ = run(kafka, plan, tmp_path, module="tests.campaign.early_commit", say=print)
-    assert verdict.violations["lost"]
+    result, _ = run(kafka, plan, tmp_path, module="tests.campaign.early_commit", log=print)
+    assert result.violations["lost"]

@@ -1,4 +1,4 @@
-"""Watch the mixed cluster while its brokers are restarted, killed and frozen. The status is 1 if a check failed."""
+"""Run the watcher among JVM clients while brokers are restarted, killed and frozen. Exits with 1 if a check fails."""
 
 import json
 import shutil
@@ -19,13 +19,15 @@ from tests.services import mixed
 @click.option(
     "--calm-minutes", default=4.0, type=click.FloatRange(1, 60), help="The time before the first fault."
 )
-@click.option("--keep", is_flag=True, help="Keep the logs and the journal even if all is well.")
+@click.option("--keep", is_flag=True, help="Keep the logs and the journal even if every check passes.")
 def main(minutes, calm_minutes, keep):
     folder = Path(tempfile.mkdtemp(prefix="guardian-mixed-"))
     click.echo(f"Logs and the journal are in {folder}")
     with mixed.start() as cluster:
         try:
-            outcome = run(cluster, folder, calm=calm_minutes * 60, length=minutes * 60, say=_say)
+            outcome = run(
+                cluster, folder, calm_seconds=calm_minutes * 60, fault_seconds=minutes * 60, log=_log
+            )
         finally:
             shutil.copy(cluster.clients.log, folder / "clients.log")
     _print_figures(outcome)
@@ -33,7 +35,7 @@ def main(minutes, calm_minutes, keep):
     for violation in outcome.violations:
         click.echo(f"  {violation}")
     if outcome.violations or keep:
-        for name in "answers", "faults":
+        for name in "responses", "faults":
             lines = (json.dumps(each._asdict()) + "\n" for each in getattr(outcome.evidence, name))
             (folder / f"{name}.jsonl").write_text("".join(lines))
         click.echo(f"Logs and the journal are kept in {folder}")
@@ -44,7 +46,7 @@ def main(minutes, calm_minutes, keep):
 
 def _print_figures(outcome):
     evidence = outcome.evidence
-    click.echo(f"\n{'FAULT':<18}{'LASTED':>8}{'RIGHT AFTER':>14}")
+    click.echo(f"\n{'FAULT':<18}{'LASTED':>8}{'CORRECT AFTER':>14}")
     for fault, seconds, _ in checker.recoveries(evidence):
         click.echo(f"{fault.name:<18}{fault.recovered - fault.began:>6.1f} s{seconds:>12.1f} s")
 
@@ -54,22 +56,22 @@ def _print_figures(outcome):
         f"\nThe protected topic: {outcome.offered:,} offered, {len(outcome.journal):,} handled\n"
         f"  Outages of its consumer: {len(lengths)}, {sum(lengths):.1f} s in all,"
         f" the longest {max(lengths, default=0):.1f} s\n"
-        f"  Peak age of records that met no outage: {ages.peak_clear:.1f} s\n"
-        f"  Peak age of records that met one: {ages.peak_delayed:.1f} s\n"
-        f"  Peak age less outages: {ages.peak_less_outages:.1f} s, against a max_age of {checker.MAX_AGE} s"
+        f"  Peak age of records that no outage delayed: {ages.peak_undelayed:.1f} s\n"
+        f"  Peak age of records that an outage delayed: {ages.peak_delayed:.1f} s\n"
+        f"  Peak age excluding outages: {ages.peak_excluding_outages:.1f} s, against a max_age of {checker.MAX_AGE} s"
     )
 
     first = evidence.faults[0].began if evidence.faults else time.time()
     last = evidence.faults[-1].recovered + checker.RECOVERY_LIMIT if evidence.faults else first
     for title, start, end in ("without faults", 0, first), ("during the faults", first, last):
         click.echo(f"\nVerdicts {title}")
-        seen = checker.verdicts([each for each in evidence.answers if start <= each.time < end])
+        seen = checker.verdicts([each for each in evidence.responses if start <= each.time < end])
         for group, counts in sorted(seen.items()):
             shares = (f"{verdict} {count / counts.total():.1%}" for verdict, count in counts.most_common())
             click.echo(f"  {group:<17} {', '.join(shares)}")
 
 
-def _say(line):
+def _log(line):
     click.echo(f"{time.strftime('%X')} {line}")
 
 

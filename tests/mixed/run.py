@@ -1,4 +1,4 @@
-"""The long run: minutes without faults, then each fault on each broker in turn, then the comparison at rest."""
+"""The long run: no faults, then each fault on each broker in turn, then a lag check with the clients stopped."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ CAPACITY = 200
 OFFERED = 3 * CAPACITY
 
 # A broker that is silent for 9 s is replaced as a leader, or a little later if it was the active controller.
-_ABSENCE = 15
+_DOWNTIME = 15
 _BETWEEN_FAULTS = checker.RECOVERY_LIMIT + 5
 
 
@@ -27,8 +27,8 @@ class Outcome:
     offered: int
 
 
-def run(cluster, folder, *, calm, length, say):
-    """`calm` and `length` are the seconds without faults and with them. Logs and the journal go in `folder`."""
+def run(cluster, folder, *, calm_seconds, fault_seconds, log):
+    """Logs and the journal go in `folder`."""
     cluster.kafka.create_topic(mixed.PARTITIONS, name=TOPIC)
     cluster.add_consumer(GROUP, TOPIC, CAPACITY, folder / "journal.txt")
     cluster.kafka.produce(TOPIC, [b"first"])
@@ -43,18 +43,18 @@ def run(cluster, folder, *, calm, length, say):
                 time.sleep(0.2)
 
         with _overload(cluster.kafka) as load:
-            say(f"no faults for {calm:.0f} s")
-            wait(calm)
-            violations = checker.check_verdicts(list(evidence.answers))
-            deadline = time.time() + length
-            for name, inflict in _faults(cluster.kafka):
+            log(f"no faults for {calm_seconds:.0f} s")
+            wait(calm_seconds)
+            violations = checker.check_verdicts(list(evidence.responses))
+            deadline = time.time() + fault_seconds
+            for name, inject in _faults(cluster.kafka):
                 if time.time() >= deadline or evidence.exit_status is not None:
                     break
-                say(name)
+                log(name)
                 began = time.time()
-                inflict()
+                inject()
                 recovered = time.time()
-                say("done")
+                log("done")
                 wait(checker.RECOVERY_LIMIT)
                 # Coordinators move and load after their leaders are elected, and no client can read them then.
                 recovered = max(recovered, watch.unreadable_at)
@@ -63,23 +63,23 @@ def run(cluster, folder, *, calm, length, say):
             possible = CAPACITY * (time.time() - load.began)
         violations += checker.check_recoveries(evidence)
 
-        # Records that still wait must be judged too.
+        # Let the backlog drain, so that those records' ages are checked too.
         wait(checker.MAX_AGE)
         offsets = evidence.references[-1].offsets
         if waiting := sum(each.end - each.committed for key, each in offsets.items() if key[0] == GROUP):
             violations.append(
-                f"{waiting:,} protected records still waited max_age after the last was written"
+                f"{waiting:,} protected records were still unhandled max_age after the last write"
             )
         if evidence.exit_status is None:
-            say("coming to rest")
-            violations += watch.check_at_rest()
+            log("stopping the clients")
+            violations += watch.stop_clients_and_check_lag()
     journal = mixed.read_journal(folder / "journal.txt")
     violations += checker.check_freshness(journal, evidence.faults, offered=load.offered, possible=possible)
     return Outcome(checker.check_alive(evidence) + violations, evidence, journal, load.offered)
 
 
 def _faults(kafka):
-    """Endless (name, function that returns on recovery). Each nine give every broker every fault."""
+    """Yield (name, function that returns on recovery) forever. Nine steps give every broker every fault."""
 
     def restart(index):
         kafka.stop_broker(index)
@@ -87,12 +87,12 @@ def _faults(kafka):
 
     def kill(index):
         kafka.stop_broker(index, kill=True)
-        time.sleep(_ABSENCE)
+        time.sleep(_DOWNTIME)
         kafka.start_broker(index)
 
     def freeze(index):
         kafka.freeze_broker(index)
-        time.sleep(_ABSENCE)
+        time.sleep(_DOWNTIME)
         kafka.thaw_broker(index)
 
     for step in itertools.count():

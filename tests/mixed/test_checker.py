@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.mixed import checker
-from tests.mixed.checker import Answer, Evidence, Fault, Reference
+from tests.mixed.checker import Evidence, Fault, Reference, Response
 from tests.services.mixed import KINDS, Handled, Offsets
 
 FAULT = Fault("kill broker 0", 10, 20)
@@ -43,14 +43,14 @@ def good_run():
     def offsets(time):
         return {(name, topic_of(name), 0): Offsets(time, time + 5) for name in KINDS}
 
-    answers = [Answer(time + 0.5, report(time)) for time in range(60)]
-    return Evidence(answers, [Reference(time, time + 0.1, offsets(time)) for time in range(60)], [FAULT])
+    responses = [Response(time + 0.5, report(time)) for time in range(60)]
+    return Evidence(responses, [Reference(time, time + 0.1, offsets(time)) for time in range(60)], [FAULT])
 
 
 def test_a_good_run_passes():
     run = good_run()
     assert (
-        checker.check_alive(run) + checker.check_verdicts(run.answers) + checker.check_recoveries(run) == []
+        checker.check_alive(run) + checker.check_verdicts(run.responses) + checker.check_recoveries(run) == []
     )
     assert [each.seconds for each in checker.recoveries(run)] == [0.5]
 
@@ -64,19 +64,19 @@ def test_any_exit_of_the_watcher_fails(status):
     ("name", "verdict"), [("slow", "stalled"), ("manual", "no_members"), ("streams", "falling_behind")]
 )
 def test_one_false_warning_fails(name, verdict):
-    answers = good_run().answers
-    group(answers[7].report, name)["verdict"] = verdict
-    assert checker.check_verdicts(answers) == [f"{name} was {verdict} after 7 s: because"]
+    responses = good_run().responses
+    group(responses[7].report, name)["verdict"] = verdict
+    assert checker.check_verdicts(responses) == [f"{name} was {verdict} after 7 s: because"]
 
 
-def test_a_slow_group_that_passes_for_healthy_fails_and_so_does_silence():
-    answers = good_run().answers
-    group(answers[-1].report, "slow")["verdict"] = "healthy"
-    assert checker.check_verdicts(answers) == ["slow ended as healthy, not falling_behind"]
+def test_a_slow_group_that_is_reported_healthy_fails_and_so_does_a_missing_group():
+    responses = good_run().responses
+    group(responses[-1].report, "slow")["verdict"] = "healthy"
+    assert checker.check_verdicts(responses) == ["slow ended as healthy, not falling_behind"]
     assert "share was never reported" in checker.check_verdicts([])
 
 
-SPOILERS = {
+CORRUPTIONS = {
     "s old": lambda report: report.update(time=19),
     "it has errors": lambda report: report["errors"].append({"message": "no leader"}),
     "has no lag": lambda report: report["groups"].remove(group(report, "share")),
@@ -86,18 +86,18 @@ SPOILERS = {
 }
 
 
-@pytest.mark.parametrize("reason", SPOILERS)
+@pytest.mark.parametrize("reason", CORRUPTIONS)
 @pytest.mark.parametrize(("wrong", "passes"), [(range(10, 34), True), (range(10, 36), False), ([50], False)])
-def test_the_watcher_must_be_right_within_the_limit_and_stay_so(reason, wrong, passes):
+def test_the_watcher_must_be_correct_within_the_limit_and_stay_so(reason, wrong, passes):
     run = good_run()
     for index in wrong:
-        SPOILERS[reason](run.answers[index].report)
+        CORRUPTIONS[reason](run.responses[index].report)
     assert [reason in violation for violation in checker.check_recoveries(run)] == ([] if passes else [True])
 
 
 def test_a_recovery_that_cannot_be_confirmed_fails():
     unanswered, unconfirmed = good_run(), good_run()
-    unanswered.answers[20:] = [Answer(time, None, "503") for time in range(20, 60)]
+    unanswered.responses[20:] = [Response(time, None, "503") for time in range(20, 60)]
     del unconfirmed.references[15:]
     for run in unanswered, unconfirmed:
         assert [each.seconds for each in checker.recoveries(run)] == [math.inf]
@@ -122,7 +122,7 @@ def journal(age, gap=(0, 0), age_after=0):
         pytest.param(journal(1)[:50], False, id="nearly all refused"),
     ],
 )
-def test_only_the_time_lost_to_an_outage_is_excused(handled, passes):
+def test_only_the_time_lost_to_an_outage_is_excluded(handled, passes):
     assert len(checker.check_freshness(handled, [FAULT], offered=600, possible=200)) == (not passes)
 
 
@@ -136,11 +136,11 @@ def test_freshness_without_overload_proves_nothing():
     assert "no overload" in violation
 
 
-KAFKAS_LAG = {(name, topic_of(name), 0): 5 for name in KINDS}
+TOOL_LAG = {(name, topic_of(name), 0): 5 for name in KINDS}
 
 
 @pytest.mark.parametrize(
-    "spoil",
+    "corrupt",
     [
         lambda report: partition(report, "share").update(lag=6),
         lambda report: partition(report, "read-committed").update(lag=0),
@@ -152,15 +152,15 @@ KAFKAS_LAG = {(name, topic_of(name), 0): 5 for name in KINDS}
         lambda report: report["errors"].append({"message": "no leader"}),
     ],
 )
-def test_any_difference_from_kafkas_tools_fails(spoil):
+def test_any_difference_from_kafkas_tools_fails(corrupt):
     reading = report(0)
-    assert checker.check_at_rest(reading, KAFKAS_LAG, set()) == []
-    spoil(reading)
-    assert checker.check_at_rest(reading, KAFKAS_LAG, set())
+    assert checker.check_final_lag(reading, TOOL_LAG, set()) == []
+    corrupt(reading)
+    assert checker.check_final_lag(reading, TOOL_LAG, set())
 
 
-def test_a_tail_of_markers_is_no_lag():
+def test_trailing_transaction_markers_are_not_lag():
     reading, tail = report(0), ("read-committed", "copies", 1)
     group(reading, "read-committed")["topics"][0]["partitions"].append({"partition": 1, "lag": 0})
-    assert checker.check_at_rest(reading, KAFKAS_LAG | {tail: 1}, {tail}) == []
-    assert checker.check_at_rest(reading, KAFKAS_LAG | {tail: 1}, set())
+    assert checker.check_final_lag(reading, TOOL_LAG | {tail: 1}, {tail}) == []
+    assert checker.check_final_lag(reading, TOOL_LAG | {tail: 1}, set())

@@ -19,29 +19,29 @@ READINGS = {
 
 
 @pytest.mark.timeout(900)
-def test_the_watcher_is_right_about_jvm_clients_and_outlives_a_restart(tmp_path, guardian):
+def test_the_watcher_reads_jvm_clients_correctly_and_survives_a_broker_restart(tmp_path, guardian):
     rule = {"group": "share", "topic": mixed.EVENTS, "max_age": "10m"}
     with mixed.start() as cluster, watcher.start(cluster, tmp_path, protect=[rule]) as watch:
         kafka = cluster.kafka
         wait_for_verdicts(watch)
-        assert checker.check_verdicts(list(watch.evidence.answers)) == []
+        assert checker.check_verdicts(list(watch.evidence.responses)) == []
         assert_share_group_is_served_and_protected(watch.http)
         share = ["-b", kafka.bootstrap, "-g", "share"]
 
-        def printed_with_rates():  # On a busy machine, Kafka's answers on a share group can time out.
+        def printed_with_rates():  # On a busy machine, Kafka's responses on a share group can time out.
             groups = json.loads(guardian("lag", *share, "--json").stdout)["groups"]
             return [group for group in groups if group["drain_rate"] is not None]
 
         (printed,) = until(printed_with_rates, 240)
-        assert_read_in_full(printed)
+        assert_has_all_readings(printed)
 
         kafka.stop_broker(index := kafka.coordinator("share"))
         kafka.start_broker(index)
         kafka.elect_preferred_leaders()
-        wait_until_right(watch)
+        wait_until_correct(watch)
 
-        assert watch.check_at_rest() == []
-        lag = next(group["lag"] for group in watch.ask().report["groups"] if group["group"] == "share")
+        assert watch.stop_clients_and_check_lag() == []
+        lag = next(group["lag"] for group in watch.get_groups().report["groups"] if group["group"] == "share")
         for limit, status in (lag, 0), (lag - 1, 2):
             checked = guardian("check", *share, "--max-lag", limit)
             assert checked.returncode == status, checked.stdout
@@ -50,34 +50,34 @@ def test_the_watcher_is_right_about_jvm_clients_and_outlives_a_restart(tmp_path,
 
 
 def wait_for_verdicts(watch):
-    """Until each group has a verdict. The job that commits each minute need only have committed once more."""
+    """Wait until each group has a verdict. For `manual`, which commits each minute, one more commit is enough."""
 
     def seen():
-        return checker.verdicts(list(watch.evidence.answers))
+        return checker.verdicts(list(watch.evidence.responses))
 
-    def judged():
+    def all_have_verdicts():
         commits = {each.offsets["manual", mixed.EVENTS, 0].committed for each in watch.evidence.references}
         known = {group for group, counts in seen().items() if set(counts) - {"unknown"}}
         return (
             len(commits) > 1 and known | {"manual"} >= set(mixed.KINDS) and seen()["slow"]["falling_behind"]
         )
 
-    until(judged, 240, interval=1, message=seen)
+    until(all_have_verdicts, 240, interval=1, message=seen)
 
 
-def wait_until_right(watch):
-    """How soon is for the long run to judge, on a machine that runs nothing else."""
+def wait_until_correct(watch):
+    """How long this takes is checked only by the long run, on an otherwise idle machine."""
     since, evidence = time.time(), watch.evidence
 
     def reasons():
-        answers = [each for each in evidence.answers if each.time > since]
-        return {checker.why_wrong(each, evidence.references, since) for each in answers}
+        responses = [each for each in evidence.responses if each.time > since]
+        return {checker.why_wrong(each, evidence.references, since) for each in responses}
 
     until(lambda: watch.process.poll() is not None or None in reasons(), 120, interval=0.5, message=reasons)
     assert watch.process.poll() is None, watch.process.output
 
 
-def assert_read_in_full(group):
+def assert_has_all_readings(group):
     assert group["kind"] == "share"
     assert group["verdict"] not in checker.WARNINGS, group["evidence"]
     assert [name for name in READINGS if group[name] is None] == []
@@ -86,7 +86,7 @@ def assert_read_in_full(group):
 
 def assert_share_group_is_served_and_protected(http):
     (group,) = http.get("/api/v1/groups", params={"group": "share"}).json()["groups"]
-    assert_read_in_full(group)
+    assert_has_all_readings(group)
     assert (group["verdict"], group["max_age"]) == ("healthy", 600)
     assert [group["produce_rate"], group["drain_rate"]] == pytest.approx([mixed.RATE] * 2, rel=0.25)
 
@@ -105,7 +105,7 @@ def assert_share_group_is_served_and_protected(http):
         return (
             state["publishing"],
             [(each["group"], each["topic"]) for each in state["topics"]],
-            # Kafka's answer on a share group waits for other brokers, and is late at times on a busy machine.
+            # A share group request waits for other brokers, and sometimes times out on a busy machine.
             [error for error in state["errors"] if "in time" not in error],
         )
 

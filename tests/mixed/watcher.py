@@ -1,4 +1,4 @@
-"""Runs `guardian watch` on the mixed cluster, and records its answers beside those of Java's admin client."""
+"""Runs `guardian watch` on the mixed cluster, and records its responses beside those of Java's admin client."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ from tests.services.ports import free_port
 
 @contextlib.contextmanager
 def start(cluster, folder, **config):
-    """Yield a `Watcher` that is ready. `config` has keys of its file. Its log is watcher.log in `folder`."""
+    """Yield a `Watcher` that is ready. `config` adds to its YAML file. Its log is watcher.log in `folder`."""
     listen, file = f"127.0.0.1:{free_port()}", folder / "guardian.yaml"
     file.write_text(json.dumps({"kafka": cluster.kafka.settings, "listen": listen} | config))
     with (
@@ -27,18 +27,18 @@ def start(cluster, folder, **config):
     ):
         process.log = folder / "watcher.log"
         watcher = Watcher(cluster, process, http)
-        process.wait_until(lambda: watcher.ask().report)
-        with repeating(watcher.record_answer, 0.5), repeating(watcher.record_reference, 1):
+        process.wait_until(lambda: watcher.get_groups().report)
+        with repeating(watcher.record_response, 0.5), repeating(watcher.record_reference, 1):
             yield watcher
 
 
 @contextlib.contextmanager
-def repeating(action, pause):
-    """Call `action` again and again on a thread, for the length of the block. Its failure is raised at the end."""
-    over = threading.Event()
+def repeating(action, interval):
+    """Call `action` repeatedly on a thread while the block runs. Any exception is raised when the block ends."""
+    stop = threading.Event()
 
     def repeat():
-        while not over.wait(pause):
+        while not stop.wait(interval):
             action()
 
     with ThreadPoolExecutor(1) as thread:
@@ -46,7 +46,7 @@ def repeating(action, pause):
         try:
             yield
         finally:
-            over.set()
+            stop.set()
         running.result()
 
 
@@ -55,20 +55,20 @@ class Watcher:
         self.process = process
         self.http = http
         self.evidence = checker.Evidence()
-        self.unreadable_at = 0  # when the latest reading began that Java's admin client could not finish
+        self.unreadable_at = 0  # the start time of the latest failed reading by Java's admin client
         self._cluster = cluster
 
-    def ask(self):
+    def get_groups(self):
         try:
             response = self.http.get("/api/v1/groups")
         except httpx.TransportError as error:
-            return checker.Answer(time.time(), None, repr(error))
+            return checker.Response(time.time(), None, repr(error))
         if response.is_error:
-            return checker.Answer(time.time(), None, f"{response.status_code} {response.text.strip()}")
-        return checker.Answer(time.time(), response.json())
+            return checker.Response(time.time(), None, f"{response.status_code} {response.text.strip()}")
+        return checker.Response(time.time(), response.json())
 
-    def record_answer(self):
-        self.evidence.answers.append(self.ask())
+    def record_response(self):
+        self.evidence.responses.append(self.get_groups())
         self.evidence.exit_status = self.process.poll()
 
     def record_reference(self):
@@ -80,18 +80,20 @@ class Watcher:
         else:
             self.unreadable_at = began
 
-    def check_at_rest(self):
-        """Bring the cluster to rest, and compare both the watcher and `guardian lag` with Kafka's tools."""
+    def stop_clients_and_check_lag(self):
+        """Stop the clients, and compare both the watcher and `guardian lag` with Kafka's tools."""
         cluster = self._cluster
-        cluster.rest()
-        rested = time.time()
-        lag, only_markers = cluster.lag_by_kafkas_tools(), self._only_markers()
-        served = self.process.wait_until(lambda: (now := self.ask().report) and now["time"] > rested and now)
+        cluster.stop_clients()
+        stopped_at = time.time()
+        lag, only_markers = cluster.lag_from_kafka_tools(), self._only_markers()
+        served = self.process.wait_until(
+            lambda: (now := self.get_groups().report) and now["time"] > stopped_at and now
+        )
         printed = Guardian()("lag", "-b", cluster.kafka.bootstrap, "--json", "--window", "0", check=True)
         return [
-            f"at rest, in {source}: {violation}"
+            f"with the clients stopped, in {source}: {violation}"
             for source, report in [("the API", served), ("guardian lag", json.loads(printed.stdout))]
-            for violation in checker.check_at_rest(report, lag, only_markers)
+            for violation in checker.check_final_lag(report, lag, only_markers)
         ]
 
     def _only_markers(self):

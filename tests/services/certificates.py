@@ -23,10 +23,10 @@ def write(folder):
         certificate = _sign(name, key, authority_key, loopback)
         public = certificate.public_bytes(Encoding.PEM)
         private = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, serialization.NoEncryption())
-        locked = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
-        store = pkcs12.serialize_key_and_certificates(name.encode(), key, certificate, None, locked)
+        encryption = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
+        store = pkcs12.serialize_key_and_certificates(name.encode(), key, certificate, None, encryption)
         files = {"crt": public, "key": private, "pem": private + public, "p12": store}
-        files["locked"] = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, locked)
+        files["locked"] = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, encryption)
         files["crl"] = _revoke(certificate, authority_key).public_bytes(Encoding.PEM)
         for suffix, content in files.items():
             (folder / f"{name}.{suffix}").write_bytes(content)

@@ -31,7 +31,7 @@ def unique(prefix="test"):
 
 
 def exchange(host, port, request):
-    """One request over a plain socket, so that neither librdkafka nor Guardian's own client has a part in it."""
+    """One request over a plain socket, so that neither librdkafka nor Guardian's own client is involved."""
     header = request.__header_schema__(
         request_api_key=request.__api_key__,
         request_api_version=request.__version__,
@@ -73,18 +73,18 @@ class Cluster:
         return AdminClient(self.settings | _QUIET)
 
     def create_topic(self, partitions=1, config=None, *, name=None):
-        """Create a topic, wait until each partition answers, and return its name."""
+        """Create a topic, wait until each partition has a leader, and return its name."""
         name = name or unique("topic")
         config = {key: str(value) for key, value in (config or {}).items()}
         self.admin.create_topics([NewTopic(name, partitions, config=config)])[name].result()
 
-        def led():
+        def has_leaders():
             latest = {TopicPartition(name, index): OffsetSpec.latest() for index in range(partitions)}
             if len(self.admin.list_topics(name, timeout=30).topics[name].partitions) < partitions:
                 return False
-            return not any(answer.exception() for answer in self.admin.list_offsets(latest).values())
+            return not any(response.exception() for response in self.admin.list_offsets(latest).values())
 
-        until(led)
+        until(has_leaders)
         return name
 
     def produce(self, topic, records, settings=None):
@@ -100,7 +100,7 @@ class Cluster:
             | {"on_delivery": lambda error, _: errors.append(error)}
             | (settings or {})
         )
-        producer.list_topics(topic, timeout=30)  # or the first record waits for the next metadata round
+        producer.list_topics(topic, timeout=30)  # or the first record waits for the next metadata refresh
         for record in records:
             if isinstance(record, tuple):
                 record = {"key": record[0], "value": record[1]}
@@ -146,7 +146,7 @@ class Cluster:
             for index, offset in offsets.items()
         )
         topics = (OffsetCommitRequestTopic(name=topic, partitions=partitions),)
-        self._ask_coordinator(OffsetCommitRequest(group_id=group, member_id="", topics=topics))
+        self._send_to_coordinator(OffsetCommitRequest(group_id=group, member_id="", topics=topics))
 
     def committed(self, group, topic):
         """A group's {partition: offset} on a topic, without the partitions that have no commit."""
@@ -154,8 +154,8 @@ class Cluster:
 
     def commits(self, group, topic):
         """The same as {partition: (offset, metadata)}, with the metadata exactly as it is stored."""
-        answer = self._ask_coordinator(OffsetFetchRequest(group_id=group, topics=None))
-        partitions = [each for entry in answer.topics if entry.name == topic for each in entry.partitions]
+        response = self._send_to_coordinator(OffsetFetchRequest(group_id=group, topics=None))
+        partitions = [each for entry in response.topics if entry.name == topic for each in entry.partitions]
         return {
             each.partition_index: (each.committed_offset, each.metadata)
             for each in partitions
@@ -174,20 +174,20 @@ class Cluster:
                     return found
         return None
 
-    def _ask_coordinator(self, request):
-        def answered():
+    def _send_to_coordinator(self, request):
+        def attempt():
             if not (found := self._find_coordinator(request.group_id)):
                 return None
             try:
-                answer = exchange(found.host, found.port, request)
+                response = exchange(found.host, found.port, request)
             except OSError:
                 return None
-            parts = [answer, *(each for topic in answer.topics for each in topic.partitions)]
+            parts = [response, *(each for topic in response.topics for each in topic.partitions)]
             errors = {part.error_code.name for part in parts if getattr(part, "error_code", 0)}
             assert all("coordinator" in name for name in errors), errors  # it is loading, or has moved
-            return None if errors else answer
+            return None if errors else response
 
-        return until(answered, 120)
+        return until(attempt, 120)
 
     def tool(self, java_class, *arguments):
         """Run one of Kafka's own tools and return its stdout. `--bootstrap-server` is added unless given."""

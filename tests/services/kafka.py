@@ -1,4 +1,4 @@
-"""Real Apache Kafka. Every node is both broker and controller, so three outlast the loss of any one."""
+"""Real Apache Kafka. Every node is both broker and controller, so three survive the loss of any one."""
 
 import contextlib
 import signal
@@ -58,7 +58,7 @@ def start(brokers=1, properties=None, *, java_options=jvm.LIGHT, listeners=None)
         for index in range(brokers):
             cluster.wait_for_broker(index)
         topic = cluster.create_topic()
-        for group in "abcd":  # one for each partition of the offsets topic, which this has made and loaded
+        for group in "abcd":  # creates the offsets topic, and loads each of its four partitions
             cluster.committed(group, topic)
         cluster.admin.delete_topics([topic])[topic].result()
         yield cluster
@@ -72,7 +72,7 @@ class OwnCluster(Cluster):
         self.nodes = nodes
 
     def stop_broker(self, index=0, *, kill=False):
-        """Shut a broker down in good order, or with SIGKILL."""
+        """Shut a broker down gracefully, or with SIGKILL."""
         self.nodes[index].stop(kill)
 
     def start_broker(self, index=0):
@@ -87,18 +87,18 @@ class OwnCluster(Cluster):
     def thaw_broker(self, index=0):
         """Resume a frozen broker, and wait until its replicas are in sync."""
         self.nodes[index].thaw()
-        # At first it believes that it never left, so the others are asked before it.
-        for witness in sorted(range(len(self.nodes)), key=lambda each: each == index):
-            self.wait_for_broker(index, witness=witness)
+        # At first its own metadata is stale and shows it in sync, so the other brokers are asked first.
+        for according_to in sorted(range(len(self.nodes)), key=lambda each: each == index):
+            self.wait_for_broker(index, according_to=according_to)
 
     def elect_preferred_leaders(self):
         """Give each partition back to its first replica."""
         arguments = ["--election-type", "preferred", "--all-topic-partitions"]
         self.tool("org.apache.kafka.tools.LeaderElectionCommand", *arguments)
 
-    def wait_for_broker(self, index, *, witness=None):
-        """Wait until a broker's replicas are in sync, in its own view or in that of the broker `witness`."""
-        node = self.nodes[index if witness is None else witness]
+    def wait_for_broker(self, index, *, according_to=None):
+        """Wait until a broker's replicas are in sync, according to itself or to the broker `according_to`."""
+        node = self.nodes[index if according_to is None else according_to]
         node.wait_until_listening()
         direct = Cluster(f"127.0.0.1:{node.port}")
 
@@ -108,8 +108,10 @@ class OwnCluster(Cluster):
             except KafkaException:
                 return False
             partitions = [each for topic in metadata.topics.values() for each in topic.partitions.values()]
-            mine = [each for each in partitions if index in each.replicas]
-            return index in metadata.brokers and all(index in each.isrs and each.leader >= 0 for each in mine)
+            hosted = [each for each in partitions if index in each.replicas]
+            return index in metadata.brokers and all(
+                index in each.isrs and each.leader >= 0 for each in hosted
+            )
 
         until(in_sync, 120, interval=0.2)
         vars(self).pop("admin", None)  # it may be backing off from the stopped broker
@@ -117,7 +119,7 @@ class OwnCluster(Cluster):
 
 def _config(index, ports, listeners):
     port, controller = ports[index]
-    copies = min(len(ports), 3)
+    replicas = min(len(ports), 3)
     listeners = {
         "PLAINTEXT": ("PLAINTEXT", port, port),
         "CONTROLLER": ("PLAINTEXT", controller, controller),
@@ -128,13 +130,13 @@ def _config(index, ports, listeners):
         "listeners": ",".join(f"{name}://127.0.0.1:{each[1]}" for name, each in listeners.items()),
         "advertised.listeners": ",".join(f"{name}://127.0.0.1:{each[2]}" for name, each in listeners.items()),
         "listener.security.protocol.map": ",".join(f"{name}:{each[0]}" for name, each in listeners.items()),
-        "default.replication.factor": copies,
-        "min.insync.replicas": max(1, copies - 1),
-        "offsets.topic.replication.factor": copies,
-        "transaction.state.log.replication.factor": copies,
-        "transaction.state.log.min.isr": max(1, copies - 1),
-        "share.coordinator.state.topic.replication.factor": copies,
-        "share.coordinator.state.topic.min.isr": max(1, copies - 1),
+        "default.replication.factor": replicas,
+        "min.insync.replicas": max(1, replicas - 1),
+        "offsets.topic.replication.factor": replicas,
+        "transaction.state.log.replication.factor": replicas,
+        "transaction.state.log.min.isr": max(1, replicas - 1),
+        "share.coordinator.state.topic.replication.factor": replicas,
+        "share.coordinator.state.topic.min.isr": max(1, replicas - 1),
     }
 
 

@@ -22,8 +22,8 @@ def obtainable():
 
 @contextlib.contextmanager
 def start():
-    """Yield an HTTP client for the server, and the path of a kubeconfig that names no other."""
-    store, peer, port = free_port(), free_port(), free_port()
+    """Yield an HTTP client for the server, and the path of a kubeconfig that lists only this server."""
+    etcd_port, peer_port, port = free_port(), free_port(), free_port()
     url, token = f"https://127.0.0.1:{port}", secrets.token_hex()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(processes.scratch())
@@ -31,14 +31,14 @@ def start():
         (folder / "tokens.csv").write_text(f"{token},admin,1,system:masters\n")
         etcd = {
             "data-dir": folder / "etcd",
-            "listen-client-urls": f"http://127.0.0.1:{store}",
-            "advertise-client-urls": f"http://127.0.0.1:{store}",
-            "listen-peer-urls": f"http://127.0.0.1:{peer}",
-            "initial-advertise-peer-urls": f"http://127.0.0.1:{peer}",
-            "initial-cluster": f"default=http://127.0.0.1:{peer}",
+            "listen-client-urls": f"http://127.0.0.1:{etcd_port}",
+            "advertise-client-urls": f"http://127.0.0.1:{etcd_port}",
+            "listen-peer-urls": f"http://127.0.0.1:{peer_port}",
+            "initial-advertise-peer-urls": f"http://127.0.0.1:{peer_port}",
+            "initial-cluster": f"default=http://127.0.0.1:{peer_port}",
         }
         api = {
-            "etcd-servers": f"http://127.0.0.1:{store}",
+            "etcd-servers": f"http://127.0.0.1:{etcd_port}",
             "bind-address": "127.0.0.1",
             "advertise-address": "127.0.0.1",
             "secure-port": port,
@@ -52,15 +52,15 @@ def start():
             "service-account-issuer": url,
             "service-cluster-ip-range": "10.0.0.0/24",
         }
-        for program, options, its_port in ("etcd", etcd, store), ("kube-apiserver", api, port):
+        for program, options, server_port in ("etcd", etcd, etcd_port), ("kube-apiserver", api, port):
             flags = [f"--{name}={value}" for name, value in options.items()]
             server = stack.enter_context(processes.spawn([programs.find(program), *flags]))
-            server.wait_until(lambda its_port=its_port: listening(its_port))
+            server.wait_until(lambda server_port=server_port: listening(server_port))
 
-        trust = ssl.create_default_context(cafile=folder / "ca.pem")
-        trust.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the throwaway authority has no key identifiers
+        tls = ssl.create_default_context(cafile=folder / "ca.pem")
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT  # the throwaway authority has no key identifiers
         headers = {"Authorization": f"Bearer {token}"}
-        client = httpx.Client(base_url=url, verify=trust, headers=headers, timeout=120, trust_env=False)
+        client = httpx.Client(base_url=url, verify=tls, headers=headers, timeout=120, trust_env=False)
         stack.enter_context(client)
         server.wait_until(lambda: client.get("/readyz").is_success)
 

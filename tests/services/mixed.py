@@ -1,4 +1,4 @@
-"""Three brokers, and JVM clients of every kind that are not ours. java/MixedClients.java runs them.
+"""Three brokers, and Kafka's own JVM clients of every kind. java/MixedClients.java runs them.
 
 Kafka's ProducerPerformance writes 200 records a second to `events`. Settings are the defaults unless named.
 
@@ -79,34 +79,34 @@ class MixedCluster:
     def __init__(self, cluster, clients):
         self.kafka = cluster  # an `OwnCluster`, whose brokers may be stopped
         self.clients = clients  # the JVM; `.output` is its log
-        self._asking = threading.Lock()
+        self._command_lock = threading.Lock()
 
     def working(self):
         """The groups that have handled a record."""
-        return set(self._ask("working"))
+        return set(self._command("working"))
 
     def add_consumer(self, group, topic, rate, journal):
-        """Start a stock consumer of `rate` records a second, which notes each in a file for `read_journal`."""
-        self._ask("journal", group, topic, rate, journal)
+        """Start a stock consumer of `rate` records a second, which records each in a file for `read_journal`."""
+        self._command("journal", group, topic, rate, journal)
 
     def offsets(self):
         """{(group, topic, partition): Offsets} from Java's admin client, or None if it could not read all."""
-        rows = self._ask("offsets")
+        rows = self._command("offsets")
         return rows and {tuple(row[:3]): Offsets(*row[3:]) for row in rows}
 
-    def rest(self):
-        """Stop the clients for good, each group with some lag. Members stay for five minutes."""
+    def stop_clients(self):
+        """Stop the clients permanently, leaving each group some lag. They stay in their groups for five minutes."""
         until(self._all_have_committed, 120, interval=1, message=self.offsets)
-        self._ask("rest")
+        self._command("stop")
         readings = []
 
-        def still():
+        def unchanged():
             readings.append(self.offsets())
             return readings[-1] and readings[-3:] == [readings[-1]] * 3
 
-        until(still, 120, interval=1.5, message="the offsets still move")
+        until(unchanged, 120, interval=1.5, message="the offsets are still changing")
 
-    def lag_by_kafkas_tools(self):
+    def lag_from_kafka_tools(self):
         """{(group, topic, partition): lag} as the command for each kind of group prints it."""
         with ThreadPoolExecutor() as threads:
             tables = threads.map(lambda tool: self.kafka.tool(tool, "--describe", "--all-groups"), _TOOLS)
@@ -121,13 +121,13 @@ class MixedCluster:
         committed = {(group, topic) for group, topic, _ in self.offsets() or ()}
         return len(committed) >= len(self.working()) + 2  # and each Streams app on its repartition topic
 
-    def _ask(self, *words):
-        with self._asking:
+    def _command(self, *arguments):
+        with self._command_lock:
             with contextlib.suppress(BrokenPipeError):
-                print(*words, sep="\t", file=self.clients.stdin, flush=True)
-            if not (answer := self.clients.stdout.readline()):
+                print(*arguments, sep="\t", file=self.clients.stdin, flush=True)
+            if not (response := self.clients.stdout.readline()):
                 raise RuntimeError(f"the Java clients ended:\n{self.clients.output[-4000:]}")
-        return json.loads(answer)
+        return json.loads(response)
 
 
 def read_journal(path):

@@ -53,15 +53,15 @@ def start(version):
         (folder / "kafka.properties").write_text(
             _PROPERTIES.format(port=port, zookeeper=zookeeper, folder=folder)
         )
-        for java_class, file, awaited in [
+        for java_class, file, server_port in [
             ("org.apache.zookeeper.server.ZooKeeperServerMain", "zookeeper.properties", zookeeper),
             ("kafka.Kafka", "kafka.properties", port),
         ]:
             process = stack.enter_context(processes.spawn([*java, java_class, folder / file]))
-            process.wait_until(functools.partial(listening, awaited))
+            process.wait_until(functools.partial(listening, server_port))
         cluster = Cluster(f"127.0.0.1:{port}")
         process.wait_until(lambda: cluster.admin.list_topics(timeout=60).brokers)
-        cluster.committed("any", cluster.create_topic())  # makes and loads the offsets topic
+        cluster.committed("any", cluster.create_topic())  # creates and loads the offsets topic
         yield cluster
 
 

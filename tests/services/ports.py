@@ -3,7 +3,7 @@
 import random
 import socket
 
-_claims = []
+_reservations = []
 _random = random.SystemRandom()
 
 
@@ -15,15 +15,15 @@ def free_port():
     """
     for _ in range(1000):
         address = ("127.0.0.1", _random.randrange(20000, 32000))
-        claim = socket.socket(type=socket.SOCK_DGRAM)
+        reservation = socket.socket(type=socket.SOCK_DGRAM)
         try:
-            claim.bind(address)
+            reservation.bind(address)
             with socket.socket() as probe:
                 probe.bind(address)
         except OSError:
-            claim.close()
+            reservation.close()
         else:
-            _claims.append(claim.detach())
+            _reservations.append(reservation.detach())
             return address[1]
     raise RuntimeError("no free port between 20000 and 32000")
 

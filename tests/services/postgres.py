@@ -23,7 +23,7 @@ def start():
     if containers.wanted():
         trust = {"POSTGRES_HOST_AUTH_METHOD": "trust"}
         with containers.start("postgres:17-alpine", {5432: port}, env=trust, command=_OPTIONS):
-            until(lambda: _answers(url), 120)
+            until(lambda: _is_ready(url), 120)
             yield url
         return
 
@@ -41,11 +41,11 @@ def start():
         command = [initdb.with_name("postgres"), *data, "-h", "127.0.0.1", "-p", port, "-k", "", *_OPTIONS]
         # SIGQUIT is its immediate shutdown. SIGKILL would leave its shared memory behind.
         with processes.spawn(command, stop=signal.SIGQUIT, **options) as server:
-            server.wait_until(lambda: _answers(url))
+            server.wait_until(lambda: _is_ready(url))
             yield url
 
 
-def _answers(url):
+def _is_ready(url):
     try:
         psycopg.connect(url, connect_timeout=5).close()
     except psycopg.OperationalError:

@@ -11,7 +11,7 @@ from tests.services.waiting import until
 
 
 @contextlib.contextmanager
-def _afterwards(script, *arguments):
+def _cleanup_script(script, *arguments):
     """Run a shell script when the block ends or this process dies: either closes the shell's stdin."""
     shell = subprocess.Popen(
         ["/bin/sh", "-c", f"read _; {script}", "sh", *map(str, arguments)],
@@ -31,7 +31,7 @@ def scratch():
     """A temporary folder."""
     folder = Path(tempfile.mkdtemp(prefix="guardian-test-"))
     # A server that is being killed at the same moment may still add a file.
-    with _afterwards('rm -rf "$1" || { sleep 2; rm -rf "$1"; }', folder):
+    with _cleanup_script('rm -rf "$1" || { sleep 2; rm -rf "$1"; }', folder):
         yield folder
 
 
@@ -62,9 +62,9 @@ class Process(subprocess.Popen):
 
 @contextlib.contextmanager
 def spawn(command, *, env=None, stop=signal.SIGKILL, **options):
-    """Run `command`, a list, for the length of the block. Then it and its children get the signal `stop`.
+    """Run `command`, a list, while the block runs. Then it and its children get the signal `stop`.
 
-    `env` is laid over this process's variables. Other options are Popen's.
+    `env` adds to this process's environment. Other options are Popen's.
     """
     with scratch() as folder, (folder / "output").open("ab") as log:
         options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log} | options
@@ -72,7 +72,7 @@ def spawn(command, *, env=None, stop=signal.SIGKILL, **options):
         process = Process([str(part) for part in command], env=variables, start_new_session=True, **options)
         process.log = folder / "output"
         try:
-            with _afterwards('kill -s "$1" -- "-$2"', stop.name.removeprefix("SIG"), process.pid):
+            with _cleanup_script('kill -s "$1" -- "-$2"', stop.name.removeprefix("SIG"), process.pid):
                 yield process
         finally:
             with contextlib.suppress(subprocess.TimeoutExpired):

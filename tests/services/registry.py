@@ -19,12 +19,12 @@ def start():
     url = f"http://127.0.0.1:{port}/apis/ccompat/v6"
     if containers.wanted():
         with containers.start(f"apicurio/apicurio-registry-mem:{_VERSION}", {8080: port}):
-            until(lambda: _answers(url), 120)
+            until(lambda: _is_ready(url), 120)
             yield url
         return
     command = [*jvm.java(), "-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}", "-jar", jar()]
     with processes.scratch() as folder, processes.spawn(command, cwd=folder) as server:
-        server.wait_until(lambda: _answers(url))
+        server.wait_until(lambda: _is_ready(url))
         yield url
 
 
@@ -42,7 +42,7 @@ def _fetch(folder):
     archive.unlink()
 
 
-def _answers(url):
+def _is_ready(url):
     try:
         return httpx.get(f"{url}/subjects", trust_env=False, verify=False).is_success
     except httpx.TransportError:

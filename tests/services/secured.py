@@ -1,6 +1,6 @@
 """A broker with a listener for each way to connect, which denies whatever no ACL allows.
 
-Its plain listener is a superuser's, so the methods of `Cluster` prepare and inspect anything.
+Clients of its plaintext listener are superusers, so the methods of `Cluster` are never denied.
 """
 
 import contextlib

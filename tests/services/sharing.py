@@ -16,7 +16,7 @@ _ADDRESS = "TEST_SERVICES_SOCKET"
 
 
 def service(start):
-    """What the context manager `start()` yields. Both must survive pickling."""
+    """What the context manager `start()` yields. Both must be picklable."""
     with Client(os.environ[_ADDRESS]) as host:
         host.send(start)
         result, failure = host.recv()
@@ -30,21 +30,21 @@ def host():
     outcomes = {}
     locks = collections.defaultdict(threading.Lock)
 
-    def answer(asker):
-        with asker:
-            start = asker.recv()
+    def serve(connection):
+        with connection:
+            start = connection.recv()
             with locks[start]:
                 if start not in outcomes:
                     try:
                         outcomes[start] = running.enter_context(start()), None
                     except (Exception, SystemExit):
                         outcomes[start] = None, traceback.format_exc()
-            asker.send(outcomes[start])
+            connection.send(outcomes[start])
 
     def accept():
         with contextlib.suppress(OSError):  # closed
             while True:
-                threading.Thread(target=answer, args=[listener.accept()], daemon=True).start()
+                threading.Thread(target=serve, args=[listener.accept()], daemon=True).start()
 
     with (
         processes.scratch() as folder,

@@ -40,20 +40,22 @@ def start(lifetime, certificate=None):
 
     class Endpoint(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
-            form = self.note(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.answer(self.headers["Authorization"] == expected or "assertion" in form)
+            form = self.record_request(self.rfile.read(int(self.headers["Content-Length"])).decode())
+            self.respond(self.headers["Authorization"] == expected or "assertion" in form)
 
         def do_GET(self):
-            self.note(self.path.partition("?")[2])
-            self.answer(self.headers["Metadata"] == "true")
+            self.record_request(self.path.partition("?")[2])
+            self.respond(self.headers["Metadata"] == "true")
 
-        def note(self, form):
+        def record_request(self, form):
             issuer.requests.append(dict(urllib.parse.parse_qsl(form)))
             return issuer.requests[-1]
 
-        def answer(self, known):
-            body = json.dumps({"access_token": issuer.issue()[0]} if known else {"error": "invalid_client"})
-            self.send_response(200 if known else 401)
+        def respond(self, authorized):
+            body = json.dumps(
+                {"access_token": issuer.issue()[0]} if authorized else {"error": "invalid_client"}
+            )
+            self.send_response(200 if authorized else 401)
             self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()

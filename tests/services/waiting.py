@@ -1,4 +1,4 @@
-"""Waiting for a condition, in place of sleeping for a guess."""
+"""Waiting for a condition, instead of sleeping for a fixed time."""
 
 import asyncio
 import inspect

@@ -27,7 +27,7 @@ public class MixedClients {
     static final Duration POLL = Duration.ofMillis(500);
 
     static final Set<String> working = ConcurrentHashMap.newKeySet();
-    static volatile long restingSince = Long.MAX_VALUE;
+    static volatile long stoppedAt = Long.MAX_VALUE;
     static String bootstrap;
 
     interface Client {
@@ -42,7 +42,7 @@ public class MixedClients {
         bootstrap = arguments[0];
         var answers = System.out;
         System.setOut(System.err); // ProducerPerformance prints its progress
-        Thread.currentThread().setContextClassLoader(MixedClients.class.getClassLoader()); // to find RestGate
+        Thread.currentThread().setContextClassLoader(MixedClients.class.getClassLoader()); // to find StopInterceptor
 
         keepRunning("producer", MixedClients::produce);
         keepRunning("slow", () -> consume("slow", EVENTS, paced(RATE / 2, record -> {})));
@@ -63,7 +63,7 @@ public class MixedClients {
             Object answer = switch (words[0]) {
                 case "working" -> working;
                 case "offsets" -> offsets(admin);
-                case "rest" -> restingSince = System.currentTimeMillis();
+                case "stop" -> stoppedAt = System.currentTimeMillis();
                 case "journal" -> startJournal(words[1], words[2], Integer.parseInt(words[3]), words[4]);
                 default -> throw new IllegalArgumentException(line);
             };
@@ -76,14 +76,14 @@ public class MixedClients {
         ProducerPerformance.main(new String[] {
             "--bootstrap-server", bootstrap, "--topic", EVENTS, "--record-size", "100",
             "--throughput", "" + RATE, "--num-records", "100000000", "--reporting-interval", "60000",
-            "--command-property", "linger.ms=100", "interceptor.classes=" + RestGate.class.getName(),
+            "--command-property", "linger.ms=100", "interceptor.classes=" + StopInterceptor.class.getName(),
         });
     }
 
-    /** ProducerPerformance cannot be told to stop, so this holds it inside send(). */
-    public static class RestGate implements ProducerInterceptor<byte[], byte[]> {
+    /** ProducerPerformance cannot be told to stop, so this blocks it inside send(). */
+    public static class StopInterceptor implements ProducerInterceptor<byte[], byte[]> {
         public ProducerRecord<byte[], byte[]> onSend(ProducerRecord<byte[], byte[]> record) {
-            holdAtRest(4);
+            blockIfStopped(4);
             return record;
         }
 
@@ -97,7 +97,7 @@ public class MixedClients {
             consumer.subscribe(List.of(topic));
             while (true) {
                 for (var record : consumer.poll(POLL)) {
-                    holdAtRest(0);
+                    blockIfStopped(0);
                     handler.handle(record);
                     working.add(group);
                 }
@@ -107,9 +107,9 @@ public class MixedClients {
 
     static boolean startJournal(String group, String topic, int rate, String path) throws IOException {
         var journal = new PrintStream(new BufferedOutputStream(new FileOutputStream(path)), true);
-        Handler note = record ->
+        Handler writeLine = record ->
             journal.println(System.currentTimeMillis() + " " + record.timestamp() + " " + record.partition());
-        keepRunning(group, () -> consume(group, topic, paced(rate, note)));
+        keepRunning(group, () -> consume(group, topic, paced(rate, writeLine)));
         return true;
     }
 
@@ -117,7 +117,7 @@ public class MixedClients {
         try (var consumer = consumer("manual", "enable.auto.commit=false")) {
             consumer.assign(consumer.partitionsFor(EVENTS).stream()
                 .map(each -> new TopicPartition(EVENTS, each.partition())).toList());
-            for (long due = System.currentTimeMillis() + 5_000; ; holdAtRest(0)) {
+            for (long due = System.currentTimeMillis() + 5_000; ; blockIfStopped(0)) {
                 if (!consumer.poll(POLL).isEmpty() && System.currentTimeMillis() >= due) {
                     consumer.commitSync();
                     due = System.currentTimeMillis() + 60_000;
@@ -131,7 +131,7 @@ public class MixedClients {
         var text = new StringDeserializer();
         try (var consumer = new KafkaShareConsumer<>(settings("group.id=" + SHARE_GROUP), text, text)) {
             consumer.subscribe(List.of(EVENTS));
-            for (; ; holdAtRest(0)) {
+            for (; ; blockIfStopped(0)) {
                 if (!consumer.poll(POLL).isEmpty()) {
                     consumer.commitSync();
                     working.add(SHARE_GROUP);
@@ -147,7 +147,7 @@ public class MixedClients {
                 var producer = new KafkaProducer<>(settings("transactional.id=copier"), text, text)) {
             producer.initTransactions();
             consumer.subscribe(List.of(EVENTS));
-            for (int count = 1; ; holdAtRest(2)) {
+            for (int count = 1; ; blockIfStopped(2)) {
                 var records = consumer.poll(POLL);
                 if (records.isEmpty()) continue;
                 producer.beginTransaction();
@@ -173,7 +173,7 @@ public class MixedClients {
         var topology = new StreamsBuilder();
         topology.<String, String>stream(EVENTS)
             .peek((key, value) -> {
-                holdAtRest(0);
+                blockIfStopped(0);
                 working.add(group);
             })
             .groupBy((key, value) -> value.substring(0, 1))
@@ -222,11 +222,11 @@ public class MixedClients {
     }
 
     /**
-     * Once rest has lasted this many seconds, blocks for good. Readers stop before their writers, so each is left
-     * with some lag. Heartbeats go on in the background, so members stay until max.poll.interval.ms has passed.
+     * Blocks forever, from this many seconds after the stop command. Consumers stop before producers, so each
+     * group is left with some lag. Heartbeats continue, so members stay until max.poll.interval.ms has passed.
      */
-    static void holdAtRest(int seconds) {
-        while (System.currentTimeMillis() - seconds * 1000L >= restingSince) LockSupport.park();
+    static void blockIfStopped(int seconds) {
+        while (System.currentTimeMillis() - seconds * 1000L >= stoppedAt) LockSupport.park();
     }
 
     /** Handles `rate` records a second. It makes up for a late wake-up, but not for time without records. */
