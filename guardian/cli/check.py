@@ -14,7 +14,13 @@ from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
 from guardian.watch import formatting
-from guardian.watch.analysis.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch.analysis.checks import (
+    DEFAULT_CRITICAL,
+    DEFAULT_WARNING,
+    CheckStatus,
+    Thresholds,
+    findings,
+)
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 
@@ -23,7 +29,7 @@ _VERDICT = click.Choice([verdict.value for verdict in Verdict])
 _COUNT = click.IntRange(min=0)
 
 
-def _print_status(status: Status, text: str, performance_data: str = "") -> None:
+def _print_status(status: CheckStatus, text: str, performance_data: str = "") -> None:
     # A monitoring system reads whatever follows a `|` as performance data.
     click.echo(f"{status.name}: {printable(text).replace('|', '/')}{performance_data}")
 
@@ -35,15 +41,16 @@ def _errors_as_unknown() -> Iterator[None]:
         yield
     except (click.ClickException, GuardianError) as error:
         _print_status(
-            Status.UNKNOWN, error.format_message() if isinstance(error, click.ClickException) else str(error)
+            CheckStatus.UNKNOWN,
+            error.format_message() if isinstance(error, click.ClickException) else str(error),
         )
-        raise click.exceptions.Exit(Status.UNKNOWN) from None
+        raise click.exceptions.Exit(CheckStatus.UNKNOWN) from None
     except click.exceptions.Exit:
         raise
     except Exception as error:
-        _print_status(Status.UNKNOWN, f"the check itself failed: {type(error).__name__}")
+        _print_status(CheckStatus.UNKNOWN, f"the check itself failed: {type(error).__name__}")
         traceback.print_exc()
-        raise click.exceptions.Exit(Status.UNKNOWN) from None
+        raise click.exceptions.Exit(CheckStatus.UNKNOWN) from None
 
 
 class _CheckCommand(click.Command):
@@ -117,7 +124,7 @@ def command(
         subject = (
             f"{report.groups[0].group} is" if count == 1 else f"all {formatting.count(count)} groups are"
         )
-        _print_status(Status.OK, f"{subject} within the thresholds", _performance_data(report))
+        _print_status(CheckStatus.OK, f"{subject} within the thresholds", _performance_data(report))
         return
     _print_status(*found[0], _performance_data(report))
     for finding in found[1:_MAX_LINES]:

@@ -13,7 +13,7 @@ from guardian.cli.reports import fetch_report, sampling_options, source_options
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
-from guardian.watch.excerpts import to_json
+from guardian.watch.report_json import to_json
 from guardian.watch.scope import Scope
 
 _HISTORY_POINTS = 30

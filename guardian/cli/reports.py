@@ -12,7 +12,7 @@ from guardian.cli.options import DURATION, exclude_options, kafka_options
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
-from guardian.watch.oneshot import sample_briefly
+from guardian.watch.oneshot import one_shot_report
 from guardian.watch.readings import Report
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET
@@ -87,7 +87,7 @@ def fetch_report(
     if window == 0:
         gc.disable()  # One sample of a large cluster is a million objects, none of them garbage.
     try:
-        return sample_briefly(kafka, scope, window, age_budget, _show_progress)
+        return one_shot_report(kafka, scope, window, age_budget, _show_progress)
     finally:
         if sys.stderr.isatty():
             click.echo("\r\x1b[K", err=True, nl=False)

@@ -1,1 +1,1 @@
-"""Readings and demand become budgets and their shares."""
+"""Computes budgets from samples and demand, and divides them among producers."""

@@ -5,39 +5,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from guardian.control import shares
-from guardian.control.capacity import FORGET, CapacityEstimator
-from guardian.control.demand import ProducerDemand, Reports, Uncontrolled
-from guardian.control.law import Decision, Law, Pressure
+from guardian.control.capacity import FORGET_AFTER, CapacityEstimator
+from guardian.control.demand import DemandReports, ProducerDemand, UncontrolledRate
+from guardian.control.law import BudgetController, Decision, ProducerPressure
 from guardian.control.rules import Rule
 from guardian.patterns import is_pattern
 from guardian.watch.sample import Sample
 from guardian.wire.signals import TTL, Budget, Limits, Override, Priority
 
 PERIOD = 0.25  # Between samples.
-REPEAT = 0.9  # Between publications: the first sample after this is due.
-URGENT = 0.7  # A budget that falls below this part of the published one goes out at once.
-WARM_UP = 3.0  # A new watcher does not open a topic before it can tell whether its predecessor was right.
-DEMAND_MEMORY = (
-    20.0  # When all reports stop, the demand topic's broker may be down, and the demand still there.
-)
+PUBLISH_INTERVAL = 0.9  # All budgets are published at the first sample after this long.
+URGENT_DROP = 0.7  # A budget that falls below this fraction of the published one is published at once.
+WARM_UP = 3.0  # For this long, a new watcher does not lift a budget that the previous one may have set.
+# If all reports stop, the last demand counts for this long: the demand topic's broker may be down.
+DEMAND_MEMORY = 20.0
 MAX_PAIRS = 1000  # Of group and topic.
 MAX_OVERRIDES = 1000
 
 
 @dataclass(slots=True)
-class _Pair:
+class _ProtectedPair:
     rule: Rule
     estimator: CapacityEstimator
-    law: Law
+    budget_controller: BudgetController
     started: float
     published: float | None = None
 
 
 @dataclass(slots=True)
-class _Topic:
-    uncontrolled: Uncontrolled = field(default_factory=Uncontrolled)
-    claims: list[ProducerDemand] = field(default_factory=list)
-    pressure: Pressure = field(default_factory=Pressure)
+class _TopicDemand:
+    uncontrolled: UncontrolledRate = field(default_factory=UncontrolledRate)
+    demands: list[ProducerDemand] = field(default_factory=list)
+    pressure: ProducerPressure = field(default_factory=ProducerPressure)
     only_observers: bool = False
     reported_at: float = float("-inf")
 
@@ -45,13 +44,13 @@ class _Topic:
 class Controller:
     def __init__(self, rules: Sequence[Rule], name: str, ttl: float = TTL) -> None:
         self._rules, self._name, self._ttl = rules, name, ttl
-        self.reports = Reports()
+        self.reports = DemandReports()
         self.budgets: dict[tuple[str | None, str], Budget] = {}  # Those in force, by group and topic.
         self.errors: list[str] = []
-        self._pairs: dict[tuple[str, str], _Pair] = {}
-        self._topics: dict[str, _Topic] = {}
+        self._pairs: dict[tuple[str, str], _ProtectedPair] = {}
+        self._topics: dict[str, _TopicDemand] = {}
         self._overrides: dict[str, tuple[Override, float]] = {}
-        self._repeated = float("-inf")
+        self._published_at = float("-inf")
 
     def override(self, topic: str, override: Override | None, until: float) -> None:
         if override is None:
@@ -60,54 +59,56 @@ class Controller:
             self._overrides[topic] = override, until
 
     def step(self, sample: Sample) -> list[Budget]:
-        """What to publish now. What Kafka fails to tell of keeps its budget for FORGET; then that expires."""
+        """Return the budgets to publish now. What cannot be read keeps its budget for `FORGET_AFTER`."""
         now = sample.at
-        due = now - self._repeated >= REPEAT
+        due = now - self._published_at >= PUBLISH_INTERVAL
         self.errors = []
         seen = self._observe(sample)
         if due:
-            self._repeated = now
-            self._survey(sample)
-        budgets = self._overridden(now) if due else []
+            self._published_at = now
+            self._update_demand(sample)
+        budgets = self._override_budgets(now) if due else []
         for (group, topic), pair in self._pairs.items():
-            state = self._topics.setdefault(topic, _Topic())
+            state = self._topics.setdefault(topic, _TopicDemand())
             pressure = state.pressure
             if pair.rule.mode == "enforce" and not state.only_observers:
-                pressure = Pressure(held_back=pressure.held_back)
+                pressure = ProducerPressure(held_back=pressure.held_back)
             if (group, topic) in seen:
-                decision = pair.law.decide(pair.estimator, pressure)
+                decision = pair.budget_controller.decide(pair.estimator, pressure)
             else:
                 pair.estimator.interrupt()
-                if not sample.problems or not (held := pair.law.hold()):
+                if not sample.problems or not (held := pair.budget_controller.hold()):
                     continue
                 decision = held
-            if is_pattern(pair.rule.group + pair.rule.topic) and not pair.estimator.has_moved:
+            if is_pattern(pair.rule.group + pair.rule.topic) and not pair.estimator.has_committed:
                 decision = Decision(None, "a pattern's match counts once the group is seen to commit there")
             if topic in self._overrides:
                 decision = Decision(None, "an override is in force")
             elif decision.rate is None and now - pair.started < WARM_UP:
                 continue
             rate, before = decision.rate, pair.published
-            if due or (rate is not None and (before is None or rate < URGENT * before)):
+            if due or (rate is not None and (before is None or rate < URGENT_DROP * before)):
                 pair.published = rate
                 budgets.append(self._budget(group, topic, pair.rule, decision))
         current = {(budget.group, budget.topic): budget for budget in budgets if budget.ttl}
         self.budgets = current if due else self.budgets | current
         return budgets
 
-    def claims(self, topic: str) -> list[ProducerDemand]:
-        return self._topics[topic].claims if topic in self._topics else []
+    def demands(self, topic: str) -> list[ProducerDemand]:
+        return self._topics[topic].demands if topic in self._topics else []
 
-    def _observe(self, sample: Sample) -> dict[tuple[str, str], _Pair]:
+    def _observe(self, sample: Sample) -> dict[tuple[str, str], _ProtectedPair]:
         now, seen = sample.at, {}
         for group, state in sample.groups.items():
             for topic, commits in state.commits.items():
                 if topic not in sample.topics or commits.keys().isdisjoint(sample.topics[topic].logs):
                     continue
-                if pair := self._pairs.get((group, topic)) or self._adopt(group, topic, now):
+                if pair := self._pairs.get((group, topic)) or self._add_pair(group, topic, now):
                     pair.estimator.observe(sample.topics[topic], commits, state.owners, now)
                     seen[group, topic] = pair
-        self._pairs = {key: pair for key, pair in self._pairs.items() if now - pair.estimator.now < FORGET}
+        self._pairs = {
+            key: pair for key, pair in self._pairs.items() if now - pair.estimator.now < FORGET_AFTER
+        }
         known = self._pairs if sample.problems else seen  # The problems say why a group is missing.
         for rule in self._rules:
             if (rule.group, rule.topic) not in known and not any(
@@ -116,7 +117,8 @@ class Controller:
                 self.errors.append(f"no budget for {rule.topic}: no commits of group {rule.group} are known")
         return seen
 
-    def _adopt(self, group: str, topic: str, now: float) -> _Pair | None:
+    def _add_pair(self, group: str, topic: str, now: float) -> _ProtectedPair | None:
+        """Start to protect the group on the topic, if a rule covers them."""
         rule = next((r for r in self._rules if r.covers_group(group) and r.covers_topic(topic)), None)
         if rule is None or len(group) > 255:
             return None
@@ -124,41 +126,42 @@ class Controller:
             full = f"the rules match over {MAX_PAIRS} pairs of group and topic; the rest are not protected"
             self.errors = [full]
             return None
-        pair = self._pairs[group, topic] = _Pair(
-            rule, CapacityEstimator(rule, topic, now), Law(rule, now), now
+        pair = self._pairs[group, topic] = _ProtectedPair(
+            rule, CapacityEstimator(rule, topic, now), BudgetController(rule, now), now
         )
         return pair
 
-    def _survey(self, sample: Sample) -> None:
+    def _update_demand(self, sample: Sample) -> None:
+        """Expire reports and overrides, and add up each topic's demand."""
         now = sample.at
         self.reports.expire(now)
         self._overrides = {topic: entry for topic, entry in self._overrides.items() if entry[1] > now}
         names = {topic for _, topic in self._pairs} | self._overrides.keys()
-        self._topics = {name: self._topics.get(name) or _Topic() for name in names}
+        self._topics = {name: self._topics.get(name) or _TopicDemand() for name in names}
         for name, topic in self._topics.items():
-            claims = topic.claims = self.reports.claims(name)
-            topic.only_observers = bool(claims) and not any(claim.enforces for claim in claims)
-            held_back = sum(claim.wanted - claim.admitted for claim in claims)
-            if claims:
+            demands = topic.demands = self.reports.demands(name)
+            topic.only_observers = bool(demands) and not any(demand.enforces for demand in demands)
+            held_back = sum(demand.wanted - demand.admitted for demand in demands)
+            if demands:
                 topic.reported_at = now
             elif now - topic.reported_at < DEMAND_MEMORY:
                 held_back = topic.pressure.held_back
-            topic.pressure = Pressure(held_back, sum(claim.would_refuse for claim in claims))
+            topic.pressure = ProducerPressure(held_back, sum(demand.would_refuse for demand in demands))
             if name in sample.topics:
-                topic.uncontrolled.observe(sample.topics[name], sum(c.admitted for c in claims), now)
+                topic.uncontrolled.observe(sample.topics[name], sum(d.admitted for d in demands), now)
 
     def _budget(self, group: str, name: str, rule: Rule, decision: Decision) -> Budget:
         topic = self._topics[name]
-        claims, uncontrolled = topic.claims, topic.uncontrolled.rate
+        demands, uncontrolled = topic.demands, topic.uncontrolled.rate
         if rule.mode == "enforce" and not topic.only_observers:
-            uncontrolled += sum(claim.admitted for claim in claims if not claim.enforces)
-            claims = [claim for claim in claims if claim.enforces]
+            uncontrolled += sum(demand.admitted for demand in demands if not demand.enforces)
+            demands = [demand for demand in demands if demand.enforces]
         limits, reason = Limits(), decision.reason
         if decision.rate is not None:
-            wanted = sum(claim.wanted for claim in claims)
+            wanted = sum(demand.wanted for demand in demands)
             rate = shares.available(decision.rate, decision.capacity, wanted, uncontrolled)
             limits = shares.divide(
-                rate, _wants(claims), floor=decision.floor, refuse_critical=rule.refuse_critical
+                rate, _wants(demands), floor=decision.floor, refuse_critical=rule.refuse_critical
             )
             if uncontrolled:
                 reason += f"; {uncontrolled:,.0f}/s come from producers that take no part"
@@ -177,7 +180,8 @@ class Controller:
             reason=reason,
         )
 
-    def _overridden(self, now: float) -> list[Budget]:
+    def _override_budgets(self, now: float) -> list[Budget]:
+        """A budget for each override, and one with a ttl of 0 to withdraw each override that has ended."""
         budgets = [
             Budget(version=1, topic=topic, watcher=self._name, ttl=0)
             for group, topic in self.budgets
@@ -187,7 +191,7 @@ class Controller:
             limits = Limits()
             if override.rate is not None:
                 critical = any(rule.refuse_critical and rule.covers_topic(topic) for rule in self._rules)
-                wants = _wants([claim for claim in self.claims(topic) if claim.enforces])
+                wants = _wants([demand for demand in self.demands(topic) if demand.enforces])
                 limits = shares.divide(override.rate, wants, floor=0.0, refuse_critical=critical)
             reason = f"an operator {'lifted' if override.rate is None else 'set'} it for another "
             reason += f"{until - now:,.0f} s" + (f": {override.reason}" if override.reason else "")
@@ -205,8 +209,8 @@ class Controller:
         return budgets
 
 
-def _wants(claims: Sequence[ProducerDemand]) -> shares.Wants:
+def _wants(demands: Sequence[ProducerDemand]) -> shares.Wants:
     wants: defaultdict[Priority, list[float]] = defaultdict(list)
-    for claim in claims:
-        wants[claim.priority].append(claim.wanted)
+    for demand in demands:
+        wants[demand.priority].append(demand.wanted)
     return wants

@@ -1,4 +1,4 @@
-"""What producers want, from their reports; and what is written by those who send none."""
+"""What producers want, from their reports, and what is written by producers that send none."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -8,13 +8,12 @@ from typing import NamedTuple
 from guardian.watch.sample import TopicSample
 from guardian.wire.signals import Demand, Priority
 
-REPORTS = 3  # A producer's rates are those of this many reports.
-EXPIRY = 3.5
-MAX_REPORTERS = (
-    20_000  # Pairs of producer and topic. Further ones obey the limits, but count as uncontrolled.
-)
+REPORTS_AVERAGED = 3  # A producer's rates are averaged over this many reports.
+EXPIRY = 3.5  # A producer is forgotten this many seconds after its last report.
+# Pairs of producer and topic. Further ones obey the limits, but count as uncontrolled.
+MAX_REPORTERS = 20_000
 MAX_RATE = 1e9
-NOISE = 0.1  # Reports and samples cover different moments. A smaller difference than this means nothing.
+NOISE = 0.1  # Reports and samples cover different moments, so an excess below this fraction is ignored.
 
 
 class ProducerDemand(NamedTuple):
@@ -34,7 +33,9 @@ class ProducerDemand(NamedTuple):
         return (self.admitted + self.refused) / max(1 - self.waited, 0.1)
 
 
-class Reports:
+class DemandReports:
+    """The latest reports of each producer, by topic."""
+
     def __init__(self) -> None:
         self._topics: dict[str, dict[str, tuple[float, deque[Demand]]]] = {}
         self._count = 0
@@ -43,23 +44,23 @@ class Reports:
         known = self._topics.get(demand.topic, {}).get(demand.producer)
         if known or self._count < MAX_REPORTERS:
             self._count += not known
-            recent = known[1] if known else deque(maxlen=REPORTS)
+            recent = known[1] if known else deque(maxlen=REPORTS_AVERAGED)
             recent.append(demand)
             self._topics.setdefault(demand.topic, {})[demand.producer] = now, recent
 
     def expire(self, now: float) -> None:
         for topic, producers in list(self._topics.items()):
-            for producer in [name for name, (heard, _) in producers.items() if now - heard > EXPIRY]:
+            for producer in [name for name, (at, _) in producers.items() if now - at > EXPIRY]:
                 del producers[producer]
                 self._count -= 1
             if not producers:
                 del self._topics[topic]
 
-    def claims(self, topic: str) -> list[ProducerDemand]:
-        return [claim for _, recent in self._topics.get(topic, {}).values() for claim in _claims(recent)]
+    def demands(self, topic: str) -> list[ProducerDemand]:
+        return [demand for _, recent in self._topics.get(topic, {}).values() for demand in _demands(recent)]
 
 
-def _claims(recent: deque[Demand]) -> Iterator[ProducerDemand]:
+def _demands(recent: deque[Demand]) -> Iterator[ProducerDemand]:
     seconds = 0.0
     totals: dict[Priority, list[float]] = {}
     for report in recent:
@@ -76,11 +77,11 @@ def _claims(recent: deque[Demand]) -> Iterator[ProducerDemand]:
         yield ProducerDemand(latest.producer, priority, latest.mode == "enforce", *rates)
 
 
-class Uncontrolled:
+class UncontrolledRate:
     """The rate at which a topic grows beyond what enforcing producers say that they admitted."""
 
     def __init__(self) -> None:
-        self._ends: deque[tuple[float, dict[int, int]]] = deque(maxlen=REPORTS + 1)
+        self._ends: deque[tuple[float, dict[int, int]]] = deque(maxlen=REPORTS_AVERAGED + 1)
         self._excess: deque[float] = deque([0.0] * 5, maxlen=5)
 
     @property
@@ -93,8 +94,7 @@ class Uncontrolled:
         self._ends.append((now, ends))
         since, before = self._ends[0]
         if since < now:
-            written = sum(max(end - before.get(number, end), 0) for number, end in ends.items()) / (
-                now - since
-            )
+            records = sum(max(end - before.get(number, end), 0) for number, end in ends.items())
+            written = records / (now - since)
             excess = written - admitted
             self._excess.append(excess if excess > NOISE * written + 1 else 0.0)

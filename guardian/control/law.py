@@ -1,10 +1,10 @@
-"""How fast a topic may be written, for the sake of one group.
+"""The control law: how fast a topic may be written, so that one group stays within its max_age.
 
     budget = capacity + (capacity x max_age / 4 - backlog) / (max_age / 3)
 
-This steers the backlog to a quarter of what `max_age` affords: enough that consumers never idle, with room
-for their capacity to halve. It applies from when the backlog is about to pass half of `max_age`, until it is
-small again and producers want clearly less than the budget.
+This steers the backlog to a quarter of what the group can drain in `max_age`. Consumers then never idle, and
+there is room for their capacity to halve. A budget applies from when the backlog is about to pass half of
+`max_age`, until it is small again and producers want clearly less than the budget.
 """
 
 from dataclasses import dataclass, replace
@@ -12,23 +12,27 @@ from dataclasses import dataclass, replace
 from guardian.control.capacity import CapacityEstimator, Load
 from guardian.control.rules import Rule
 
-TARGET = 1 / 4  # These five are fractions of max_age.
-APPROACH = 1 / 3
-ENGAGE = 1 / 2
-ENGAGE_SHRINKING = 3 / 4
-RELEASE = 1 / 8
-REACTION = 2.0  # Seconds from a change in the load to producers obeying the answer.
-SETTLE = 10.0  # Seconds without a release after a gap in the samples, which hides both demand and backlog.
-SPARE = 0.8  # Demand below this part of the budget does not need one.
-UNPROVEN = 1.25  # Under a budget, capacity may be taken as this many times what was seen.
-FLOOR = 0.05
+# Fractions of max_age.
+TARGET_BACKLOG = 1 / 4  # The backlog to steer to.
+APPROACH_TIME = 1 / 3  # The time in which to reach it.
+ENGAGE = 1 / 2  # A budget starts when a growing backlog is about to pass this,
+ENGAGE_SHRINKING = 3 / 4  # or when any other has passed this.
+RELEASE = 1 / 8  # It may end below this.
+
+REACTION_TIME = 2.0  # Seconds from a change in the load until producers obey the new budget.
+# No budget ends this soon after a gap in the samples, which hides both demand and backlog.
+HOLD_AFTER_GAP = 10.0
+RELEASE_DEMAND = 0.8  # Demand below this fraction of the budget does not need one.
+# Under a budget, capacity is at most this many times the fastest measured drain rate.
+MAX_CAPACITY_FACTOR = 1.25
+DEFAULT_FLOOR = 0.05  # The default min_rate, as a fraction of capacity.
 
 
 @dataclass(frozen=True, slots=True)
-class Pressure:
+class ProducerPressure:
     """What producers report, in records a second."""
 
-    held_back: float = 0.0
+    held_back: float = 0.0  # Wanted, but not admitted.
     would_refuse: float | None = None  # None where the budget is enforced.
 
 
@@ -40,24 +44,29 @@ class Decision:
     floor: float = 0.0
 
 
-class Law:
+class BudgetController:
+    """Decides the budget for one group on one topic."""
+
     def __init__(self, rule: Rule, now: float) -> None:
         self._rule = rule
         self._last = Decision(None, "")
-        self._capacity = 0.0  # As last proved under a budget, or the fastest drain seen since.
-        self._spared = 0.0  # The part of the backlog that an observed budget would have refused.
-        self._at = now
+        self._capacity = 0.0  # As last measured under a budget, or the fastest drain seen since.
+        self._would_have_refused = 0.0  # The part of the backlog that an observed budget would have refused.
+        self._decided_at = now
 
-    def decide(self, group: CapacityEstimator, pressure: Pressure) -> Decision:
-        # An observed budget holds nothing back. Going by the real backlog, it would sink to the floor.
+    def decide(self, group: CapacityEstimator, pressure: ProducerPressure) -> Decision:
+        # In observe mode nothing is refused, so a budget based on the real backlog would sink to the floor.
         if pressure.would_refuse is None:
-            self._spared = 0.0
+            self._would_have_refused = 0.0
         else:
-            self._spared = min(self._spared + pressure.would_refuse * (group.now - self._at), group.backlog)
-        self._at = group.now
-        if group.partly_unread and (held := self.hold()):
+            self._would_have_refused = min(
+                self._would_have_refused + pressure.would_refuse * (group.now - self._decided_at),
+                group.backlog,
+            )
+        self._decided_at = group.now
+        if group.partly_unreadable and (held := self.hold()):
             return held
-        self._last = self._stopped(group) if group.stopped else self._moving(group, pressure)
+        self._last = self._while_stopped(group) if group.stopped else self._while_moving(group, pressure)
         return self._last
 
     def hold(self) -> Decision | None:
@@ -72,19 +81,19 @@ class Law:
     def _rate(self) -> float | None:
         return self._last.rate
 
-    def _moving(self, group: CapacityEstimator, pressure: Pressure) -> Decision:
+    def _while_moving(self, group: CapacityEstimator, pressure: ProducerPressure) -> Decision:
         loads = group.loads()
         if not loads or self._rate is None:
-            self._capacity = max(self._capacity, group.drain)
+            self._capacity = max(self._capacity, group.drain_rate)
         if not loads and self._rate is not None:
-            loads = [group.whole(max(self._capacity, 1.0))]
+            loads = [group.whole_topic(max(self._capacity, 1.0))]
         elif self._rate is not None:
-            # A guess from one commit or a few partitions is generous, and must not open a topic under overload.
-            loads = [load.at_most(UNPROVEN * max(group.fastest_drain, 1.0)) for load in loads]
-        if self._spared:
-            loads = [replace(load, backlog=max(load.backlog - self._spared, 0)) for load in loads]
-        wanted = group.arrival + pressure.held_back
-        if self._rate is None and not any(self._threatens(load, wanted) for load in loads):
+            # A guess from one commit or a few partitions is high, and must not inflate the budget.
+            loads = [load.at_most(MAX_CAPACITY_FACTOR * max(group.fastest_drain_rate, 1.0)) for load in loads]
+        if self._would_have_refused:
+            loads = [replace(load, backlog=max(load.backlog - self._would_have_refused, 0)) for load in loads]
+        wanted = group.arrival_rate + pressure.held_back
+        if self._rate is None and not any(self._needs_budget(load, wanted) for load in loads):
             return Decision(None, "the group is not about to fall behind")
 
         load = min(loads, key=self._budget)
@@ -92,50 +101,56 @@ class Law:
         if (
             self._rate is not None
             and wait < RELEASE * self._rule.max_age
-            and group.now - group.unread_at >= SETTLE
+            and group.now - group.sample_gap_ended_at >= HOLD_AFTER_GAP
         ):
             stuck = group.stuck_share
-            # The load of some partitions is scaled up to all of the traffic. The whole leaves out stuck ones.
-            if wanted * (1 if load.partitions else 1 - stuck) < SPARE * rate:
-                return Decision(None, "the group has caught up" + ", but for what is stuck" * (stuck > 0))
+            # The load of some partitions is scaled up to all of the traffic. The whole topic's omits stuck ones.
+            if wanted * (1 if load.partitions else 1 - stuck) < RELEASE_DEMAND * rate:
+                return Decision(
+                    None, "the group has caught up" + ", except on stuck partitions" * (stuck > 0)
+                )
         self._capacity = load.capacity  # Not on release, which may come from offsets skipped to the end.
         return Decision(max(rate, self._floor), self._explain(load, wait), load.capacity, self._floor)
 
-    def _threatens(self, load: Load, arrival: float) -> bool:
-        max_age = self._rule.max_age * load.leeway
-        growth = arrival - load.capacity
+    def _needs_budget(self, load: Load, arrival_rate: float) -> bool:
+        """Whether the load calls for a budget to start."""
+        max_age = self._rule.max_age * load.max_age_factor
+        growth = arrival_rate - load.capacity
         if growth > 0:
-            return load.backlog + growth * REACTION > ENGAGE * max_age * load.capacity
+            return load.backlog + growth * REACTION_TIME > ENGAGE * max_age * load.capacity
         return load.backlog > ENGAGE_SHRINKING * max_age * load.capacity and load.age > RELEASE * max_age
 
     def _budget(self, load: Load) -> float:
-        max_age = self._rule.max_age * load.leeway
-        rate = load.capacity + (load.capacity * max_age * TARGET - load.backlog) / (max_age * APPROACH)
+        max_age = self._rule.max_age * load.max_age_factor
+        target = load.capacity * max_age * TARGET_BACKLOG
+        rate = load.capacity + (target - load.backlog) / (max_age * APPROACH_TIME)
         return max(rate, 0.0)
 
-    def _stopped(self, group: CapacityEstimator) -> Decision:
+    def _while_stopped(self, group: CapacityEstimator) -> Decision:
         rule, floor = self._rule, self._floor
-        silence = f"the group has finished nothing for {group.stopped_for:.0f} s"
+        cause = f"the group has finished nothing for {group.stopped_for:.0f} s"
         if group.stopped_for > rule.grace:
             if rule.on_stall == "lift":
-                return Decision(None, f"{silence}, and the rule then lifts the budget")
-            return Decision(floor, f"{silence}, so only the floor is open", 0.0, floor)
-        affordable = ENGAGE * rule.max_age * self._capacity
-        if not self._capacity or (self._rate is None and group.backlog - self._spared < affordable):
-            return Decision(None, f"{silence}, which may be a restart")
+                return Decision(None, f"{cause}, and the rule then lifts the budget")
+            return Decision(floor, f"{cause}, so only the floor is open", 0.0, floor)
+        allowed_backlog = ENGAGE * rule.max_age * self._capacity
+        if not self._capacity or (
+            self._rate is None and group.backlog - self._would_have_refused < allowed_backlog
+        ):
+            return Decision(None, f"{cause}, which may be a restart")
         rate = max(min(self._rate or self._capacity, self._capacity), floor)
-        reason = f"{silence}; its last known capacity counts for {rule.grace:g} s"
+        reason = f"{cause}; its last known capacity counts for {rule.grace:g} s"
         return Decision(rate, reason, self._capacity, floor)
 
     @property
     def _floor(self) -> float:
-        return self._rule.min_rate or max(FLOOR * self._capacity, 1.0)
+        return self._rule.min_rate or max(DEFAULT_FLOOR * self._capacity, 1.0)
 
     def _explain(self, load: Load, wait: float) -> str:
         where = ""
-        if names := load.partitions:
-            listed = ", ".join(map(str, names[:8])) + (" and more" if len(names) > 8 else "")
-            where = f" on partition{'s' * (len(names) > 1)} {listed}"
+        if numbers := load.partitions:
+            listed = ", ".join(map(str, numbers[:8])) + (" and more" if len(numbers) > 8 else "")
+            where = f" on partition{'s' * (len(numbers) > 1)} {listed}"
         return (
             f"the group can take {load.capacity:,.0f}/s and has {wait:.1f} s of backlog{where}, "
             f"against a max_age of {self._rule.max_age:g} s"

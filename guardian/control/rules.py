@@ -34,12 +34,12 @@ class Rule(BaseModel):
     @classmethod
     def _attainable(cls, value: float) -> float:
         if value < 2:
-            raise ValueError("max_age must be at least 2s: commits and budgets take that long to go round")
+            raise ValueError("max_age must be at least 2s: commits and budgets take that long to take effect")
         return value
 
     @property
     def grace(self) -> float:
-        """By default, a stop does not close a topic before its backlog is anywhere near stale."""
+        """`stall_grace`. The default keeps a stop from cutting the budget while the backlog is far from max_age."""
         return max(60.0, self.max_age / 2) if self.stall_grace is None else self.stall_grace
 
     def covers_group(self, group: str) -> bool:

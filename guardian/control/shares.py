@@ -15,7 +15,7 @@ Wants = Mapping[Priority, Sequence[float]]
 def available(budget: float, capacity: float, wanted: float, uncontrolled: float) -> float:
     """What is left of `budget` for the producers that take part."""
     if uncontrolled and uncontrolled >= capacity:
-        # No refusal restores freshness now. They lose the fraction that all would lose if all took part.
+        # No refusal can keep the group within max_age. Refuse the fraction that would apply if all took part.
         return capacity * wanted / (wanted + uncontrolled)
     return max(budget - uncontrolled, 0.0)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from guardian.service.monitor import Latest, Monitor, NoReading
 from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals, Verdict
-from guardian.watch.sample import Log, Replicas
+from guardian.watch.sample import LogOffsets, Replicas
 
 
 class Metric(NamedTuple):
@@ -39,7 +39,7 @@ READINGS = {
     "time_to_loss": Metric("time_to_loss_seconds", "Time until retention may delete unread records."),
     "max_age": Metric("max_age_seconds", "The configured max_age."),
 }
-_LOG_METRICS: dict[Metric, Callable[[Log], int]] = {
+_LOG_METRICS: dict[Metric, Callable[[LogOffsets], int]] = {
     Metric("kafka_topic_partition_current_offset", "The offset at which the log ends."): lambda log: log.end,
     Metric("kafka_topic_partition_oldest_offset", "The offset at which the log starts."): lambda log: (
         log.start

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from guardian.errors import GuardianError
 from guardian.text import printable
 from guardian.watch.analysis.history import History
-from guardian.watch.excerpts import excerpt
+from guardian.watch.filters import filter_report
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
 from guardian.watch.watcher import Watcher
@@ -74,7 +74,7 @@ class Monitor:
         history: int = 0,
     ) -> Report:
         """The current report for these names or patterns, with up to `history` points for each group."""
-        report = excerpt(self.latest().report, groups, topics, partitions=partitions)
+        report = filter_report(self.latest().report, groups, topics, partitions=partitions)
         for group in report.groups if history else ():
             group.history = self._history.of(group.group, history)
         return report

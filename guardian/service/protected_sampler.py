@@ -24,7 +24,6 @@ class ProtectedSampler:
 
     def sample(self) -> Sample:
         """If Kafka does not answer, the sample holds only that problem."""
-        self._sampler.begin()
         has_patterns = any(is_pattern(rule.group) for rule in self._rules)
         if has_patterns and time.monotonic() - self._listed_at > LIST_GROUPS_INTERVAL:
             self._list_groups()
@@ -46,10 +45,10 @@ class ProtectedSampler:
     def _list_groups(self) -> None:
         self._listed_at, self._listing_problems = time.monotonic(), []
         try:
-            self._sampler.directory.refresh(self._listing_problems)
+            self._sampler.list_groups(self._listing_problems)
         except GuardianError as error:
             self._listing_problems.append(Problem(str(error)))
-        self._wanted = self._match(self._sampler.directory.kinds)
+        self._wanted = self._match(self._sampler.listing.kinds)
 
     def _match(self, listed: Iterable[str]) -> dict[str, set[str] | None]:
         """The topics to sample, by group. None means every topic of that group that a rule covers."""

@@ -9,8 +9,8 @@ from urllib.parse import urlencode, urlsplit
 from urllib.request import urlopen
 
 from guardian.errors import ConfigError, GuardianError
-from guardian.watch.excerpts import from_json
 from guardian.watch.readings import Report
+from guardian.watch.report_json import from_json
 
 _TIMEOUT = 10.0
 _MAX_BYTES = 512 * 2**20

@@ -27,7 +27,7 @@ class Service:
             config.scope,
             window=config.window,
             age_budget=config.age_budget,
-            survey=not config.groups,
+            all_topics=not config.groups,
         )
         self._monitor = Monitor(watcher, config.interval)
         self.report = self._monitor.report

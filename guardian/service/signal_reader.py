@@ -5,7 +5,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_END
 
-from guardian.control.demand import Reports
+from guardian.control.demand import DemandReports
 from guardian.control.overview import overview
 from guardian.kafka.channel import Reader
 from guardian.kafka.settings import Settings
@@ -22,7 +22,7 @@ class SignalReader:
         self.topics = topics = SignalTopics.named(signal_prefix)
         self.errors: list[str] = []
         self._budgets: dict[tuple[str, str | None, str], tuple[Budget, float]] = {}  # With its expiry time.
-        self._reports = Reports()
+        self._reports = DemandReports()
         starts = dict.fromkeys((topics.budgets, topics.demand), OFFSET_END)
         self._reader = Reader(kafka, starts, PARTITION, self._add_error)
 
@@ -52,7 +52,7 @@ class SignalReader:
         self._reports.expire(now)
         self._budgets = {key: entry for key, entry in self._budgets.items() if entry[1] > now}
         budgets = [budget for budget, _ in self._budgets.values()]
-        return {"topics": overview(budgets, self._reports.claims), "errors": list(self.errors)}
+        return {"topics": overview(budgets, self._reports.demands), "errors": list(self.errors)}
 
     def close(self) -> None:
         self._reader.close()

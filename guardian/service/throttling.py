@@ -22,7 +22,7 @@ from guardian.service.election import Election
 from guardian.service.protected_sampler import ProtectedSampler
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
-from guardian.watch.sampling.sampler import watching
+from guardian.watch.sampling.sampler import watcher_settings
 from guardian.wire.signals import (
     PARTITION,
     TOPIC_CONFIGS,
@@ -105,7 +105,7 @@ class ThrottleLoop:
 
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
-        with clients.admin(watching(kafka)) as admin:
+        with clients.admin(watcher_settings(kafka)) as admin:
             for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
                 ensure_topic(admin, topic, partitions=1, config=config)
         with ExitStack() as stack:
@@ -159,7 +159,7 @@ class ThrottleLoop:
     def _update_overview(self, new_budgets: list[Budget], now: float) -> None:
         budgets = self._controller.budgets
         if new_budgets or not budgets:
-            self._overview = now, overview(budgets.values(), self._controller.claims)
+            self._overview = now, overview(budgets.values(), self._controller.demands)
         throttled = {key for key, budget in budgets.items() if budget.rate is not None}
         for key in (throttled ^ self._throttled) & budgets.keys():
             budget = budgets[key]

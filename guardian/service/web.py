@@ -19,7 +19,8 @@ from guardian.service import metrics
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor, NoReading
 from guardian.service.throttling import ThrottleLoop
-from guardian.watch.excerpts import to_json, without
+from guardian.watch.filters import without
+from guardian.watch.report_json import to_json
 
 _MAX_CONNECTIONS = 64
 _MAX_PARAMETERS = 100

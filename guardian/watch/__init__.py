@@ -1,1 +1,1 @@
-"""Samples of a cluster become readings of lag, rates and age, and then verdicts."""
+"""The watcher: samples a cluster, and computes each group's lag, rates, age and verdict."""

@@ -1,4 +1,4 @@
-"""Numbers, durations and names as people read them. What is unknown is a dash."""
+"""Numbers, durations and names formatted for people. An unknown value is a dash."""
 
 from collections.abc import Sequence
 

@@ -4,46 +4,49 @@ import time
 from collections.abc import Callable
 
 from guardian.kafka.settings import Settings
-from guardian.watch.analysis.progress import FIRST_PATIENCE, is_old
+from guardian.watch.analysis.partition_progress import INITIAL_STALL_TIMEOUT, is_old
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
 
 # Two commits give a rate, and Kafka's clients commit every five seconds by default.
-LONGEST = 10.5
-_SHORTEST = 5.0
+_MAX_WINDOW = 10.5
+_MIN_WINDOW = 5.0
 _MIN_INTERVAL = 0.2
 
-Progress = Callable[[str, float, float], None]  # What it is waiting for, the seconds so far, and the most.
+ProgressCallback = Callable[[str, float, float], None]  # Message, seconds so far, maximum seconds.
 
 
-def sample_briefly(
+def one_shot_report(
     kafka: Settings,
     scope: Scope,
     window: float | None,
     age_budget: float,
-    progress: Progress = lambda purpose, done, total: None,
+    progress: ProgressCallback = lambda purpose, done, total: None,
 ) -> Report:
     """Sample for `window` seconds or, for None, until each group's rates are known or it has stalled."""
-    longest = LONGEST if window is None else window
-    # The tracker's window also sets the wait before a stall, which must end within the last sample.
-    with Watcher(kafka, scope, window=max(longest, 1.0), age_budget=age_budget) as watcher:
-        began = time.monotonic()
+    duration = _MAX_WINDOW if window is None else window
+    # The tracker's window also sets the shortest stall, which must be over by the last sample.
+    with Watcher(kafka, scope, window=max(duration, 1.0), age_budget=age_budget) as watcher:
+        sample_started = time.monotonic()
         report = first = watcher.read()
-        started = began if not longest else time.monotonic() - (time.time() - report.time)
-        while longest and (report.groups or window):
-            took = time.monotonic() - began
-            time.sleep(max(0, min(max(_MIN_INTERVAL - took, took), started + longest - time.monotonic())))
-            began = time.monotonic()
-            elapsed = began - started
-            progress("Sampling for rates", elapsed, longest)
-            last = elapsed >= longest or (window is None and elapsed >= _SHORTEST and _has_all_rates(report))
+        started = sample_started if not duration else time.monotonic() - (time.time() - report.time)
+        while duration and (report.groups or window):
+            took = time.monotonic() - sample_started
+            # Rest for as long as the sample took, or for the rest of _MIN_INTERVAL, but not past the window.
+            time.sleep(max(0, min(max(_MIN_INTERVAL - took, took), started + duration - time.monotonic())))
+            sample_started = time.monotonic()
+            elapsed = sample_started - started
+            progress("Sampling for rates", elapsed, duration)
+            last = elapsed >= duration or (
+                window is None and elapsed >= _MIN_WINDOW and _has_all_rates(report)
+            )
             report = watcher.read(ages=last)
             if last:
                 break
-        most = FIRST_PATIENCE + 5
-        while window is None and time.monotonic() - started < most and may_have_stalled(first, report):
-            progress("Waiting for a commit (--window 10s skips this)", time.monotonic() - started, most)
+        max_wait = INITIAL_STALL_TIMEOUT + 5
+        while window is None and time.monotonic() - started < max_wait and may_have_stalled(first, report):
+            progress("Waiting for a commit (--window 10s skips this)", time.monotonic() - started, max_wait)
             time.sleep(1)
             report = watcher.read()
         return report

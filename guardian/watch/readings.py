@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from guardian.kafka.admin.members import Member
+from guardian.kafka.topics import PartitionId
 from guardian.watch.sample import Problem
 
 
@@ -74,32 +75,32 @@ class Point:
 
 
 @dataclass
-class _Topic:  # Inherited, as _Group is, so that the name comes before the totals in the JSON.
+class _TopicFields:  # This and _GroupFields are base classes so that they precede the totals in the JSON.
     topic: str
 
 
 @dataclass
-class _Group:
+class _GroupFields:
     group: str
     verdict: Verdict = Verdict.UNKNOWN
     evidence: str = ""
 
 
 @dataclass
-class TopicReading(Totals, _Topic):
+class TopicReading(Totals, _TopicFields):
     partitions: list[PartitionReading] = field(default_factory=list)
 
 
 @dataclass
-class GroupReading(Totals, _Group):
+class GroupReading(Totals, _GroupFields):
     state: str | None = None
     kind: str | None = None
     members: list[Member] | None = None
     topics: list[TopicReading] = field(default_factory=list)
     history: list[Point] = field(default_factory=list)  # Oldest first, and only from a running watcher.
 
-    def owners(self) -> dict[tuple[str, int], str]:
-        """The id of the member that has each topic and partition. In a share group, none has one to itself."""
+    def owners(self) -> dict[PartitionId, str]:
+        """The id of each partition's member. Empty for a share group, whose members share partitions."""
         return {
             (topic, number): member.id
             for member in (self.kind != "share" and self.members) or ()

@@ -1,4 +1,4 @@
-"""What Kafka said at one moment. Whatever could not be read is left out, and a problem says why."""
+"""The state of a cluster at one moment. What could not be read is left out, and a `Problem` says why."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from guardian.kafka.admin.members import Member
 
 
-class Log(NamedTuple):
+class LogOffsets(NamedTuple):
     """The offsets of one partition: start <= stable <= end."""
 
     start: int
@@ -32,7 +32,7 @@ class Problem:
     message: str
     group: str | None = None
     topic: str | None = None
-    minor: bool = False  # The lag itself was read; only something beside it is missing.
+    minor: bool = False  # The lag itself was read; only a detail is missing.
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,21 +48,21 @@ class Retention:
 @dataclass(slots=True)
 class TopicSample:
     partitions: int
-    logs: dict[int, Log] = field(default_factory=dict)  # Without the partitions that did not answer.
-    id: str | None = None  # Changes when the topic is recreated. None if the cluster did not tell this time.
+    logs: dict[int, LogOffsets] = field(default_factory=dict)  # Without the partitions that did not answer.
+    id: str | None = None  # Changes when the topic is recreated. None if the cluster did not report it.
     replicas: dict[int, Replicas] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
 class GroupSample:
     commits: dict[str, dict[int, Commit]] = field(default_factory=dict)  # Without uncommitted partitions.
-    members: list[Member] | None = None  # None if the cluster did not tell.
+    members: list[Member] | None = None  # None if they could not be read.
     state: str | None = None  # stable, rebalancing, empty, or dead for a group that Kafka does not know.
     kind: str | None = None  # classic, consumer (KIP-848), streams, share, or another protocol's name.
 
     @property
     def owners(self) -> list[Member] | None:
-        """The members, if each partition has only one. In a share group it has not."""
+        """The members, or None for a share group, whose members share partitions."""
         return None if self.kind == "share" else self.members
 
 

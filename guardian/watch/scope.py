@@ -8,7 +8,7 @@ from guardian.patterns import is_pattern, matches, matches_any
 from guardian.watch.sample import Problem
 
 
-def literal(patterns: Sequence[str]) -> bool:
+def all_literal(patterns: Sequence[str]) -> bool:
     """Whether the patterns name what they select, so that nothing needs listing."""
     return bool(patterns) and not any(map(is_pattern, patterns))
 
@@ -47,9 +47,10 @@ class Scope:
     @property
     def named_topics(self) -> list[str] | None:
         """Every topic that is watched, if all were asked for by name. None if they must be listed."""
-        return list(filter(self.has_topic, dict.fromkeys(self.topics))) if literal(self.topics) else None
+        return list(filter(self.has_topic, dict.fromkeys(self.topics))) if all_literal(self.topics) else None
 
-    def favours(self, group: str) -> bool:
+    def is_priority(self, group: str) -> bool:
+        """Whether the group is named or protected, so that its age is read before the others'."""
         return group in self.groups or any(matches(group, pattern) for pattern, _, _ in self.protected)
 
     def limit(self, group: str, topic: str) -> float | None:
@@ -61,10 +62,10 @@ class Scope:
         return self.max_age[max(patterns, key=len)] if patterns else None
 
 
-def not_found(group: str, known: Iterable[str], lead: str = "there is") -> Problem:
+def not_found(group: str, known: Iterable[str], prefix: str = "there is") -> Problem:
     """Report a group that does not exist, with the nearest names that do."""
     folded = {name.casefold(): name for name in known if name != group}
     near = get_close_matches(group.casefold(), folded, n=3)
     near += [name for name in sorted(folded) if group.casefold() in name and name not in near]
     hint = f"; did you mean {' or '.join(folded[name] for name in near[:3])}?" if near else ""
-    return Problem(f"{lead} no group {group}{hint}", group=group)
+    return Problem(f"{prefix} no group {group}{hint}", group=group)

@@ -20,7 +20,7 @@ from guardian.kafka.admin.members import Member
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.service.source import open_source
-from guardian.watch.excerpts import excerpt
+from guardian.watch.filters import filter_report
 from guardian.watch.readings import GroupReading, PartitionReading, Point, Report, TopicReading, Verdict
 from guardian.watch.sample import Problem
 from guardian.watch.scope import Scope
@@ -65,7 +65,9 @@ class FakeSource:
         self.answering.wait(120)
         if self.failure:
             raise self.failure
-        return excerpt(Report(time.time(), self.groups, self.errors), groups, topics, partitions=partitions)
+        return filter_report(
+            Report(time.time(), self.groups, self.errors), groups, topics, partitions=partitions
+        )
 
     def throttle(self):
         return self.state

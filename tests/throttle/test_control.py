@@ -10,16 +10,16 @@ from pydantic import ValidationError
 from guardian.control import controller as controller_module
 from guardian.control.capacity import CapacityEstimator
 from guardian.control.controller import Controller
-from guardian.control.law import Law, Pressure
+from guardian.control.law import BudgetController, ProducerPressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
-from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
+from guardian.watch.sample import Commit, GroupSample, LogOffsets, Problem, Sample, TopicSample
 from guardian.wire.signals import PRIORITIES, Counts, Demand, Override, SignalTopics
 
 RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
 
 
-def watch(offsets, seconds=100, controller=None):
+def budgets_for(offsets, seconds=100, controller=None):
     """`offsets(now)` gives (committed, stable, end, topic id). Commits show once a second."""
     controller = controller or Controller([Rule(**RULE)], "guardian")
     budgets = []
@@ -27,7 +27,7 @@ def watch(offsets, seconds=100, controller=None):
         now = tick / 4
         _, stable, end, topic_id = offsets(now)
         groups = {"billing": GroupSample({"orders": {0: Commit(int(offsets(int(now))[0]))}})}
-        topics = {"orders": TopicSample(1, {0: Log(0, int(stable), int(end))}, topic_id)}
+        topics = {"orders": TopicSample(1, {0: LogOffsets(0, int(stable), int(end))}, topic_id)}
         budgets += controller.step(Sample(now, now, groups, topics))
     assert budgets
     return budgets
@@ -48,23 +48,23 @@ def steady(now):
     ],
 )
 def test_no_budget_follows_from(offsets):
-    assert {budget.rate for budget in watch(offsets)[-60:]} == {None}
+    assert {budget.rate for budget in budgets_for(offsets)[-60:]} == {None}
 
 
 def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_once_no_slow_commit_explains_it():
-    rates = [budget.rate for budget in watch(lambda t: (0, 100 * t, 100 * t, "a"))]
+    rates = [budget.rate for budget in budgets_for(lambda t: (0, 100 * t, 100 * t, "a"))]
     assert set(rates[:70]) == {None}
     assert set(rates[75:]) == {1}
 
 
 @pytest.mark.parametrize("entry", [{"topic": "order*"}, {"group": "bill*"}, {"max_age": "1h"}])
-def test_a_stop_closes_no_topic_that_a_pattern_found_or_that_is_far_from_stale(entry):
+def test_a_stop_sets_no_budget_on_a_pattern_match_or_far_from_max_age(entry):
     controller = Controller([Rule(**RULE | entry)], "guardian")
-    assert {b.rate for b in watch(lambda t: (0, 100 * t, 100 * t, "a"), 100, controller)} == {None}
+    assert {b.rate for b in budgets_for(lambda t: (0, 100 * t, 100 * t, "a"), 100, controller)} == {None}
 
 
 def test_a_skip_to_the_end_is_not_taken_for_capacity():
-    budgets = watch(lambda t: (100 * min(t, 20) + 1e6 * (t > 9), *[100 * t + 1e6] * 2, "a"), 60)
+    budgets = budgets_for(lambda t: (100 * min(t, 20) + 1e6 * (t > 9), *[100 * t + 1e6] * 2, "a"), 60)
     assert budgets[-1].rate == pytest.approx(100, rel=0.1)
 
 
@@ -73,7 +73,7 @@ def rates_by_second(offsets, seconds):
     controller, rates = Controller([Rule(**RULE)], "guardian"), {}
     for tick in range(seconds * 4):
         now = tick / 4
-        logs = {n: Log(start, int(end), int(end)) for n, (start, _, end) in enumerate(offsets(now))}
+        logs = {n: LogOffsets(start, int(end), int(end)) for n, (start, _, end) in enumerate(offsets(now))}
         commits = {n: Commit(at) for n, (_, at, _) in enumerate(offsets(int(now))) if at is not None}
         groups, topics = (
             {"billing": GroupSample({"orders": commits})},
@@ -127,7 +127,7 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
         now = tick / 4
         end = int(150 * min(now, 40) + 20 * max(now - 40, 0))
         groups = {"billing": GroupSample({"orders": {0: Commit(min(100 * int(now), end))}})}
-        sample = Sample(now, now, groups, {"orders": TopicSample(1, {0: Log(0, end, end)})})
+        sample = Sample(now, now, groups, {"orders": TopicSample(1, {0: LogOffsets(0, end, end)})})
         if lost == "reports" and now < 58 and not tick % 4:
             counts = {"normal": Counts(admitted=20, refused=500)}
             demand = Demand(version=1, topic="orders", producer="shop", seconds=1, priorities=counts)
@@ -141,10 +141,11 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
 
 
 def test_a_backlog_from_a_time_of_observing_counts_once_the_budget_is_enforced():
-    group, law = CapacityEstimator(Rule(**RULE), "orders", 0), Law(Rule(**RULE), 0)
+    group, controller = CapacityEstimator(Rule(**RULE), "orders", 0), BudgetController(Rule(**RULE), 0)
     for now in range(1, 102):
-        group.observe(TopicSample(1, {0: Log(0, 1000 * now, 1000 * now)}), {0: Commit(500 * now)}, now)
-        decision = law.decide(group, Pressure(would_refuse=500 if 14 < now <= 100 else None))
+        topic = TopicSample(1, {0: LogOffsets(0, 1000 * now, 1000 * now)})
+        group.observe(topic, {0: Commit(500 * now)}, None, now)
+        decision = controller.decide(group, ProducerPressure(would_refuse=500 if 14 < now <= 100 else None))
         if now == 100:
             assert decision.rate > 5 * decision.floor
     assert decision.rate == decision.floor
@@ -166,7 +167,7 @@ def test_erratic_traffic_and_commits_never_give_a_budget_below_the_floor(seed):
             done[p] = min(ends[p], done[p] + leave[p] / 4)
         if tick % every == 0:
             commits = {p: Commit(int(done[p])) for p in partitions}
-        topic = TopicSample(len(ends), {p: Log(0, int(end), int(end)) for p, end in enumerate(ends)})
+        topic = TopicSample(len(ends), {p: LogOffsets(0, int(end), int(end)) for p, end in enumerate(ends)})
         sample = Sample(tick / 4, 0, {"billing": GroupSample({"orders": commits})}, {"orders": topic})
         rates += [budget.limits.normal for budget in controller.step(sample)]
     assert len(rates) > 100
@@ -184,13 +185,15 @@ def test_an_override_holds_without_samples_and_is_withdrawn_when_it_ends():
 
 def test_the_first_matching_rule_counts_and_pairs_are_bounded(monkeypatch):
     rules = [Rule(**RULE, mode="observe"), Rule(group="*", topic="*", max_age=30)]
-    assert {budget.mode for budget in watch(steady, 5, Controller(rules, "guardian"))} == {"observe"}
+    assert {budget.mode for budget in budgets_for(steady, 5, Controller(rules, "guardian"))} == {"observe"}
 
     monkeypatch.setattr(controller_module, "MAX_PAIRS", 2)
     controller = Controller(rules[1:], "guardian")
     groups = {name: GroupSample({"orders": {0: Commit(0)}}) for name in "abc"}
     for now in 0, 5:
-        budgets = controller.step(Sample(now, now, groups, {"orders": TopicSample(1, {0: Log(0, 0, 0)})}))
+        budgets = controller.step(
+            Sample(now, now, groups, {"orders": TopicSample(1, {0: LogOffsets(0, 0, 0)})})
+        )
     assert len(budgets) == 2
     assert "not protected" in controller.errors[0]
 
@@ -202,7 +205,7 @@ def test_patterns_never_match_guardians_own_topics_and_groups():
 
 
 @pytest.mark.parametrize(
-    ("entry", "says"),
+    ("entry", "message"),
     [
         ({"max_age": "soon"}, "not a duration"),
         ({"max_age": "1s"}, "at least 2s"),
@@ -211,8 +214,8 @@ def test_patterns_never_match_guardians_own_topics_and_groups():
         ({"mode": "dry-run"}, "observe"),
     ],
 )
-def test_a_bad_rule_names_its_fault(entry, says):
-    with pytest.raises(ValidationError, match=says):
+def test_a_bad_rule_is_refused_with_the_reason(entry, message):
+    with pytest.raises(ValidationError, match=message):
         Rule(**RULE | entry)
 
 

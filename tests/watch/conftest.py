@@ -38,12 +38,12 @@ def join(kafka):
         consumer = Consumer(settings)
         consumer.subscribe([topic], on_assign=lambda *_: assigned.set())
 
-        def stay():
+        def poll_until_done():
             while not done.is_set():
                 consumer.poll(0.05)
             consumer.close()
 
-        threads.append(threading.Thread(target=stay))
+        threads.append(threading.Thread(target=poll_until_done))
         threads[-1].start()
         assert assigned.wait(90)
         return consumer

@@ -9,8 +9,8 @@ from rich.cells import cell_len
 from guardian.cli.render.lag_table import lines
 from guardian.watch import formatting
 from guardian.watch.analysis.history import History
-from guardian.watch.excerpts import from_json, to_json
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
+from guardian.watch.report_json import from_json, to_json
 from tests.watch.world import World
 
 
@@ -63,7 +63,7 @@ def test_a_report_survives_json():
     assert from_json(to_json(report)) == report
 
 
-def test_history_keeps_an_hour_in_bounded_room_and_forgets_deleted_groups():
+def test_history_keeps_an_hour_in_bounded_memory_and_forgets_deleted_groups():
     history = History()
     for second in range(10_000):
         history.add(Report(second, [GroupReading("g", lag=second)]))

@@ -1,4 +1,4 @@
-"""The cases in which Kafka decides the result."""
+"""Readings from a real broker."""
 
 import threading
 import time
@@ -8,12 +8,12 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from guardian.watch.sampling.sampler import Sampler
-from guardian.watch.sampling.timestamps import HeadReader
+from guardian.watch.sampling.timestamps import FirstRecordReader
 from guardian.wire import commit_metadata
 from tests.services.waiting import until
 
 
-def only(watcher):
+def only_group(watcher):
     (group,) = watcher.read().groups
     return group
 
@@ -22,7 +22,7 @@ def ago(seconds):
     return int((time.time() - seconds) * 1000)
 
 
-def transaction(kafka, topic, records):
+def open_transaction(kafka, topic, records):
     producer = Producer(kafka.settings | {"transactional.id": kafka.unique("tx"), "log_level": 0})
     producer.init_transactions(60)
     producer.list_topics(topic, timeout=30)
@@ -71,7 +71,7 @@ def test_a_fast_group_never_has_a_commit_past_the_end(kafka):
 
     thread = threading.Thread(target=race)
     thread.start()
-    sampler, seen = Sampler(kafka.settings, timeout=30), set()
+    sampler, seen = Sampler(kafka.settings, timeout=30, retry_for=30), set()
     try:
         while len(seen) < 100:
             sample = sampler.sample({group: [topic]})
@@ -85,10 +85,10 @@ def test_a_fast_group_never_has_a_commit_past_the_end(kafka):
 
 def test_an_open_transaction_is_named_as_the_cause(kafka, watch, behind, join):
     group, topic = behind(0)
-    producer = transaction(kafka, topic, 1000)
+    producer = open_transaction(kafka, topic, 1000)
     join(group, topic)
     watcher = watch(group)
-    reading = until(lambda: (found := only(watcher)).lag == 1000 and found)
+    reading = until(lambda: (found := only_group(watcher)).lag == 1000 and found)
     assert (reading.topics[0].partitions[0].held, reading.verdict) == (1000, "healthy")
     assert f"An open transaction holds back 1,000 records of {topic}/0" in reading.evidence
     producer.abort_transaction(60)
@@ -96,19 +96,19 @@ def test_an_open_transaction_is_named_as_the_cause(kafka, watch, behind, join):
 
 def test_markers_and_aborted_records_are_no_lag(kafka, watch):
     group, topic = kafka.unique("group"), kafka.create_topic()
-    transaction(kafka, topic, 3).commit_transaction(60)
+    open_transaction(kafka, topic, 3).commit_transaction(60)
     kafka.commit(group, topic, {0: 3})
     watcher = watch(group)
-    reading = until(lambda: (found := only(watcher)).topics[0].partitions[0].end == 4 and found)
-    until(lambda: only(watcher).lag == 0)
-    transaction(kafka, topic, 50).abort_transaction(60)
+    reading = until(lambda: (found := only_group(watcher)).topics[0].partitions[0].end == 4 and found)
+    until(lambda: only_group(watcher).lag == 0)
+    open_transaction(kafka, topic, 50).abort_transaction(60)
     reading = until(
-        lambda: (found := only(watcher)).topics[0].partitions[0].end == 55 and not found.lag and found
+        lambda: (found := only_group(watcher)).topics[0].partitions[0].end == 55 and not found.lag and found
     )
     assert (reading.lag, reading.age) == (0, 0)
 
     kafka.produce(topic, [{"value": b"x", "timestamp": ago(3)}])
-    reading = only(watcher)
+    reading = only_group(watcher)
     assert reading.lag > 0
     assert reading.age > 0
 
@@ -118,7 +118,7 @@ def test_an_assigned_partition_without_a_commit_is_unknown(kafka, watch, join):
     kafka.produce(topic, [{"value": b"x", "partition": n} for n in (0, 1)])
     kafka.commit(group, topic, {0: 1})
     join(group, topic)
-    reading = only(watch(group))
+    reading = only_group(watch(group))
     assert [p.lag for p in reading.topics[0].partitions] == [0, None, 0]  # The third has never had a record.
     assert (reading.lag, reading.age, reading.verdict) == (None, None, "unknown")
     assert f"no commit yet for {topic}/1" in reading.evidence
@@ -127,25 +127,25 @@ def test_an_assigned_partition_without_a_commit_is_unknown(kafka, watch, join):
 def test_a_stuck_group_without_members_is_shown_and_keeps_ageing(watch, behind):
     group, _ = behind(7, timestamp=ago(600))
     watcher = watch(group[:-1] + "[" + group[-1] + "]")
-    first = only(watcher)
+    first = only_group(watcher)
     assert (first.lag, first.verdict, first.members, first.age_estimated) == (7, "no_members", [], False)
     assert 600 <= first.age < 700
-    until(lambda: only(watcher).age > first.age + 0.5)
+    until(lambda: only_group(watcher).age > first.age + 0.5)
 
 
 def test_a_drained_group_has_age_zero_with_no_read(watch, behind, monkeypatch):
-    monkeypatch.setattr(HeadReader, "_round", lambda *_: pytest.fail("a record was asked for"))
-    reading = only(watch(behind(0)[0]))
+    monkeypatch.setattr(FirstRecordReader, "_read_round", lambda *_: pytest.fail("a record was asked for"))
+    reading = only_group(watch(behind(0)[0]))
     assert (reading.lag, reading.age, reading.time_to_drain) == (0, 0, 0)
 
 
 def test_a_reset_and_a_recreated_topic_restart_the_history(kafka, watch, behind):
     group, topic = behind(5000)
     watcher = watch(group)
-    readings = [only(watcher), only(watcher)]
+    readings = [only_group(watcher), only_group(watcher)]
     for offset in 5000, 2:
         kafka.commit(group, topic, {0: offset})
-        readings += [only(watcher), only(watcher)]
+        readings += [only_group(watcher), only_group(watcher)]
     assert readings[-1].verdict == "rewound"
     assert "went back by 4,998 records" in readings[-1].evidence
 
@@ -154,7 +154,7 @@ def test_a_reset_and_a_recreated_topic_restart_the_history(kafka, watch, behind)
     kafka.create_topic(name=topic)
     kafka.produce(topic, [b"x"] * 20_000)
     kafka.commit(group, topic, {0: 10_000})
-    readings += [only(watcher), only(watcher)]
+    readings += [only_group(watcher), only_group(watcher)]
     assert readings[-1].lag == 10_000
     assert (readings[-1].age > 0, readings[-1].age_estimated) == (True, False)
     assert {(each.produce_rate or 0, each.drain_rate or 0) for each in readings} == {(0, 0)}
@@ -163,7 +163,7 @@ def test_a_reset_and_a_recreated_topic_restart_the_history(kafka, watch, behind)
 def test_retention_past_the_commit_is_a_loss_and_lag_counts_what_is_left(kafka, watch, behind):
     group, topic = behind(95)
     next(iter(kafka.admin.delete_records([TopicPartition(topic, 0, 70)]).values())).result()
-    reading = only(watch(group))
+    reading = only_group(watch(group))
     assert (reading.lag, reading.verdict, reading.time_to_loss) == (30, "losing_data", 0)
     assert reading.evidence == f"65 records of {topic}/0 were deleted before they were read."
     assert reading.age is not None
@@ -174,7 +174,7 @@ def test_the_topics_retention_gives_the_time_until_loss(kafka, watch):
     kafka.produce(topic, [{"value": b"x", "timestamp": ago(600)}])
     kafka.commit(group, topic, {0: 0})
     watcher = watch(group)
-    reading = until(lambda: (found := only(watcher)).time_to_loss and found)
+    reading = until(lambda: (found := only_group(watcher)).time_to_loss and found)
     assert reading.time_to_loss == pytest.approx(3600 - reading.age, abs=0.01)
 
 
@@ -185,7 +185,7 @@ def test_on_a_compacted_topic_the_age_is_that_of_the_next_record_that_exists(kaf
         kafka.produce(topic, [{"key": key, "value": b"x", "timestamp": ago(age)}])
     kafka.commit(group, topic, {0: 0})
     until(lambda: kafka.read(topic)[0].offset() == 1, 120, interval=0.5)
-    reading = only(watch(group))
+    reading = only_group(watch(group))
     assert 1000 <= reading.age < 1200
     assert reading.time_to_loss is None
 
@@ -196,7 +196,7 @@ def test_an_event_time_years_off_gives_no_age(kafka, watch):
         group, topic = kafka.unique("group"), kafka.create_topic(config=config)
         kafka.produce(topic, [{"value": b"x", "timestamp": ago(years * 365 * 86400)}])
         kafka.commit(group, topic, {0: 0})
-        reading = only(watch(group))
+        reading = only_group(watch(group))
         assert (reading.lag, reading.age) == (1, None)
 
 
@@ -205,7 +205,7 @@ def test_records_finished_beyond_a_gap_are_no_lag(kafka, watch, behind):
     with Consumer(kafka.settings | {"group.id": group}) as consumer:
         commit = TopicPartition(topic, 0, 5, commit_metadata.encode(5, [range(6, 96)]))
         consumer.commit(offsets=[commit], asynchronous=False)
-    (partition,) = only(watch(group)).topics[0].partitions
+    (partition,) = only_group(watch(group)).topics[0].partitions
     assert (partition.committed, partition.finished, partition.lag) == (5, 90, 10)
 
 
@@ -227,7 +227,7 @@ def test_large_batches_and_groups_at_different_offsets_all_get_exact_ages(kafka,
 
 
 def test_when_the_budget_is_spent_the_worst_groups_still_have_exact_ages(kafka, watch, monkeypatch):
-    monkeypatch.setattr("guardian.watch.sampling.ages.WORST", 2)
+    monkeypatch.setattr("guardian.watch.sampling.ages.WORST_GROUPS", 2)
     topic, prefix = kafka.create_topic(), kafka.unique("ranked")
     kafka.produce(topic, [b"x"] * 10)
     for offset in range(4):
@@ -245,7 +245,7 @@ def test_partitions_that_are_added_under_watch_are_read(kafka, watch, behind):
     kafka.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
     until(lambda: len(kafka.admin.list_topics(topic, timeout=30).topics[topic].partitions) == 2)
     kafka.commit(group, topic, {1: 0})
-    until(lambda: [p.lag for p in only(watcher).topics[0].partitions] == [3, 0])
+    until(lambda: [p.lag for p in only_group(watcher).topics[0].partitions] == [3, 0])
 
 
 def test_a_group_that_drops_out_of_the_listing_is_still_read(kafka, watch, behind, monkeypatch):
@@ -253,8 +253,8 @@ def test_a_group_that_drops_out_of_the_listing_is_still_read(kafka, watch, behin
     group, _ = behind(3)
     watcher = watch(f"{group}*")
     watcher.read()
-    monkeypatch.setattr("guardian.watch.sampling.directory.list_groups", lambda admin: ({}, []))
-    assert only(watcher).lag == 3
+    monkeypatch.setattr("guardian.watch.sampling.group_listing.list_groups", lambda admin: ({}, []))
+    assert only_group(watcher).lag == 3
     kafka.admin.delete_consumer_groups([group])[group].result()
     report = watcher.read()
     assert (report.groups, report.errors) == ([], [])
@@ -271,14 +271,14 @@ def test_the_forecast_of_retention_by_size_goes_by_the_compressed_size(kafka, wa
     watcher.read()
     began = time.monotonic()
     kafka.produce(topic, [record] * 100, compressed)
-    reading = only(watcher)
+    reading = only_group(watcher)
     # At about 20 bytes a record, there is room for thousands of such batches.
     assert reading.time_to_loss > 500 * (time.monotonic() - began)
 
 
 def test_watching_joins_no_group_and_commits_nothing(kafka, watch, behind):
     group, topic = behind(10)
-    assert only(watch(group)).age is not None
+    assert only_group(watch(group)).age is not None
     assert kafka.committed(group, topic) == {0: 5}
     assert "guardian-watcher" not in {
         each.group_id for each in kafka.admin.list_consumer_groups().result().valid

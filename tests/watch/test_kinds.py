@@ -130,13 +130,13 @@ def test_a_share_group_that_has_finished_old_records_is_as_old_as_its_new_ones(k
     assert (reading.lag, reading.age < 600) == (3, True)
 
 
-def test_a_stopped_share_group_stands_still_while_records_arrive(kafka):
+def test_a_stopped_share_group_keeps_its_position_while_records_arrive(kafka):
     group, topic = kafka.unique("share"), kafka.create_topic()
     kafka.produce(topic, [b"x"] * 500)
     with share_consumer(kafka, group, topic) as share:
         accept(share, range(500))
     producer, positions = Producer(kafka.settings | {"linger.ms": 0}), []
-    with contextlib.closing(Sampler(kafka.settings, timeout=30)) as sampler:
+    with contextlib.closing(Sampler(kafka.settings, timeout=30, retry_for=30)) as sampler:
         for _ in range(100):
             positions.append(sampler.sample({group: [topic]}).groups[group].commits[topic][0].offset)
             for _ in range(20):  # They are still on their way during the next sample.
@@ -162,7 +162,7 @@ def test_commit_metadata_of_jvm_clients_spoils_no_reading(kafka, watch):
     "assignment",
     [b"\0", b"\0\0\x7f\xff\xff\xff", b"\0\0\0\0\0\1\0\1t\xff\xff\xff\xff", b"\0\0\0\0\0\1\0\1\xff\0\0\0\0"],
 )
-def test_an_assignment_that_cannot_be_decoded_is_named_and_costs_nothing_else(
+def test_an_assignment_that_cannot_be_decoded_is_reported_and_affects_nothing_else(
     kafka, watch, behind, assignment
 ):
     prefix = kafka.unique("odd")
@@ -174,14 +174,14 @@ def test_an_assignment_that_cannot_be_decoded_is_named_and_costs_nothing_else(
     assert [(error.group, error.minor) for error in report.errors] == [(f"{prefix}-a", True)]
 
 
-def test_a_name_that_cannot_be_sent_costs_only_that_group(kafka, watch, behind):
+def test_a_name_that_cannot_be_sent_affects_only_that_group(kafka, watch, behind):
     group, _ = behind(3)
     report = watch(group, "half\udcff").read()
     assert [(each.group, each.lag) for each in report.groups] == [(group, 3)]
     assert {error.group for error in report.errors} == {"half\udcff"}
 
 
-def test_an_answer_that_cannot_be_decoded_costs_only_the_group_at_fault(watch):
+def test_a_response_that_cannot_be_decoded_affects_only_that_group(watch):
     """Kafka stores only valid UTF-8. librdkafka's mock cluster, like other brokers, passes bytes on."""
     producer = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     (broker,) = producer.list_topics(timeout=30).brokers.values()

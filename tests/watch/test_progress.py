@@ -1,4 +1,4 @@
-"""Verdicts are true of consumers with any habits, and the throttle agrees with them."""
+"""Verdicts are right however a consumer fetches and commits, and the throttle agrees with them."""
 
 import os
 import re
@@ -10,10 +10,16 @@ from guardian.control.controller import Controller
 from guardian.control.rules import Rule
 from guardian.kafka.admin.members import Member
 from guardian.watch.analysis import forecasts
-from guardian.watch.analysis.checks import DEFAULT_CRITICAL, DEFAULT_WARNING, Status, Thresholds, findings
+from guardian.watch.analysis.checks import (
+    DEFAULT_CRITICAL,
+    DEFAULT_WARNING,
+    CheckStatus,
+    Thresholds,
+    findings,
+)
 from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.readings import Report, Totals
-from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
+from guardian.watch.sample import Commit, GroupSample, LogOffsets, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
 from tests.watch.world import World
 
@@ -21,10 +27,10 @@ seeds = pytest.mark.parametrize("seed", range(20 * int(os.environ.get("TEST_SEED
 
 
 def any_consumer(seed, load, **fixed):
-    """One that has been at work for a while before the watch begins. `load` is the traffic over its capacity."""
+    """A random consumer that started before the first sample. `load` is the traffic over its capacity."""
     random = Random(seed)
     drain = random.choice([40, 200, 5000])
-    habits = {
+    options = {
         "commit": random.choice([1, 5, 5, 30, 60, random.uniform(1, 60)]),
         "members": random.choice([1, 2, 4]),
         "partitions": random.choice([4, 8, 12]),
@@ -33,8 +39,8 @@ def any_consumer(seed, load, **fixed):
         "phase": random.random(),
         "joined": random.random() < 0.6,
     } | fixed
-    joined = habits.pop("joined")
-    world = World(load * drain, drain, tick=0.25, **habits)
+    joined = options.pop("joined")
+    world = World(load * drain, drain, tick=0.25, **options)
     world.joined = joined
     world.run(random.choice([70, 300]), watched=False)
     return world
@@ -63,7 +69,7 @@ def test_a_group_that_is_steady_but_too_slow_is_falling_behind_and_the_throttle_
     early = set(world.verdicts(3 * world.commit + 40))
     assert early <= {"unknown", "falling_behind"}
     assert world.verdicts(500) == ["falling_behind"]
-    assert world.seen[-1].drain_rate == pytest.approx(world.drain, rel=0.25)
+    assert world.readings[-1].drain_rate == pytest.approx(world.drain, rel=0.25)
     assert not any(map(stopped, world.budgets))
     assert world.budgets[-1].rate < world.produce
 
@@ -73,9 +79,9 @@ def test_a_group_that_stops_is_found_by_the_verdict_and_the_throttle_alike(seed)
     world = protect(any_consumer(seed, Random(seed).choice([0.5, 2])))
     world.run(200)
     world.drain = 0
-    trouble = "stalled" if world.joined else "no_members"
-    assert world.until(lambda reading: reading.verdict == trouble) <= max(60, 2 * world.commit) + 20
-    assert world.verdicts(100) == [trouble]
+    expected = "stalled" if world.joined else "no_members"
+    assert world.until(lambda reading: reading.verdict == expected) <= max(60, 2 * world.commit) + 20
+    assert world.verdicts(100) == [expected]
     assert stopped(world.budgets[-1])
 
 
@@ -131,8 +137,8 @@ def test_the_evidence_of_a_stall_counts_only_the_records_that_wait_there():
     world.run(100, watched=False)
     world.drain, world.stuck = 400, {0}
     world.run(90)
-    assert world.seen[-1].lag > 40_000
-    assert re.match(r"t/0 has stood at offset 0 for \w+, and 19.0k records wait", world.seen[-1].evidence)
+    assert world.readings[-1].lag > 40_000
+    assert re.match(r"t/0 has stood at offset 0 for \w+, and 19.0k records wait", world.readings[-1].evidence)
 
 
 def test_a_share_groups_partitions_have_no_one_owner():
@@ -141,7 +147,7 @@ def test_a_share_groups_partitions_have_no_one_owner():
     world.run(100, watched=False)
     world.drain = 1000
     assert world.verdicts(40) == ["unknown", "catching_up"]
-    assert world.seen[-1].owners() == {}
+    assert world.readings[-1].owners() == {}
     world.drain = 0
     assert world.run(70).verdict == "stalled"
 
@@ -183,13 +189,13 @@ def test_an_empty_group_that_never_commits_has_no_members_in_the_end(produce, fi
     assert world.verdicts(80) == [first, "no_members"]
 
 
-def follow(offsets, seconds):
+def readings_for(offsets, seconds):
     """A reading for each second. `offsets(now)` gives each partition's start, commit and end."""
     tracker, readings = Tracker(Scope(), 60), []
     for now in range(seconds):
         parts = dict(enumerate(offsets(now)))
         commits = {n: Commit(commit) for n, (_, commit, _) in parts.items() if commit is not None}
-        logs = {n: Log(start, end, end) for n, (start, _, end) in parts.items()}
+        logs = {n: LogOffsets(start, end, end) for n, (start, _, end) in parts.items()}
         group = GroupSample({"t": commits}, [Member("m", "client", "host", {"t": list(logs)})])
         sample = Sample(now, now, {"g": group}, {"t": TopicSample(len(logs), logs)})
         tracker.observe(sample)
@@ -202,7 +208,7 @@ def test_a_quiet_partition_that_sticks_is_named_although_its_member_always_commi
         commit = now // 5 * 5
         return (0, 400 + 100 * commit, 1000 + 100 * now), (0, min(commit, 100) // 10, now // 10)
 
-    readings = follow(offsets, 500)
+    readings = readings_for(offsets, 500)
     assert {reading.verdict for reading in readings[20:110]} == {"healthy"}
     assert all(reading.evidence.startswith("t/1 has stood") for reading in readings[400:])
 
@@ -212,7 +218,7 @@ def test_a_consumer_that_commits_one_whole_partition_at_a_time_has_not_stalled(p
     def offsets(now):
         return [(0, 1000 * (now // 10 > number), 1000) for number in range(partitions)]
 
-    verdicts = [reading.verdict for reading in follow(offsets, 10 * partitions + 5)]
+    verdicts = [reading.verdict for reading in readings_for(offsets, 10 * partitions + 5)]
     assert "stalled" not in verdicts
     assert verdicts[-1] == "healthy"
 
@@ -221,7 +227,7 @@ def test_idle_time_is_not_learned_as_the_commit_interval():
     def offsets(now):
         return [(0, min(max(now - 1, 0), 600) // 60 * 5, min(now, 600) // 60 * 5 + 1000 * max(now - 630, 0))]
 
-    verdicts = [reading.verdict for reading in follow(offsets, 690)]
+    verdicts = [reading.verdict for reading in readings_for(offsets, 690)]
     assert set(verdicts[10:630]) == {"healthy"}
     assert "healthy" not in verdicts[650:]
     assert verdicts[-1] == "stalled"
@@ -231,17 +237,17 @@ def test_neither_a_deletion_nor_the_jump_over_it_is_drain():
     def offsets(now):
         return [(400 * (now >= 30), 10 * now + 60 * (now >= 35), 5000)]
 
-    assert {reading.drain_rate for reading in follow(offsets, 60)} == {None, 10}
+    assert {reading.drain_rate for reading in readings_for(offsets, 60)} == {None, 10}
 
 
 def test_a_partition_of_unknown_lag_keeps_the_groups_growth_from_being_negative():
-    group = follow(lambda now: [(0, 150 * now, 10_000 + 100 * now), (0, None, 500)], 30)[-1]
-    forecasts.add_up(excerpt := Totals(), group.topics)
+    group = readings_for(lambda now: [(0, 150 * now, 10_000 + 100 * now), (0, None, 500)], 30)[-1]
+    forecasts.add_up(totals := Totals(), group.topics)
     assert group.topics[0].partitions[0].growth == -50
-    assert (group.growth, excerpt.growth) == (None, None)
+    assert (group.growth, totals.growth) == (None, None)
 
 
-def look(commits, logs, problems=()):
+def report_for(commits, logs, problems=()):
     sample = Sample(0, 0, {"g": GroupSample({"t": commits}, [])}, {"t": TopicSample(len(logs), logs)})
     sample.problems += problems
     tracker = Tracker(Scope(), 1)
@@ -257,39 +263,41 @@ def statuses(report, **limits):
 
 
 def test_records_on_a_partition_with_no_commit_are_unknown_lag_and_pass_no_check():
-    report = look({0: Commit(10)}, {0: Log(0, 10, 10), 1: Log(0, 5000, 5000), 2: Log(7, 7, 7)})
+    report = report_for(
+        {0: Commit(10)}, {0: LogOffsets(0, 10, 10), 1: LogOffsets(0, 5000, 5000), 2: LogOffsets(7, 7, 7)}
+    )
     (group,) = report.groups
     assert [part.lag for part in group.topics[0].partitions] == [0, None, 0]
     assert (group.lag, group.age) == (None, None)
     assert "no commit yet for t/1" in group.evidence
-    assert statuses(report, lag=100) == {Status.UNKNOWN}
-    assert statuses(report) == {Status.WARNING}
+    assert statuses(report, lag=100) == {CheckStatus.UNKNOWN}
+    assert statuses(report) == {CheckStatus.WARNING}
 
 
 def test_a_topic_whose_commits_cannot_be_read_leaves_the_groups_lag_unknown():
-    report = look({0: Commit(10)}, {0: Log(0, 10, 10)}, [Problem("denied", "g", "other")])
+    report = report_for({0: Commit(10)}, {0: LogOffsets(0, 10, 10)}, [Problem("denied", "g", "other")])
     assert report.groups[0].lag is None
     assert "Its commits on other could not be read" in report.groups[0].evidence
-    assert statuses(report, lag=100) == {Status.UNKNOWN}
+    assert statuses(report, lag=100) == {CheckStatus.UNKNOWN}
 
 
-def test_a_young_record_is_not_the_age_of_a_group_whose_backlog_has_no_date():
+def test_a_young_record_is_not_the_age_of_a_group_whose_backlog_has_no_known_age():
     world = World(400, 0)
     world.readable, world.ends = False, [0, 0, 0, 10**6]
     world.run(1, watched=False)
     world.run(1)
-    world.tracker.backlogs["t"].arrivals[3].backdate([])
+    world.tracker.topic_states["t"].arrivals[3].backdate([])
     world.commits |= {number: Commit(150) for number in range(3)}
     reading = world.run(1)
     assert [part.age is None for part in reading.topics[0].partitions] == [False, False, False, True]
     assert reading.age is None
-    assert statuses(Report(0, [reading]), age=1) == {Status.CRITICAL}
+    assert statuses(Report(0, [reading]), age=1) == {CheckStatus.CRITICAL}
 
 
-def test_the_throttle_closes_no_topic_for_a_partition_that_the_group_has_never_read():
+def test_the_throttle_sets_no_budget_for_a_partition_that_the_group_has_never_read():
     controller, budgets = Controller([Rule(group="g", topic="t", max_age=30)], "guardian"), []
     for now in range(200):
-        topic = TopicSample(2, {0: Log(0, 10, 10), 1: Log(0, 100 * now, 100 * now)})
+        topic = TopicSample(2, {0: LogOffsets(0, 10, 10), 1: LogOffsets(0, 100 * now, 100 * now)})
         budgets += controller.step(Sample(now, now, {"g": GroupSample({"t": {0: Commit(10)}})}, {"t": topic}))
     assert {budget.rate for budget in budgets} == {None}
 
@@ -297,7 +305,7 @@ def test_the_throttle_closes_no_topic_for_a_partition_that_the_group_has_never_r
 def test_the_throttle_counts_what_waits_on_a_partition_whose_first_turn_has_not_come():
     controller, budgets = Controller([Rule(group="g", topic="t", max_age=30)], "guardian"), []
     for now in range(20):
-        topic = TopicSample(2, {0: Log(0, 10**3, 10**3), 1: Log(0, 500 * now, 500 * now)})
+        topic = TopicSample(2, {0: LogOffsets(0, 10**3, 10**3), 1: LogOffsets(0, 500 * now, 500 * now)})
         group = GroupSample({"t": {0: Commit(50 * now)}})
         budgets += controller.step(Sample(now, now, {"g": group}, {"t": topic}))
     assert budgets[-1].rate < 50

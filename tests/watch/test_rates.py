@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from guardian.control.controller import Controller
 from guardian.control.rules import Rule
-from guardian.watch.analysis.backlog import Head
+from guardian.watch.analysis.topic_state import FirstRecord
 from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.sample import Commit, Retention
 from guardian.watch.scope import Scope
@@ -46,8 +46,8 @@ def test_one_commit_gives_no_drain_rate():
     assert (reading.drain_rate, reading.growth, reading.verdict) == (None, None, "unknown")
 
 
-def test_partitions_served_by_turns_add_up_and_are_not_stalled():
-    world = World(1000, 500, partitions=8, turn=4, interval=0.2, window=10.5)
+def test_partitions_taken_in_turn_add_up_and_are_not_stalled():
+    world = World(1000, 500, partitions=8, turn_seconds=4, interval=0.2, window=10.5)
     world.run(200, watched=False)
     reading = world.run(10.6)
     assert reading.drain_rate == pytest.approx(500, rel=0.05)
@@ -107,7 +107,7 @@ def test_a_group_that_keeps_pace_has_no_forecasts():
     world.retention = Retention(3600, 10**9)
     world.run(15)
     world.run(100)
-    assert {(each.time_to_max_age, each.time_to_loss) for each in world.seen[15:]} == {(None, None)}
+    assert {(each.time_to_max_age, each.time_to_loss) for each in world.readings[15:]} == {(None, None)}
 
 
 def test_records_finished_beyond_a_gap_count_as_drained():
@@ -123,12 +123,12 @@ def test_records_finished_beyond_a_gap_count_as_drained():
 
 
 def test_without_reading_records_the_age_is_estimated_from_offsets():
-    exact, blind = World(), World()
-    blind.readable = False
-    for world in exact, blind:
+    exact, unreadable = World(), World()
+    unreadable.readable = False
+    for world in exact, unreadable:
         world.run(40, watched=False)
     for seconds in 10, 600:  # First from before the watch began, then from within it.
-        truth, estimate = exact.run(seconds), blind.run(seconds)
+        truth, estimate = exact.run(seconds), unreadable.run(seconds)
         assert (truth.age_estimated, estimate.age_estimated) == (False, True)
         assert estimate.age == pytest.approx(truth.age, rel=0.02)
 
@@ -136,7 +136,7 @@ def test_without_reading_records_the_age_is_estimated_from_offsets():
 @pytest.mark.parametrize("shift", [None, -3 * 365 * 86400, 3 * 365 * 86400, 300])
 def test_a_missing_or_wrong_timestamp_gives_an_age_that_is_right_or_unknown(shift):
     world = World()
-    world.stamp = lambda written: shift and written + shift
+    world.timestamp_of = lambda written: shift and written + shift
     world.run(10, watched=False)
     assert world.run(1).age is None
     reading = world.run(60)
@@ -146,7 +146,7 @@ def test_a_missing_or_wrong_timestamp_gives_an_age_that_is_right_or_unknown(shif
 
 def test_a_backfill_that_arrives_under_watch_is_dated_by_its_arrival():
     world = World()
-    world.stamp = lambda written: written - 7200
+    world.timestamp_of = lambda written: written - 7200
     assert world.run(60).age == pytest.approx(30, abs=2)
 
 
@@ -154,7 +154,7 @@ def test_a_backfill_that_arrives_under_watch_is_dated_by_its_arrival():
 @given(
     st.lists(
         st.tuples(
-            st.sampled_from(["load", "reset", "recreate", "expire", "leave", "hold", "stick", "blind"]),
+            st.sampled_from(["load", "reset", "recreate", "expire", "leave", "hold", "stick", "unreadable"]),
             st.integers(0, 2000),
             st.integers(1, 12),
         ),
@@ -183,7 +183,7 @@ def test_whatever_happens_no_reading_is_negative(events):
         else:
             world.readable = not world.readable
         world.run(seconds)
-    for group in world.seen:
+    for group in world.readings:
         assert group.evidence.endswith(".")
         for reading in group, *group.topics[0].partitions:
             assert (
@@ -202,14 +202,16 @@ def test_erratic_samples_raise_nothing_and_give_no_negative_rate_or_capacity(see
             assert 0 <= (budget.rate or 0) < 1e12
             assert "can take -" not in budget.reason
         tracker.observe(sample)
-        for name, backlog in tracker.backlogs.items():
-            backlog.retention = Retention(100, random.choice([None, 0, 1000]), 10, 100)
+        for name, topic_state in tracker.topic_states.items():
+            topic_state.retention = Retention(100, random.choice([None, 0, 1000]), 10, 100)
             for group in sample.groups.values():
-                for number, offset in backlog.unread(group.commits.get(name, {})):
-                    record = Head(offset, sample.at, 10, sample.wall - 100 * random.random())
-                    aborted = Head(backlog.topic.logs[number].stable, sample.at)
+                for number, offset in topic_state.unread(group.commits.get(name, {})):
+                    record = FirstRecord(offset, sample.at, 10, sample.wall - 100 * random.random())
+                    aborted = FirstRecord(topic_state.topic.logs[number].stable, sample.at)
                     if random.random() < 0.5:
-                        backlog.learn(number, offset, aborted if random.random() < 0.1 else record)
+                        topic_state.add_first_record(
+                            number, offset, aborted if random.random() < 0.1 else record
+                        )
         for group in tracker.report(sample).groups:
             parts = [part for topic in group.topics for part in topic.partitions]
             assert all(min(each.produce_rate or 0, each.drain_rate or 0) >= 0 for each in (group, *parts))

@@ -18,7 +18,7 @@ from tests.watch.world import World
     backlog=st.sampled_from([0, 40]),
     interval=st.sampled_from([1, 2, 5]),
 )
-def test_a_saw_tooth_around_a_flat_level_is_steady(commit, members, phase, backlog, interval):
+def test_lag_that_only_rises_between_commits_is_steady(commit, members, phase, backlog, interval):
     world = World(500, 0, commit=commit, members=members, phase=phase, interval=interval)
     world.run(backlog, watched=False)
     world.drain = 500
@@ -46,7 +46,7 @@ def test_an_overload_and_its_recovery_change_the_verdict_once_each():
     assert world.verdicts(100) == ["healthy", "falling_behind"]
     world.produce = 200
     assert [each for each in world.verdicts(400) if each != "healthy"] == ["falling_behind", "catching_up"]
-    assert world.seen[-1].verdict == "healthy"
+    assert world.readings[-1].verdict == "healthy"
 
 
 def test_a_group_that_stops_is_stalled_and_its_restart_is_seen_at_once():
@@ -54,7 +54,7 @@ def test_a_group_that_stops_is_stalled_and_its_restart_is_seen_at_once():
     world.run(100)
     world.drain = 0
     assert world.verdicts(200) == ["healthy", "falling_behind", "stalled"]
-    assert (world.seen[-1].drain_rate, world.seen[-1].growth) == (0, pytest.approx(400, rel=0.01))
+    assert (world.readings[-1].drain_rate, world.readings[-1].growth) == (0, pytest.approx(400, rel=0.01))
     world.drain = 1000
     assert world.run(5).verdict == "catching_up"
 
@@ -86,10 +86,10 @@ def one_shot(world):
     """Samples as `guardian lag` does by default. Returns the verdict, and the seconds that it took."""
     began, first = world.now, Report(0, [world.run(world.interval)])
     world.run(10.5)
-    while may_have_stalled(first, Report(0, world.seen[-1:])):
+    while may_have_stalled(first, Report(0, world.readings[-1:])):
         assert world.now - began < 80
         world.run(1)
-    return world.seen[-1].verdict, world.now - began
+    return world.readings[-1].verdict, world.now - began
 
 
 @pytest.mark.parametrize("phase", [0.05, 0.3, 0.6, 0.9])
@@ -113,7 +113,7 @@ def test_a_one_shot_command_waits_only_while_a_stall_is_in_doubt(age, drain, stu
     assert one_shot(world) == (verdict, pytest.approx(seconds, abs=2))
 
 
-def test_a_standing_backlog_is_trouble_only_past_max_age():
+def test_a_standing_backlog_is_falling_behind_only_past_max_age():
     for max_age, verdict in (60, "healthy"), (20, "falling_behind"):
         world = World(500, 0, max_age=max_age)
         world.run(40, watched=False)
@@ -126,7 +126,7 @@ def test_a_rewind_is_named_and_makes_no_rate():
     world.run(100)
     world.positions = [0] * 4
     assert world.verdicts(90)[-2:] == ["rewound", "catching_up"]
-    assert all(0 <= (reading.drain_rate or 0) < 1100 for reading in world.seen)
+    assert all(0 <= (reading.drain_rate or 0) < 1100 for reading in world.readings)
 
 
 @pytest.mark.parametrize("joined", [True, False])
@@ -137,7 +137,7 @@ def test_a_skip_to_the_end_makes_no_rate(joined):
     world.positions = list(world.ends)
     world.commits = {number: Commit(int(end)) for number, end in enumerate(world.ends)}
     world.run(30)
-    assert max(reading.drain_rate or 0 for reading in world.seen) < 120
+    assert max(reading.drain_rate or 0 for reading in world.readings) < 120
 
 
 def test_a_recreated_topic_restarts_the_history_even_if_its_offsets_are_higher():
@@ -146,11 +146,11 @@ def test_a_recreated_topic_restarts_the_history_even_if_its_offsets_are_higher()
     world.topic_id, world.ends, world.positions = "second", [10**6] * 4, [10**6] * 4
     world.commits = dict.fromkeys(range(4), Commit(10**6))
     world.run(30)
-    assert max(reading.produce_rate or 0 for reading in world.seen) < 110
-    assert world.seen[-1].drain_rate == pytest.approx(100, rel=0.05)
+    assert max(reading.produce_rate or 0 for reading in world.readings) < 110
+    assert world.readings[-1].drain_rate == pytest.approx(100, rel=0.05)
 
 
-def test_a_consumer_that_commits_without_joining_is_judged_by_its_rates():
+def test_a_consumer_that_commits_without_joining_gets_a_verdict_from_its_rates():
     world = World(1000, 500)
     world.joined = False
     assert world.run(10).verdict == "falling_behind"
@@ -163,7 +163,7 @@ def test_an_open_transaction_is_never_a_stall():
     world.run(20)
     world.stable = {0: int(world.ends[0])}
     assert world.verdicts(200) == ["healthy"]
-    assert "An open transaction holds back 20.0k records of t/0" in world.seen[-1].evidence
+    assert "An open transaction holds back 20.0k records of t/0" in world.readings[-1].evidence
 
 
 def test_deleting_what_was_just_committed_is_no_loss():
@@ -171,8 +171,8 @@ def test_deleting_what_was_just_committed_is_no_loss():
     for _ in range(30):
         world.run(1, watched=False)
         world.starts[0] = int(world.ends[0])  # The commit that allowed it came just after the sample's.
-        world.seen.append(world.read())
-    assert "losing_data" not in {reading.verdict for reading in world.seen[1:]}
+        world.readings.append(world.read())
+    assert "losing_data" not in {reading.verdict for reading in world.readings[1:]}
 
 
 def test_a_first_commit_that_leaves_no_lag_is_healthy():
@@ -183,7 +183,7 @@ def test_a_first_commit_that_leaves_no_lag_is_healthy():
     assert world.verdicts(5) == ["healthy"]
 
 
-def test_a_consumer_that_reads_uncommitted_records_cannot_blame_the_transaction():
+def test_a_consumer_that_reads_uncommitted_records_is_stalled_despite_an_open_transaction():
     world = World(100, 0, partitions=1)
     world.run(10, watched=False)
     world.stable, world.commits = {0: 100}, {0: Commit(500)}
@@ -191,7 +191,7 @@ def test_a_consumer_that_reads_uncommitted_records_cannot_blame_the_transaction(
 
 
 @pytest.mark.parametrize(("commit", "backlog", "max_age"), [(30, 0, 20), (5, 27, 30), (5, 30, 30)])
-def test_an_age_that_saws_across_max_age_does_not_flap(commit, backlog, max_age):
+def test_an_age_that_crosses_max_age_between_commits_does_not_flap(commit, backlog, max_age):
     world = World(500, 0, commit=commit, max_age=max_age, interval=2)
     world.run(backlog, watched=False)
     world.drain = 500

@@ -1,13 +1,13 @@
-"""A simulated topic and group, sampled into the tracker that production uses."""
+"""A simulated topic and group, whose samples go to the real tracker."""
 
 from bisect import bisect_right
 from collections import deque
 from dataclasses import replace
 
 from guardian.kafka.admin.members import Member
-from guardian.watch.analysis.backlog import Head
+from guardian.watch.analysis.topic_state import FirstRecord
 from guardian.watch.analysis.tracker import Tracker
-from guardian.watch.sample import Commit, GroupSample, Log, Problem, Sample, TopicSample
+from guardian.watch.sample import Commit, GroupSample, LogOffsets, Problem, Sample, TopicSample
 from guardian.watch.scope import Scope
 
 EPOCH = 1_800_000_000.0
@@ -29,22 +29,22 @@ class World:
         window=60.0,
         max_age=None,
         phase=0.3,
-        turn=None,
+        turn_seconds=None,
         fetch=None,
         tick=TICK,
     ):
         self.produce, self.drain, self.members, self.commit = produce, drain, members, commit
         self.interval, self.phase = interval, phase
-        self.turn = turn  # If set, the consumer gives all its time to one partition for so many seconds.
+        # If set, the consumer takes its partitions in turn, for this long each.
+        self.turn_seconds = turn_seconds
         self.fetch = fetch  # If set, each member finishes up to so many records of one partition at a time.
         self.tick = tick
         self.now = 0.0
         self.kind = "classic"
         self.unreadable = set()  # "group", "topic", "cluster" or partitions' numbers.
         self.controller, self.budgets = None, []
-        self._fetched = [
-            deque() for _ in range(members)
-        ]  # Partitions, and the offset that each fetch reached.
+        # For each member: the partitions that it has fetched, and the offset that each fetch reached.
+        self._fetched = [deque() for _ in range(members)]
         self.ends = [0.0] * partitions
         self.positions = [0.0] * partitions
         self.commits = {number: Commit(0) for number in range(partitions)}
@@ -54,10 +54,10 @@ class World:
         self.topic_id = "first"
         self.retention = None
         self.readable = True
-        self.stamp = lambda written: written
+        self.timestamp_of = lambda written: written
         self.joined = True
         self.subscribed = "t"
-        self.seen = []
+        self.readings = []
         self.tracker = Tracker(Scope(max_age={"*": max_age} if max_age else {}), window)
         self._written = [(0.0, 0.0)]  # The first partition's end, and when. The others are the same.
 
@@ -67,14 +67,14 @@ class World:
             for _ in range(round(self.interval / self.tick)):
                 self._tick()
             if watched and (reading := self.read()):
-                self.seen.append(reading)
-        return self.seen[-1] if watched else None
+                self.readings.append(reading)
+        return self.readings[-1] if watched else None
 
     def verdicts(self, seconds):
-        """The verdicts of the next stretch, without repeats."""
-        before = len(self.seen)
+        """The verdicts of the next `seconds`, without consecutive repeats."""
+        before = len(self.readings)
         self.run(seconds)
-        labels = [reading.verdict.value for reading in self.seen[before:]]
+        labels = [reading.verdict.value for reading in self.readings[before:]]
         return [label for label, last in zip(labels, [None, *labels], strict=False) if label != last]
 
     def until(self, condition, longest=3000):
@@ -95,7 +95,11 @@ class World:
             self._work_through_fetches(member)
         for number in range(count):
             self.ends[number] += self.produce * tick / count
-            share = 1 / count if self.turn is None else number == int(self.now / self.turn) % count
+            share = (
+                1 / count
+                if self.turn_seconds is None
+                else number == int(self.now / self.turn_seconds) % count
+            )
             if number not in self.stuck and not self.fetch:
                 readable = self.stable.get(number, self.ends[number])
                 self.positions[number] = min(readable, self.positions[number] + self.drain * tick * share)
@@ -119,7 +123,7 @@ class World:
 
     def read(self):
         logs = {
-            number: Log(self.starts[number], int(self.stable.get(number, end)), int(end))
+            number: LogOffsets(self.starts[number], int(self.stable.get(number, end)), int(end))
             for number, end in enumerate(self.ends)
         }
         members = [
@@ -142,11 +146,11 @@ class World:
         if "cluster" in self.unreadable:
             return self.tracker.interrupt()
         self.tracker.observe(sample)
-        if backlog := self.tracker.backlogs.get("t"):
-            backlog.retention = self.retention
-            for number, offset in backlog.unread(self.commits) if self.readable else ():
-                stamp = self.stamp(EPOCH + self.written(offset))
-                backlog.learn(number, offset, Head(offset, self.now, 100, stamp))
+        if topic_state := self.tracker.topic_states.get("t"):
+            topic_state.retention = self.retention
+            for number, offset in topic_state.unread(self.commits) if self.readable else ():
+                timestamp = self.timestamp_of(EPOCH + self.written(offset))
+                topic_state.add_first_record(number, offset, FirstRecord(offset, self.now, 100, timestamp))
         return next(iter(self.tracker.report(sample).groups), None)
 
 
@@ -163,7 +167,7 @@ def erratic_samples(random, count):
         end = log.end + random.randint(0, traffic)
         stable = log.stable if rarely(5) else end
         start = random.choice([stable, random.randint(log.start, stable)]) if rarely() else log.start
-        return Log(start, stable, end)
+        return LogOffsets(start, stable, end)
 
     def commit(known, logs):
         for number, log in enumerate(logs):
@@ -182,8 +186,8 @@ def erratic_samples(random, count):
         sample = Sample(now, EPOCH + now)
         for name in "ab":
             if name not in topics or rarely(0.3):
-                topics[name], ids[name] = [Log(0, 0, 0)] * random.randint(1, 4), random.choice("xy")
-            logs = topics[name] = [*map(grow, topics[name]), *[Log(0, 0, 0)] * rarely(0.3)]
+                topics[name], ids[name] = [LogOffsets(0, 0, 0)] * random.randint(1, 4), random.choice("xy")
+            logs = topics[name] = [*map(grow, topics[name]), *[LogOffsets(0, 0, 0)] * rarely(0.3)]
             if rarely():
                 sample.problems.append(Problem("no leader", topic=name))
             else:

@@ -4,21 +4,19 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable
 
-_MOST_POINTS = 128
-_LONG_WATCH = 60.0
+_MAX_POINTS = 128
+_QUIET_AFTER = 60.0  # A partition with no new record for this long is taken to be quiet.
 
 
 class Arrivals:
-    """Points (time, end offset), both never falling. The older the points, the further apart."""
+    """Points (time, end offset), neither of which ever falls. The older the points, the further apart."""
 
     def __init__(self) -> None:
         self._times = array("d")
         self._ends = array("q")
         self._watched_since = 0.0
         self._first_end = 0
-        self._pace: float | None = (
-            None  # Seconds for each record. On a quiet topic, 0 once that is established.
-        )
+        self._seconds_per_record: float | None = None  # 0 on a quiet partition.
         self.backdated = False
 
     @property
@@ -29,17 +27,17 @@ class Arrivals:
         times, ends = self._times, self._ends
         if not times:
             self._watched_since, self._first_end = now, end
-        if end > self._first_end or now - self._watched_since >= _LONG_WATCH:
-            self._pace = (
+        if end > self._first_end or now - self._watched_since >= _QUIET_AFTER:
+            self._seconds_per_record = (
                 (now - self._watched_since) / (end - self._first_end) if end > self._first_end else 0.0
             )
         if len(ends) >= 2 and ends[-2] == end:
-            times[-1] = now
+            times[-1] = now  # While the end stays the same, two points are enough.
             return
         times.append(now)
         ends.append(end)
-        if len(times) > _MOST_POINTS:
-            older = slice(1, _MOST_POINTS // 2, 2)
+        if len(times) > _MAX_POINTS:
+            older = slice(1, _MAX_POINTS // 2, 2)
             del times[older], ends[older]
 
     def backdate(self, points: Iterable[tuple[float, int]]) -> None:
@@ -57,9 +55,9 @@ class Arrivals:
         if since >= times[-1]:
             return None
         after = bisect_right(times, since)
-        part = (since - times[after - 1]) / (times[after] - times[after - 1])
-        then = ends[after - 1] + part * (ends[after] - ends[after - 1])
-        return (ends[-1] - then) / (times[-1] - since)
+        fraction = (since - times[after - 1]) / (times[after] - times[after - 1])
+        end_then = ends[after - 1] + fraction * (ends[after] - ends[after - 1])
+        return (ends[-1] - end_then) / (times[-1] - since)
 
     def bounds(self, offset: int) -> tuple[float | None, float]:
         """The times between which a record arrived. The first is None if it came before every point."""
@@ -71,14 +69,13 @@ class Arrivals:
         return self.estimate(offset) if self._ends and self._ends[0] <= offset < self._ends[-1] else None
 
     def estimate(self, offset: int) -> float | None:
-        """The same, with a guess for a record older than every point: that the rate was the same before."""
+        """Like `interpolate`, but for a record older than every point it assumes a constant produce rate."""
         times, ends = self._times, self._ends
         if offset < self._first_end:
-            if (
-                self._pace is None or self.backdated
-            ):  # The index reaches back weeks; earlier is likely event time.
+            # Backdated points reach back weeks, so an earlier record likely carries an event time.
+            if self._seconds_per_record is None or self.backdated:
                 return None
-            return self._watched_since - (self._first_end - offset) * self._pace
+            return self._watched_since - (self._first_end - offset) * self._seconds_per_record
         after = bisect_right(ends, offset)
         if after == len(ends):
             return None

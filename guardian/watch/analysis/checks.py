@@ -1,4 +1,4 @@
-"""Thresholds, and how a report stands against them."""
+"""Checks a report against thresholds."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from guardian.watch import formatting
 from guardian.watch.readings import GroupReading, Report, Verdict
 
 
-class Status(IntEnum):
+class CheckStatus(IntEnum):
     """The exit codes of monitoring plugins."""
 
     OK = 0
@@ -18,11 +18,11 @@ class Status(IntEnum):
     UNKNOWN = 3
 
 
-_SEVERITY = [Status.CRITICAL, Status.WARNING, Status.UNKNOWN]
+_SEVERITY = [CheckStatus.CRITICAL, CheckStatus.WARNING, CheckStatus.UNKNOWN]
 
 
-class Finding(NamedTuple):
-    status: Status
+class CheckResult(NamedTuple):
+    status: CheckStatus
     text: str
 
 
@@ -40,43 +40,46 @@ class Thresholds:
 
 DEFAULT_CRITICAL = Thresholds(verdicts=(Verdict.LOSING_DATA, Verdict.STALLED))
 DEFAULT_WARNING = Thresholds(verdicts=(Verdict.FALLING_BEHIND, Verdict.NO_MEMBERS, Verdict.REWOUND))
-_SHOWN: dict[str, Callable[[float], str]] = {
+_FORMATTERS: dict[str, Callable[[float], str]] = {
     "age": formatting.duration,
     "lag": lambda lag: f"{lag:,}",
     "growth": lambda growth: f"{formatting.growth(growth)}/s",
 }
 
 
-def findings(report: Report, warning: Thresholds, critical: Thresholds) -> list[Finding]:
-    """The most severe first, and one for a group at most. What cannot be seen is never taken as fine."""
-    found = [Finding(Status.UNKNOWN, error.message) for error in report.errors if not error.minor]
+def findings(report: Report, warning: Thresholds, critical: Thresholds) -> list[CheckResult]:
+    """The most severe first, and one for a group at most. What cannot be read is never OK."""
+    found = [CheckResult(CheckStatus.UNKNOWN, error.message) for error in report.errors if not error.minor]
     for group in report.groups:
-        own = [*_breaches(group, critical, Status.CRITICAL), *_breaches(group, warning, Status.WARNING)]
+        own = [
+            *_breaches(group, critical, CheckStatus.CRITICAL),
+            *_breaches(group, warning, CheckStatus.WARNING),
+        ]
         found += sorted(own, key=_severity)[:1]
     if not report.groups and not found:
-        found.append(Finding(Status.UNKNOWN, "no consumer group matches"))
+        found.append(CheckResult(CheckStatus.UNKNOWN, "no consumer group matches"))
     return sorted(found, key=_severity)
 
 
-def _severity(finding: Finding) -> int:
+def _severity(finding: CheckResult) -> int:
     return _SEVERITY.index(finding.status)
 
 
-def _breaches(group: GroupReading, thresholds: Thresholds, status: Status) -> Iterator[Finding]:
+def _breaches(group: GroupReading, thresholds: Thresholds, status: CheckStatus) -> Iterator[CheckResult]:
     parts = [partition for topic in group.topics for partition in topic.partitions]
     unread = any(topic.lag is None and not topic.partitions for topic in group.topics)
-    for name, shown in _SHOWN.items():
+    for name, formatted in _FORMATTERS.items():
         limit, value = getattr(thresholds, name), getattr(group, name)
         if limit is None:
             continue
         if value is None and name == "age":  # One old record is enough, whatever the others' ages.
             value = max((part.age for part in parts if part.age and part.age > limit), default=None)
         if value is not None and value > limit:
-            yield Finding(status, f"{group.group}: {name} {shown(value)} is over {shown(limit)}")
+            yield CheckResult(status, f"{group.group}: {name} {formatted(value)} is over {formatted(limit)}")
         elif value is None or unread or any(getattr(part, name) is None for part in parts):
-            yield Finding(Status.UNKNOWN, f"{group.group}: its {name} is unknown. {group.evidence}")
+            yield CheckResult(CheckStatus.UNKNOWN, f"{group.group}: its {name} is unknown. {group.evidence}")
     finished = group.verdict is Verdict.NO_MEMBERS and group.lag == 0 and thresholds is DEFAULT_WARNING
     if group.verdict in thresholds.verdicts and not finished:
-        yield Finding(status, f"{group.group}: {group.verdict.label}. {group.evidence}")
+        yield CheckResult(status, f"{group.group}: {group.verdict.label}. {group.evidence}")
     elif thresholds.verdicts and group.verdict is Verdict.UNKNOWN:
-        yield Finding(Status.UNKNOWN, f"{group.group}: {group.evidence}")
+        yield CheckResult(CheckStatus.UNKNOWN, f"{group.group}: {group.evidence}")

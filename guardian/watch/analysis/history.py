@@ -15,7 +15,7 @@ _WIDTH = len(fields(Point))
 
 
 class History:
-    """One thread adds, and any may read. Each group's points lie flat in an array, with NaN for unknown."""
+    """One thread adds, and any may read. Each group's points are in one flat array, with NaN for unknown."""
 
     def __init__(self) -> None:
         self._rows: dict[str, array[float]] = {}
@@ -29,6 +29,7 @@ class History:
                 rows = self._rows.setdefault(group.group, array("d"))
                 values = report.time, group.lag, group.age, group.produce_rate, group.drain_rate
                 rows.extend(math.nan if value is None else value for value in values)
+                # The point that is no longer recent stays only if it is far enough from the one before it.
                 leaving = len(rows) - (_RECENT + 1) * _WIDTH
                 if leaving > 0 and rows[leaving] - rows[leaving - _WIDTH] < _SPACING:
                     del rows[leaving : leaving + _WIDTH]

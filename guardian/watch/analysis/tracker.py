@@ -1,4 +1,4 @@
-"""Turns a run of samples into reports. It does no I/O, and knows no time but that of the samples."""
+"""Turns a run of samples into reports. It does no I/O, and uses only the samples' times."""
 
 import gc
 from collections import defaultdict
@@ -6,20 +6,20 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 from guardian.watch.analysis import forecasts
-from guardian.watch.analysis.backlog import Backlog
 from guardian.watch.analysis.progress import GroupProgress
-from guardian.watch.analysis.verdicts import Judge
+from guardian.watch.analysis.topic_state import TopicState
+from guardian.watch.analysis.verdicts import VerdictDecider
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
 from guardian.watch.sample import GroupSample, Sample
 from guardian.watch.scope import Scope
 
-# A window up to this long is a one-shot command's, which cannot wait to learn a group's commit interval.
-_BRIEF = 15.0
+# A window up to this long is a one-shot command's, which cannot wait to measure a group's commit interval.
+_MAX_ONE_SHOT_WINDOW = 15.0
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 
 def _rank(verdict: Verdict, lag: int | None) -> tuple[int, int]:
-    if verdict is Verdict.NO_MEMBERS and lag == 0:  # A finished job is nobody's trouble.
+    if verdict is Verdict.NO_MEMBERS and lag == 0:  # A finished job needs no attention.
         return len(_RANKS), 0
     return _RANKS[verdict], -(lag or 0)
 
@@ -41,35 +41,35 @@ def _without_gc() -> Iterator[None]:
 
 
 class Tracker:
-    """For each sample: `observe` it, teach the `backlogs` the heads that were read, then `report`."""
+    """For each sample: `observe` it, add the records that were read to `topic_states`, then call `report`."""
 
     def __init__(self, scope: Scope, window: float) -> None:
-        self.backlogs: dict[str, Backlog] = {}
-        self._unreadable: dict[str, Backlog] = {}
+        self.topic_states: dict[str, TopicState] = {}
+        self._unreadable: dict[str, TopicState] = {}
         self._scope = scope
         self._window = window
-        self._groups: dict[str, tuple[GroupProgress, Judge]] = {}
+        self._groups: dict[str, tuple[GroupProgress, VerdictDecider]] = {}
         self._verdicts: dict[str, Verdict] = {}
 
     def observe(self, sample: Sample) -> None:
-        known, replaced = self.backlogs, set()
+        known, replaced = self.topic_states, set()
         # A topic that cannot be read for now keeps what is known of its arrivals.
         unreadable = {problem.topic for problem in sample.problems}
         known |= self._unreadable
         self._unreadable = {name: known[name] for name in known.keys() - sample.topics if name in unreadable}
-        self.backlogs = {}
+        self.topic_states = {}
         for name, topic in sample.topics.items():
-            backlog = known.get(name)
-            if backlog is None or not backlog.continues(topic):
-                backlog = Backlog()
+            topic_state = known.get(name)
+            if topic_state is None or not topic_state.continues(topic):
+                topic_state = TopicState()
                 replaced.add(name)
-            backlog.observe(topic, sample, self._window)
-            self.backlogs[name] = backlog
+            topic_state.observe(topic, sample, self._window)
+            self.topic_states[name] = topic_state
         for progress, _ in self._groups.values() if replaced else ():
             progress.forget(replaced)
 
     def interrupt(self) -> None:
-        """Samples were missed. The groups are not blamed for having stood still meanwhile."""
+        """Samples were missed. That time does not count towards a stall."""
         for progress, _ in self._groups.values():
             progress.interrupt()
 
@@ -87,7 +87,7 @@ class Tracker:
                         lag += log.end - commit.offset
                         if commit.offset < log.start:
                             verdict = Verdict.LOSING_DATA
-            return not self._scope.favours(name), _rank(verdict, lag), name
+            return not self._scope.is_priority(name), _rank(verdict, lag), name
 
         return sorted(sample.groups, key=urgency)
 
@@ -102,20 +102,22 @@ class Tracker:
             else:
                 del self._groups[name]
         groups = [
-            self._read(sample.at, name, group, unreadable.get(name, ()))
+            self._read_group(sample.at, name, group, unreadable.get(name, ()))
             for name, group in sample.groups.items()
         ]
         self._verdicts = {group.group: group.verdict for group in groups}
         return Report(sample.wall, sorted(groups, key=worst_first), sample.problems)
 
-    def _read(self, now: float, name: str, sample: GroupSample, unreadable: Collection[str]) -> GroupReading:
+    def _read_group(
+        self, now: float, name: str, sample: GroupSample, unreadable: Collection[str]
+    ) -> GroupReading:
         group = GroupReading(name, state=sample.state, kind=sample.kind, members=sample.members)
         for topic in sorted({*sample.commits, *unreadable}):
             commits = sample.commits.get(topic, {})
             if topic in unreadable:
                 partitions = []
-            elif backlog := self.backlogs.get(topic):
-                partitions = backlog.measure(commits)
+            elif topic_state := self.topic_states.get(topic):
+                partitions = topic_state.measure(commits)
             else:
                 assigned = (n for member in sample.members or () for n in member.assignment.get(topic, ()))
                 partitions = [
@@ -124,28 +126,29 @@ class Tracker:
                 ]
             group.topics.append(TopicReading(topic, partitions, max_age=self._scope.limit(name, topic)))
 
-        progress, judge = self._groups.get(name) or self._start(name)
+        progress, decider = self._groups.get(name) or self._add_group(name)
         trend = progress.observe(now, group.topics, sample.owners)
-        judge.weigh(now, group, trend)
-        if judge.unattended and trend.watched:
-            _stand_still(group)
+        decider.observe(now, group, trend)
+        if decider.has_no_consumer and trend.watched_for:
+            _set_zero_drain(group)
 
         forecasts.add_up_group(group)
-        growing = judge.direction == 1 or judge.unattended
-        forecasts.forecast(group, self.backlogs, growing=growing, shrinking=judge.direction == -1)
-        group.verdict, group.evidence = judge.decide(now, group, trend)
+        growing = decider.direction == 1 or decider.has_no_consumer
+        forecasts.forecast(group, self.topic_states, growing=growing, shrinking=decider.direction == -1)
+        group.verdict, group.evidence = decider.decide(now, group, trend)
         return group
 
-    def _start(self, name: str) -> tuple[GroupProgress, Judge]:
-        window, brief = self._window, self._window <= _BRIEF
-        stall = max(8.0, 0.9 * window)  # So that it ends within the last sample of a one-shot command.
-        progress = GroupProgress(0.8 * window, window / 4, shortest_stall=stall, brief=brief)
-        self._groups[name] = progress, Judge(window, brief=brief)
+    def _add_group(self, name: str) -> tuple[GroupProgress, VerdictDecider]:
+        window, one_shot = self._window, self._window <= _MAX_ONE_SHOT_WINDOW
+        # Below the window, so that a one-shot command sees a stall by its last sample.
+        shortest_stall = max(8.0, 0.9 * window)
+        progress = GroupProgress(0.8 * window, window / 4, shortest_stall=shortest_stall, one_shot=one_shot)
+        self._groups[name] = progress, VerdictDecider(window, one_shot=one_shot)
         return self._groups[name]
 
 
-def _stand_still(group: GroupReading) -> None:
-    """Where nobody reads, nothing drains and nobody has stalled."""
+def _set_zero_drain(group: GroupReading) -> None:
+    """A group with no consumer has a drain rate of 0, and no stalls."""
     for topic in group.topics:
         for part in topic.partitions:
             part.stalled_for = None

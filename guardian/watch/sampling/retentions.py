@@ -1,4 +1,4 @@
-"""Each topic's retention and, where that is by size, the size of its logs. Asked for once a minute."""
+"""Each topic's retention and, where that is by size, the size of its logs. Refreshed once a minute."""
 
 import math
 import time
@@ -10,11 +10,11 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.admin.topics import topic_configs
 from guardian.watch import formatting
-from guardian.watch.analysis.backlog import Backlog
+from guardian.watch.analysis.topic_state import TopicState
 from guardian.watch.sample import Problem, Retention, Sample
-from guardian.watch.sampling.logs import leaders
+from guardian.watch.sampling.topics import leaders
 
-_EVERY = 60.0
+_REFRESH_INTERVAL = 60.0
 _SETTINGS = ("cleanup.policy", "retention.ms", "retention.bytes", "segment.ms", "segment.bytes")
 _NO_FORECAST = "no forecast of retention on {}: "
 _NO_SIZES = (
@@ -22,60 +22,65 @@ _NO_SIZES = (
 )
 
 
-class Retentions:
+class RetentionSampler:
     def __init__(self, admin: Admin) -> None:
         self._admin = admin
-        self._missing: dict[str, str] = {}  # By topic: a message with a place for the topics' names.
+        self._missing: dict[str, str] = {}  # By topic: a message with {} for the topics' names.
         self._refreshed_at = -math.inf
 
-    def learn(self, sample: Sample, backlogs: Mapping[str, Backlog]) -> None:
-        due = topics = {t for group in sample.groups.values() for t in group.commits} & backlogs.keys()
-        if time.monotonic() - self._refreshed_at > _EVERY:
+    def update(self, sample: Sample, topic_states: Mapping[str, TopicState]) -> None:
+        due = topics = {t for group in sample.groups.values() for t in group.commits} & topic_states.keys()
+        if time.monotonic() - self._refreshed_at > _REFRESH_INTERVAL:
             self._refreshed_at = time.monotonic()
             self._missing.clear()
         else:
             due = {
-                topic for topic in topics if backlogs[topic].retention is None and topic not in self._missing
+                topic
+                for topic in topics
+                if topic_states[topic].retention is None and topic not in self._missing
             }
         try:
             if due:
-                self._read_settings(due, backlogs)
-                self._read_sizes(due, backlogs, sample)
+                self._read_settings(due, topic_states)
+                self._read_sizes(due, topic_states, sample)
         except RequestError as error:
             if not error.retriable:  # Otherwise what is known stays, and the rest is due at the next sample.
                 for topic in due:
-                    self._refuse(topic, backlogs[topic], error)
+                    self._record_failure(topic, topic_states[topic], error)
         for message in set(self._missing.values()):
             if names := sorted(topic for topic in topics if self._missing.get(topic) == message):
                 sample.problems.append(
                     Problem(message.replace("{}", formatting.listing(names), 1), minor=True)
                 )
 
-    def _read_settings(self, topics: Collection[str], backlogs: Mapping[str, Backlog]) -> None:
+    def _read_settings(self, topics: Collection[str], topic_states: Mapping[str, TopicState]) -> None:
         for topic, config in topic_configs(self._admin, topics, _SETTINGS).items():
             if not isinstance(config, RequestError):
-                backlogs[topic].retention = _retention(config)
+                topic_states[topic].retention = _retention(config)
             elif not config.retriable:
-                self._refuse(topic, backlogs[topic], config)
+                self._record_failure(topic, topic_states[topic], config)
 
-    def _refuse(self, topic: str, backlog: Backlog, error: RequestError) -> None:
+    def _record_failure(self, topic: str, topic_state: TopicState, error: RequestError) -> None:
+        """Record why the topic has no retention forecast."""
         if error.code is ErrorCode.unsupported_version:  # As on librdkafka's mock cluster.
-            backlog.retention = Retention()
+            topic_state.retention = Retention()
         else:
             denied = error.code is ErrorCode.topic_authorization_failed
             self._missing[topic] = _NO_FORECAST + ("it takes DescribeConfigs" if denied else str(error))
 
-    def _read_sizes(self, topics: Collection[str], backlogs: Mapping[str, Backlog], sample: Sample) -> None:
+    def _read_sizes(
+        self, topics: Collection[str], topic_states: Mapping[str, TopicState], sample: Sample
+    ) -> None:
         offsets = {
             (topic, number): log.end - log.start
             for topic in topics
-            if (retention := backlogs[topic].retention) and retention.bytes
+            if (retention := topic_states[topic].retention) and retention.bytes
             for number, log in sample.topics[topic].logs.items()
             if log.end > log.start
         }
         for (topic, number), size in leaders(self._admin, sample.topics).sizes(offsets).items():
             if not isinstance(size, RequestError):
-                backlogs[topic].record_sizes[number] = size / offsets[topic, number]
+                topic_states[topic].record_sizes[number] = size / offsets[topic, number]
             elif not size.retriable:
                 self._missing[topic] = _NO_SIZES
 

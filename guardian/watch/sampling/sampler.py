@@ -1,17 +1,18 @@
-"""Takes samples of a cluster. It only asks: it joins no group, commits nothing and creates nothing."""
+"""Takes samples of a cluster. It only reads: it joins no group, commits nothing and creates nothing."""
 
 import time
 from collections.abc import Callable, Collection, Mapping
 
+from guardian.clock import Clock
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.settings import Settings, connection
-from guardian.watch.sample import Sample
-from guardian.watch.sampling.directory import Directory
-from guardian.watch.sampling.groups import Groups, Positions
-from guardian.watch.sampling.logs import Logs
+from guardian.watch.sample import Problem, Sample
+from guardian.watch.sampling.group_listing import GroupListing
+from guardian.watch.sampling.groups import GroupSampler, SharePositions
+from guardian.watch.sampling.topics import TopicSampler
 
 
-def watching(kafka: Settings) -> Settings:
+def watcher_settings(kafka: Settings) -> Settings:
     """The user's properties that apply to the watcher's clients. Others could make it commit or join."""
     return connection(kafka) | {
         name: value
@@ -26,17 +27,24 @@ class Sampler:
     Later samples retry for `retry_for` only, so that one missing partition does not make every reading late.
     """
 
-    def __init__(self, kafka: Settings, *, timeout: float = 5.0, retry_for: float = 1.0) -> None:
-        self.admin = Admin(watching(kafka), timeout)
-        self.directory = Directory(self.admin)
+    def __init__(
+        self, kafka: Settings, *, timeout: float = 5.0, retry_for: float = 1.0, clock: Clock = time.monotonic
+    ) -> None:
+        self.admin = Admin(watcher_settings(kafka), timeout)
+        self.listing = GroupListing(self.admin, clock)
         self._retry_for = retry_for
         self._kinds: dict[str, str] = {}
-        self._share_positions: Positions = {}
+        self._share_positions: SharePositions = {}
+        self._just_listed = False
 
-    def begin(self) -> None:
-        """Start the time for retries. Call it before each sample, and before the listing for that sample."""
-        first = self.admin.retry_until is None
-        self.admin.retry_until = time.monotonic() + (self.admin.timeout if first else self._retry_for)
+    def list_groups(self, problems: list[Problem]) -> set[str]:
+        """Refresh `listing` for the sample that follows, and return the empty groups.
+
+        The two share one deadline for retries. Raises GuardianError if no broker lists any groups.
+        """
+        self._set_retry_deadline()
+        self._just_listed = True
+        return self.listing.refresh(problems)
 
     def sample(
         self,
@@ -44,28 +52,36 @@ class Sampler:
         *,
         keep: Callable[[str], bool] = lambda topic: True,
         empty: Collection[str] = (),
-        survey: bool = False,
+        all_topics: bool = False,
     ) -> Sample:
         """Sample each group on its named topics or, for None, on every topic of its own that passes `keep`.
 
-        Groups in `empty` were just listed as having no members, which spares describing them.
-        With `survey`, the topics that pass `keep` are sampled even if no group reads them.
+        Groups in `empty` were just listed as having no members, so they are not described.
+        With `all_topics`, the topics that pass `keep` are sampled even if no group reads them.
         Raises GuardianError if the cluster does not answer at all.
         """
+        if not self._just_listed:
+            self._set_retry_deadline()
+        self._just_listed = False
         sample = Sample(0, 0)
-        logs, reader = Logs(self.admin, sample), Groups(self.admin, sample, groups, keep)
-        logs.locate({topic for topics in groups.values() for topic in topics or ()})
-        reader.describe(self._kinds | self.directory.kinds, empty)
+        topic_sampler = TopicSampler(self.admin, sample)
+        group_sampler = GroupSampler(self.admin, sample, groups, keep)
+        topic_sampler.locate({topic for topics in groups.values() for topic in topics or ()})
+        group_sampler.describe(self._kinds | self.listing.kinds, empty)
         self._kinds = {name: group.kind for name, group in sample.groups.items() if group.kind}
-        reader.read_commits()
+        group_sampler.read_commits()
         sample.at, sample.wall = time.monotonic(), time.time()
-        if survey:
-            logs.survey(keep)
-        logs.locate({topic for group in sample.groups.values() for topic in group.commits})
-        logs.read()
-        self._share_positions = reader.read_share_groups(self._share_positions)
-        self.directory.keep(reader.unanswered)
+        if all_topics:
+            topic_sampler.locate_all(keep)
+        topic_sampler.locate({topic for group in sample.groups.values() for topic in group.commits})
+        topic_sampler.read_offsets()
+        self._share_positions = group_sampler.read_share_groups(self._share_positions)
+        self.listing.retain(group_sampler.unanswered)
         return sample
 
     def close(self) -> None:
         self.admin.close()
+
+    def _set_retry_deadline(self) -> None:
+        first = self.admin.retry_until is None
+        self.admin.retry_until = time.monotonic() + (self.admin.timeout if first else self._retry_for)

@@ -1,10 +1,7 @@
-"""The part of a report that someone asked for, and reports as JSON."""
+"""Filters a report by group and topic."""
 
-import functools
 from collections.abc import Sequence
 from dataclasses import replace
-
-from pydantic import TypeAdapter
 
 from guardian.patterns import is_pattern
 from guardian.watch.analysis import forecasts
@@ -14,7 +11,9 @@ from guardian.watch.sample import Problem
 from guardian.watch.scope import Scope, not_found
 
 
-def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, partitions: bool) -> Report:
+def filter_report(
+    report: Report, groups: Sequence[str], topics: Sequence[str], *, partitions: bool
+) -> Report:
     """A copy with what matches. Totals are of the matching topics; a verdict is of the whole group."""
     scope = Scope(groups, topics)
     chosen = [_on_topics(group, scope) for group in report.groups if scope.has_group(group.group)]
@@ -23,7 +22,7 @@ def excerpt(report: Report, groups: Sequence[str], topics: Sequence[str], *, par
         for group in chosen:
             group.topics = [replace(topic, partitions=[]) for topic in group.topics]
     errors = _errors_within(report, scope)
-    if groups:  # Trouble with a topic is beside the point if none of these groups reads it.
+    if groups:  # Drop the errors of topics that none of these groups reads.
         read = {topic.topic for group in chosen for topic in group.topics}
         errors = [error for error in errors if error.group or error.topic is None or error.topic in read]
     known = {group.group for group in report.groups}
@@ -58,29 +57,17 @@ def _errors_within(report: Report, scope: Scope) -> list[Problem]:
 
 
 def _on_topics(group: GroupReading, scope: Scope) -> GroupReading:
+    """A copy with only the topics in scope, and with their totals."""
     topics = [topic for topic in group.topics if scope.has_topic(topic.topic)]
     if len(topics) == len(group.topics):
         return replace(group)
-    part = GroupReading(
+    filtered = GroupReading(
         group.group, group.verdict, group.evidence, group.state, group.kind, group.members, topics
     )
-    part.history = group.history
-    forecasts.add_up(part, topics)
-    forecasts.gather(part)
+    filtered.history = group.history
+    forecasts.add_up(filtered, topics)
+    forecasts.set_group_deadlines(filtered)
     if all(topic.time_to_drain is not None for topic in topics):
-        part.time_to_drain = max((topic.time_to_drain or 0.0 for topic in topics), default=None)
-    part.skew = forecasts.skew([partition.lag for topic in topics for partition in topic.partitions])
-    return part
-
-
-@functools.cache
-def _schema() -> TypeAdapter[Report]:
-    return TypeAdapter(Report)
-
-
-def to_json(report: Report) -> bytes:
-    return _schema().dump_json(report)
-
-
-def from_json(document: bytes) -> Report:
-    return _schema().validate_json(document)
+        filtered.time_to_drain = max((topic.time_to_drain or 0.0 for topic in topics), default=None)
+    filtered.skew = forecasts.skew([partition.lag for topic in topics for partition in topic.partitions])
+    return filtered

@@ -5,18 +5,20 @@ from collections.abc import Iterable
 
 from kio.schema.errors import ErrorCode
 
+from guardian.clock import Clock
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.groups import list_groups
 from guardian.watch.sample import Problem
 
-# While its coordinator moves, a group may be in no broker's listing, and with no error.
+# While its coordinator moves, a group may be missing from every broker's listing, with no error.
 _KEPT_FOR = 30.0
 
 
-class Directory:
-    def __init__(self, admin: Admin) -> None:
-        self.kinds: dict[str, str] = {}  # By group, with those that were listed until a moment ago.
+class GroupListing:
+    def __init__(self, admin: Admin, clock: Clock = time.monotonic) -> None:
+        self.kinds: dict[str, str] = {}  # By group. It includes those that were listed within _KEPT_FOR.
         self._admin = admin
+        self._clock = clock
         self._seen_at: dict[str, float] = {}
         self._may_describe_offsets_topic = True
 
@@ -29,7 +31,7 @@ class Directory:
             causes.add("a partition of __consumer_offsets has no leader")
         problems += [Problem(f"some groups may be missing, since {cause}") for cause in causes]
 
-        now = time.monotonic()
+        now = self._clock()
         recent = {name: at for name, at in self._seen_at.items() if causes or now - at < _KEPT_FOR}
         self._seen_at = recent | dict.fromkeys(groups, now)
         self.kinds = {
@@ -37,12 +39,12 @@ class Directory:
         }
         return {name for name, group in groups.items() if group.empty}
 
-    def keep(self, unanswered: Iterable[str]) -> None:
-        """These may still exist, though no broker lists them."""
-        self._seen_at |= dict.fromkeys(self._seen_at.keys() & unanswered, time.monotonic())
+    def retain(self, unanswered: Iterable[str]) -> None:
+        """Keep these groups although no broker lists them, since they may still exist."""
+        self._seen_at |= dict.fromkeys(self._seen_at.keys() & unanswered, self._clock())
 
     def _coordinator_is_missing(self) -> bool:
-        if not self._may_describe_offsets_topic:  # Brokers log each denial.
+        if not self._may_describe_offsets_topic:  # Do not ask again, since brokers log each denial.
             return False
         (topic,) = self._admin.metadata(["__consumer_offsets"]).topics
         self._may_describe_offsets_topic = topic.error_code is not ErrorCode.topic_authorization_failed

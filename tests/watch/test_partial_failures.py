@@ -1,5 +1,6 @@
 """What is reported when part of a cluster is denied or down."""
 
+import itertools
 import time
 
 import httpx
@@ -71,7 +72,7 @@ def test_a_misspelt_topic_is_not_created_and_the_service_outlasts_an_outage(watc
                 topic
             }
 
-            sampler = Sampler(cluster.settings, timeout=2)
+            sampler = Sampler(cluster.settings, timeout=2, retry_for=2)
             cluster.stop_broker(kill=True)
             with pytest.raises(GuardianError):
                 sampler.sample({"billing": None})
@@ -98,7 +99,7 @@ def test_with_one_broker_down_the_rest_is_reported(watch):
         cluster.produce(topic, [{"value": b"x", "partition": n % 3} for n in range(30)])
         cluster.commit("billing", topic, {0: 1, 1: 1, 2: 1})
         watcher = watch(settings=cluster.settings, timeout=3)
-        until(lambda: [group.lag for group in read(watcher).groups] == [27])
+        until(lambda: [group.lag for group in read_or_empty(watcher).groups] == [27])
         (lost,) = [
             n for n, replicas in watcher.cluster.topics[topic].replicas.items() if replicas.leader == 2
         ]
@@ -106,14 +107,14 @@ def test_with_one_broker_down_the_rest_is_reported(watch):
         cluster.stop_broker(2, kill=True)
         message = f"cannot read {topic}, partitions {lost}: no leader; its broker is down"
         report = until(
-            lambda: message in str((found := read(watcher)).errors) and found.groups and found, 120
+            lambda: message in str((found := read_or_empty(watcher)).errors) and found.groups and found, 120
         )
         (group,) = report.groups
         assert [p.lag for p in group.topics[0].partitions] == [None if n == lost else 9 for n in range(3)]
         assert group.lag == 18
 
 
-def read(watcher):
+def read_or_empty(watcher):
     try:
         return watcher.read()
     except GuardianError:
@@ -121,16 +122,16 @@ def read(watcher):
 
 
 @pytest.mark.timeout(400)
-def test_groups_whose_coordinator_is_gone_are_named_for_as_long_as_it_is(watch, monkeypatch):
-    monkeypatch.setattr("guardian.watch.sampling.directory._KEPT_FOR", 0)
+def test_groups_whose_coordinator_is_gone_are_named_for_as_long_as_it_is(watch):
+    an_hour_at_each_call = itertools.count(0, 3600).__next__  # So no group is kept for being recently listed.
     with kafka_service.start(3, {"offsets.topic.replication.factor": 1}) as cluster:
         fill(cluster, "billing", cluster.create_topic())
-        watcher = watch(settings=cluster.settings, timeout=3)
-        until(lambda: read(watcher).groups)
+        watcher = watch(settings=cluster.settings, timeout=3, clock=an_hour_at_each_call)
+        until(lambda: read_or_empty(watcher).groups)
         cluster.stop_broker(cluster.coordinator("billing"))
         missing = "some groups may be missing, since a partition of __consumer_offsets has no leader"
         expected = ["cannot read group billing: its coordinator is not available", missing]
-        until(lambda: [error.message for error in read(watcher).errors] == expected)
+        until(lambda: [error.message for error in read_or_empty(watcher).errors] == expected)
         assert missing in [
-            error.message for error in read(watch(settings=cluster.settings, timeout=3)).errors
+            error.message for error in read_or_empty(watch(settings=cluster.settings, timeout=3)).errors
         ]
