@@ -113,6 +113,14 @@ def test_a_one_shot_command_waits_only_while_a_stall_is_in_doubt(age, drain, stu
     assert one_shot(world) == (verdict, pytest.approx(seconds, abs=2))
 
 
+def test_a_one_shot_command_does_not_take_a_rebalance_for_a_stall():
+    world = World(100, 50, commit=60, phase=0.05, interval=0.5, window=10.5)
+    world.run(300, watched=False)
+    world.run(30)
+    world.subscribed = "another"  # As in a rebalance, nobody is assigned this topic.
+    assert world.verdicts(2) == ["unknown"]
+
+
 def test_a_standing_backlog_is_falling_behind_only_past_max_age():
     for max_age, verdict in (60, "healthy"), (20, "falling_behind"):
         world = World(500, 0, max_age=max_age)

@@ -131,7 +131,7 @@ class Scheduler:
         return count
 
     def take(self, limit: float, shed: Callable[[Job], bool] | None = None) -> list[Job]:
-        """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True if it has disposed of it."""
+        """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True if it has removed it."""
         ready = self.ready
         jobs: list[Job] = []
         count = 0

@@ -27,6 +27,12 @@ class Committer:
         self.takes_turns_until = -math.inf  # Until then, it counts as taking its partitions in turn.
         self._gaps: list[float] = []
 
+    def inherit(self, previous: "Committer") -> None:
+        """Until it has an interval of its own, assume that of a partition's previous owner, as after a deploy."""
+        if self.interval is None:
+            self._gaps, self.interval = previous._gaps, previous.interval
+            self.interval_known = previous.interval_known
+
     def add(self, gap: float) -> None:
         """Use the second-longest of the last five gaps, so that one restart is ignored."""
         gaps = self._gaps = [*self._gaps[-4:], min(gap, MAX_COMMIT_INTERVAL)]

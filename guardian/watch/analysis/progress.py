@@ -57,7 +57,7 @@ class GroupProgress:
 
     `initial_stall_timeout` applies until a consumer's commit interval is known. A reading shows a stall once it
     has lasted `shortest_stall`. With `one_shot`, that is also the timeout of a partition with old records, if
-    its member has committed without it or it has no member.
+    its member has committed without it or no member reads its topic.
     """
 
     def __init__(
@@ -79,6 +79,7 @@ class GroupProgress:
         self._whole_group = Committer()
         self._committers: dict[str, Committer] = {}
         self._members: Sequence[Member] | None = None
+        self._assigned_topics: set[str] = set()  # In any sample so far. Kept only with `one_shot`.
         self._first_readings: Sequence[TopicReading] | None = None  # Until the second sample.
         self._started_at: float | None = None
         self._now = 0.0  # The time of the last sample that was observed in full.
@@ -144,13 +145,19 @@ class GroupProgress:
         """Link each partition to the committer of its member."""
         self._members = members
         self._committers = {m.id: self._committers.get(m.id) or Committer() for m in members or ()}
-        for partition in self._all_partitions():
-            partition.committer = self._whole_group
-        for member in members or ():
-            for topic, numbers in member.assignment.items():
-                partitions = self.partitions.get(topic, {})
-                for number in partitions.keys() & numbers:
-                    partitions[number].committer = self._committers[member.id]
+        owners = {
+            (topic, number): self._committers[member.id]
+            for member in members or ()
+            for topic, numbers in member.assignment.items()
+            for number in numbers
+        }
+        if self._one_shot:
+            self._assigned_topics |= {topic for topic, _ in owners}
+        for topic, partitions in self.partitions.items():
+            for number, partition in partitions.items():
+                committer = owners.get((topic, number), self._whole_group)
+                committer.inherit(partition.committer)
+                partition.committer = committer
 
     @staticmethod
     def _by_committer(moves: _ByCommitter) -> _ByCommitter:
@@ -339,7 +346,7 @@ class GroupProgress:
                 if idle or partition.moved_at == now:
                     partition.waiting_since, partition.stalled = now, False
                     checkpoint(now, partition, reading)
-                elif timeout := self._check_stall(now, partition, reading, topic.max_age):
+                elif timeout := self._check_stall(now, partition, reading, topic):
                     longest_timeout = max(longest_timeout, timeout)
                     checkpoint(now, partition, reading)
                 elif self.committed_at == -math.inf:  # No commit yet: drop the rates from when it was idle.
@@ -377,14 +384,15 @@ class GroupProgress:
         trend.stopped = 0 < longest_timeout < now - self.committed_at
 
     def _check_stall(
-        self, now: float, partition: PartitionProgress, reading: PartitionReading, max_age: float | None
+        self, now: float, partition: PartitionProgress, reading: PartitionReading, topic: TopicReading
     ) -> float | None:
         """Set whether the partition has stalled. If it has, return the timeout that it exceeded."""
         wait, timeout = now - partition.waiting_since, self.stall_timeout(partition)
-        if self._one_shot and is_old(reading, max_age):
+        if self._one_shot and is_old(reading, topic.max_age):
             committer = partition.committer
-            unassigned = committer is self._whole_group and self._members
-            if unassigned or committer.committed_at > partition.waiting_since:
+            unread = self._assigned_topics and topic.topic not in self._assigned_topics
+            left_out = committer is not self._whole_group and committer.committed_at > partition.waiting_since
+            if unread or left_out:
                 timeout = min(timeout, max(self._shortest_stall, 1.5 * (committer.interval or 0)))
         partition.stalled = wait > timeout
         if partition.stalled and wait >= self._shortest_stall:

@@ -56,7 +56,7 @@ class VerdictDecider:
         if self._had_members or group.kind in _NEED_MEMBERS or trend.stopped:
             return True
         waiting = [part for part in parts if has_work(part)]
-        if self._one_shot:  # It cannot wait for a commit at every group that was ever abandoned.
+        if self._one_shot:  # Go by age: to wait 75 s for each empty group would be too slow.
             return not waiting or any((part.age or 0) >= INITIAL_STALL_TIMEOUT for part in waiting)
         return not waiting and trend.watched_for >= INITIAL_STALL_TIMEOUT
 
