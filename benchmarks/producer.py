@@ -13,7 +13,7 @@ import click
 import confluent_kafka
 
 from guardian import Producer
-from guardian.wire.signals import Budget, Limits, SignalTopics
+from guardian.wire.signals import Budget, PriorityLimits, SignalTopics
 from tests.services import kafka
 from tests.services.waiting import until
 
@@ -39,10 +39,12 @@ def measure(producer: confluent_kafka.Producer, topic: str, records: int) -> tup
 
 
 def publish_budgets(settings: dict, topic: str, stop: threading.Event) -> None:
-    budget = Budget(version=1, topic=topic, watcher="benchmark", limits=Limits(normal=BUDGET)).encode()
+    budget = Budget(
+        version=1, topic=topic, watcher="benchmark", limits=PriorityLimits(normal=BUDGET)
+    ).encode()
     with confluent_kafka.Producer(settings) as producer:
         while not stop.wait(1):
-            producer.produce(SignalTopics.named().budgets, budget)
+            producer.produce(SignalTopics.with_prefix().budgets, budget)
 
 
 @click.command(help=__doc__)
@@ -53,7 +55,7 @@ def main(rounds: int, records: int) -> None:
     stop = threading.Event()
     with kafka.start(java_options=("-Xmx1g",)) as cluster:
         topic = cluster.create_topic(8, {"retention.bytes": 2**25, "segment.bytes": 2**25})
-        for name in SignalTopics.named():
+        for name in SignalTopics.with_prefix():
             cluster.create_topic(name=name)
         publisher = threading.Thread(
             target=publish_budgets, args=(cluster.settings, topic, stop), daemon=True

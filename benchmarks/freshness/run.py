@@ -172,7 +172,7 @@ class Run:
             age[line["second"]] = max(age[line["second"]] or 0, line["age"])
         published = [None] * SECONDS
         for record in (
-            self.cluster.read(SignalTopics.named(self._name).budgets) if self.mode == "guardian" else ()
+            self.cluster.read(SignalTopics.with_prefix(self._name).budgets) if self.mode == "guardian" else ()
         ):
             if 0 <= (at := record.timestamp()[1] / 1000 - self._start) < SECONDS:
                 budget = Budget.decode(record.value())

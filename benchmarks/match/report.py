@@ -10,7 +10,7 @@ from tests.apps.players import Response
 def comparison(on: Run, off: Run) -> str:
     columns = _figures(on), _figures(off)
     rows = [f"| {name} | {columns[0][name]} | {columns[1][name]} |" for name in columns[0]]
-    return "\n".join(["", "| | Limits on | Limits off |", "|---|---|---|", *rows])
+    return "\n".join(["", "| | PriorityLimits on | PriorityLimits off |", "|---|---|---|", *rows])
 
 
 def targets(run: Run) -> dict[str, bool]:

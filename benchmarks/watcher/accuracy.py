@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from guardian.service.remote import Remote
+from guardian.service.watcher_client import WatcherClient
 from tests.services import kafka, processes
 from tests.services.command import PROGRAM
 from tests.services.ports import free_port
@@ -128,7 +128,7 @@ def observe(cluster):
             try:
                 for _ in range(SECONDS):
                     time.sleep(1)
-                    report = Remote(f"127.0.0.1:{port}").report()
+                    report = WatcherClient(f"127.0.0.1:{port}").report()
                     reports[report.time] = {group.group: group for group in report.groups}
             finally:
                 done.set()

@@ -139,7 +139,9 @@ def measure_service(guardian, estate, seconds, period):
                     time.sleep(0.25)
                 cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - began
             samples += metric_value(scrape(port)[1], "guardian_watcher_samples_total")
-            written = [record.timestamp()[1] / 1000 for record in cluster.read(SignalTopics.named().budgets)]
+            written = [
+                record.timestamp()[1] / 1000 for record in cluster.read(SignalTopics.with_prefix().budgets)
+            ]
             broker = cluster.nodes[0].process
             broker.send_signal(signal.SIGSTOP)
             frozen = max(scrape(port)[0] for _ in range(3))

@@ -97,7 +97,7 @@ def producer(
     """For a throttled producer, and for `app.produce`."""
     if not topics:
         raise ConfigError("name the topics that it writes to, with -t TOPIC")
-    _check(kafka, partial(needs.producer, topics, SignalTopics.named(signal_prefix)), principal)
+    _check(kafka, partial(needs.producer, topics, SignalTopics.with_prefix(signal_prefix)), principal)
 
 
 @command.command()
@@ -109,7 +109,7 @@ def operator(
     kafka: Settings, groups: Sequence[str], signal_prefix: str | None, principal: str | None
 ) -> None:
     """For `guardian throttle`, and with -g for `guardian dlq`."""
-    _check(kafka, partial(needs.operator, groups, SignalTopics.named(signal_prefix)), principal)
+    _check(kafka, partial(needs.operator, groups, SignalTopics.with_prefix(signal_prefix)), principal)
 
 
 def _check(
@@ -129,7 +129,7 @@ def _check(
     click.echo(printable(f"Connected to {kafka['bootstrap.servers']}{f' as {who}' if known else ''}.") + "\n")
     click.echo("\n".join(_table(findings)))
     # Listed separately, since an optional grant may be wide, such as Read on every topic.
-    for status, heading in ("FAIL", "To mend what failed"), ("warn", "Optional, for the warnings"):
+    for status, heading in ("FAIL", "To fix what failed"), ("warn", "Optional, for the warnings"):
         if fixes := remedies.commands([each for each in findings if each.status == status], kafka, who):
             click.echo(f"\n# {heading} (admin.properties holds an administrator's login):")
             click.echo("\n".join(map(printable, fixes)))

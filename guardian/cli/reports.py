@@ -79,9 +79,9 @@ def fetch_report(
     history: int = 0,
 ) -> Report:
     if watcher is not None:
-        from guardian.service.remote import Remote
+        from guardian.service.watcher_client import WatcherClient
 
-        remote = Remote(watcher, scope.excluded_groups, scope.excluded_topics)
+        remote = WatcherClient(watcher, scope.excluded_groups, scope.excluded_topics)
         return remote.report(scope.groups, scope.topics, history=history)
     clients.reach(kafka)
     if window == 0:

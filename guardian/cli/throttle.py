@@ -68,7 +68,7 @@ def command(
     override = None
     if topic and seconds is not None:
         override = _override(topic, _parse_rate(rate) if action == "set" else None, seconds, reason)
-    topics = SignalTopics.named(signal_prefix)
+    topics = SignalTopics.with_prefix(signal_prefix)
     clients.reach(kafka)
 
     if topic and action != "show":

@@ -13,7 +13,7 @@ from guardian.consume.middleware import Middleware, is_async, name_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.patterns import is_pattern, matches
-from guardian.pools.adapters import meter
+from guardian.pools.adapters import usage_reader
 from guardian.wire import dead_letter
 from guardian.wire.signals import Priority, is_signal_topic
 
@@ -151,7 +151,7 @@ def _check(option: str, value: Any) -> Any:
         case "pools", _:
             pools = tuple(value) if isinstance(value, list | tuple) else (value,)
             for pool in pools:
-                meter(pool)
+                usage_reader(pool)
             return pools
         case _:
             near = get_close_matches(option, HandlerOptions.__annotations__, n=1)

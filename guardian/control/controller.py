@@ -11,7 +11,7 @@ from guardian.control.law import BudgetController, Decision, ProducerPressure
 from guardian.control.rules import Rule
 from guardian.patterns import is_pattern
 from guardian.watch.sample import Sample
-from guardian.wire.signals import TTL, Budget, Limits, Override, Priority
+from guardian.wire.signals import TTL, Budget, Override, Priority, PriorityLimits
 
 PERIOD = 0.25  # Between samples.
 PUBLISH_INTERVAL = 0.9  # All budgets are published at the first sample after this long.
@@ -156,7 +156,7 @@ class Controller:
         if rule.mode == "enforce" and not topic.only_observers:
             uncontrolled += sum(demand.admitted for demand in demands if not demand.enforces)
             demands = [demand for demand in demands if demand.enforces]
-        limits, reason = Limits(), decision.reason
+        limits, reason = PriorityLimits(), decision.reason
         if decision.rate is not None:
             wanted = sum(demand.wanted for demand in demands)
             rate = shares.available(decision.rate, decision.capacity, wanted, uncontrolled)
@@ -188,7 +188,7 @@ class Controller:
             if group is None and topic not in self._overrides
         ]
         for topic, (override, until) in self._overrides.items():
-            limits = Limits()
+            limits = PriorityLimits()
             if override.rate is not None:
                 critical = any(rule.refuse_critical and rule.covers_topic(topic) for rule in self._rules)
                 wants = _wants([demand for demand in self.demands(topic) if demand.enforces])

@@ -7,7 +7,7 @@ producer that has just started knows its share.
 
 from collections.abc import Mapping, Sequence
 
-from guardian.wire.signals import PRIORITIES, Limits, Priority
+from guardian.wire.signals import PRIORITIES, Priority, PriorityLimits
 
 Wants = Mapping[Priority, Sequence[float]]
 
@@ -20,7 +20,7 @@ def available(budget: float, capacity: float, wanted: float, uncontrolled: float
     return max(budget - uncontrolled, 0.0)
 
 
-def divide(rate: float, wants: Wants, *, floor: float, refuse_critical: bool) -> Limits:
+def divide(rate: float, wants: Wants, *, floor: float, refuse_critical: bool) -> PriorityLimits:
     """`floor` stays open to the priorities that can be refused, whatever else uses up `rate`."""
     refusable = PRIORITIES if refuse_critical else PRIORITIES[1:]
     if not refuse_critical:
@@ -29,7 +29,7 @@ def divide(rate: float, wants: Wants, *, floor: float, refuse_critical: bool) ->
     levels = {}
     for priority in refusable:
         levels[priority], left = _fill(left, wants.get(priority, ()))
-    return Limits.model_validate({priority: round(level, 6) for priority, level in levels.items()})
+    return PriorityLimits.model_validate({priority: round(level, 6) for priority, level in levels.items()})
 
 
 def _fill(rate: float, wants: Sequence[float]) -> tuple[float, float]:

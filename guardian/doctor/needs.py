@@ -55,9 +55,9 @@ def watcher(config: Config, visible: Visible) -> Iterator[Need]:
         yield Need("topic", topic, "Read", "exact ages", optional=True, matches=names)
         yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=names)
     if rules:
-        signals = SignalTopics.named(config.signal_prefix)
+        signals = SignalTopics.with_prefix(config.signal_prefix)
         yield from _signals(signals, ("Write", "Read", "Read"), creates=True)
-        yield Need("group", signals.election(config.name), "Read", "electing a publisher")
+        yield Need("group", signals.election_group(config.name), "Read", "electing a publisher")
 
 
 def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[Need]:

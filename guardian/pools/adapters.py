@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from guardian.errors import ConfigError
 
 
-class Usage(NamedTuple):
+class PoolUsage(NamedTuple):
     used: int  # Includes waiting callers, if the library reports them.
     size: int | None  # None if there is no maximum.
 
@@ -15,7 +15,7 @@ class Usage(NamedTuple):
         return self.size is not None and self.used >= self.size
 
 
-def meter(pool: object) -> Callable[[], Usage]:
+def usage_reader(pool: object) -> Callable[[], PoolUsage]:
     """Return a function that reads the usage of `pool`.
 
     `pool` is a supported library's pool, or a function that returns such a pool or `(used, size)`.
@@ -34,12 +34,12 @@ def resolve(pool: object) -> object:
     return pool
 
 
-def _read(result: Any) -> Usage:
+def _read(result: Any) -> PoolUsage:
     if adapter := _find_adapter(result):
         return adapter(result)
     match result:
         case (int() | float() as used, int() | float() | None as size):
-            return Usage(int(used), int(size) if size else None)
+            return PoolUsage(int(used), int(size) if size else None)
     raise _unsupported(result)
 
 
@@ -51,36 +51,36 @@ def _unsupported(pool: object) -> ConfigError:
     )
 
 
-def _psycopg(pool: Any) -> Usage:
+def _psycopg(pool: Any) -> PoolUsage:
     if pool.closed:  # A closed pool reports its minimum size with nothing available, which looks like use.
-        return Usage(0, pool.max_size or None)
+        return PoolUsage(0, pool.max_size or None)
     stats = pool.get_stats()
     used = stats["pool_size"] - stats["pool_available"] + stats.get("requests_waiting", 0)
-    return Usage(used, pool.max_size or None)
+    return PoolUsage(used, pool.max_size or None)
 
 
-def _asyncpg(pool: Any) -> Usage:
+def _asyncpg(pool: Any) -> PoolUsage:
     # get_size() and get_idle_size() overlook connections that are taken but still being opened.
     size = pool.get_max_size()
-    return Usage(0 if pool._queue is None else size - pool._queue.qsize(), size)
+    return PoolUsage(0 if pool._queue is None else size - pool._queue.qsize(), size)
 
 
-def _sqlalchemy(pool: Any) -> Usage:
+def _sqlalchemy(pool: Any) -> PoolUsage:
     overflow = pool._max_overflow  # There is no public accessor. -1 is unlimited.
-    return Usage(pool.checkedout(), None if overflow < 0 else pool.size() + overflow)
+    return PoolUsage(pool.checkedout(), None if overflow < 0 else pool.size() + overflow)
 
 
-def _redis(pool: Any) -> Usage:
+def _redis(pool: Any) -> PoolUsage:
     _idle, (used, _attributes) = pool.get_connection_count()
-    return Usage(used, pool.max_connections)
+    return PoolUsage(used, pool.max_connections)
 
 
-_ADAPTERS: dict[str, Callable[[Any], Usage]] = {
-    "guardian.Pool": lambda pool: Usage(pool.used + pool.waiting, pool.size),
+_ADAPTERS: dict[str, Callable[[Any], PoolUsage]] = {
+    "guardian.Pool": lambda pool: PoolUsage(pool.used + pool.waiting, pool.size),
     "psycopg_pool.BasePool": _psycopg,
     "asyncpg.Pool": _asyncpg,
     "sqlalchemy.QueuePool": _sqlalchemy,
-    "sqlalchemy.Pool": lambda _: Usage(0, None),  # NullPool and the other kinds without a maximum
+    "sqlalchemy.Pool": lambda _: PoolUsage(0, None),  # NullPool and the other kinds without a maximum
     "sqlalchemy.Engine": lambda engine: _read(engine.pool),
     "sqlalchemy.AsyncEngine": lambda engine: _read(engine.pool),
     "redis.ConnectionPool": _redis,
@@ -88,6 +88,6 @@ _ADAPTERS: dict[str, Callable[[Any], Usage]] = {
 }
 
 
-def _find_adapter(pool: object) -> Callable[[Any], Usage] | None:
+def _find_adapter(pool: object) -> Callable[[Any], PoolUsage] | None:
     names = (f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(pool).__mro__)
     return next((_ADAPTERS[name] for name in names if name in _ADAPTERS), None)

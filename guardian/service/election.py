@@ -20,7 +20,7 @@ class Election:
     def __init__(
         self, kafka: Settings, topics: SignalTopics, name: str, on_error: Callable[[str], None]
     ) -> None:
-        self._group, self._on_error = topics.election(name), on_error
+        self._group, self._on_error = topics.election_group(name), on_error
         self._elected = False
         self._consumer = clients.consumer(
             side_settings(kafka, on_error)

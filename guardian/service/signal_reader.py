@@ -19,7 +19,7 @@ class SignalReader:
     """Not thread-safe. Its state is complete about two seconds after it is `ready`."""
 
     def __init__(self, kafka: Settings, signal_prefix: str | None = None) -> None:
-        self.topics = topics = SignalTopics.named(signal_prefix)
+        self.topics = topics = SignalTopics.with_prefix(signal_prefix)
         self.errors: list[str] = []
         self._budgets: dict[tuple[str, str | None, str], tuple[Budget, float]] = {}  # With its expiry time.
         self._reports = DemandReports()

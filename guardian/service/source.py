@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.service.monitor import Monitor
-from guardian.service.remote import Remote
 from guardian.service.signal_reader import SignalReader
+from guardian.service.watcher_client import WatcherClient
 from guardian.watch.readings import Report
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
@@ -39,7 +39,7 @@ class ReportSource(Protocol):
 def open_source(kafka: Settings, watcher: str | None, scope: Scope) -> Iterator[ReportSource]:
     """Fails at once if the cluster cannot be used. `scope` narrows what is sampled from Kafka."""
     if watcher is not None:
-        yield Remote(watcher, scope.excluded_groups, scope.excluded_topics)
+        yield WatcherClient(watcher, scope.excluded_groups, scope.excluded_topics)
         return
     clients.reach(kafka)
     with contextlib.closing(_KafkaSource(kafka, scope)) as source:

@@ -57,7 +57,7 @@ class ThrottleLoop:
             raise ConfigError(
                 f"name: {name!r} must be up to 100 letters, digits, dots, dashes and underscores"
             )
-        self.topics = SignalTopics.named(signal_prefix)
+        self.topics = SignalTopics.with_prefix(signal_prefix)
         self.collector = ThrottleCollector(self.state)
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
         self._controller = Controller(rules, name, ttl)

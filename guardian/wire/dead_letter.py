@@ -67,12 +67,12 @@ def unwrap(headers: Headers) -> tuple[Headers, Origin]:
     raise ValueError(f"its {HEADER} header is not of version 1")
 
 
-def mark(group: str, below: int) -> Headers:
+def replay_marker(group: str, below: int) -> Headers:
     """The headers of a replay marker: an empty record saying that offsets under `below` have been replayed."""
     return [(REPLAY_HEADER, json.dumps({"v": 1, "group": group, "below": below}).encode())]
 
 
-def marked(headers: Headers, group: str) -> int:
+def replayed_below(headers: Headers, group: str) -> int:
     """The offset in the group's replay marker, or 0 for any other record."""
     if len(headers) == 1 and headers[0][0] == REPLAY_HEADER:
         with contextlib.suppress(ValueError):

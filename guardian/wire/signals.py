@@ -34,7 +34,7 @@ class SignalTopics(NamedTuple):
     overrides: str
 
     @classmethod
-    def named(cls, prefix: str | None = None) -> Self:
+    def with_prefix(cls, prefix: str | None = None) -> Self:
         """The topics under `prefix`, else under GUARDIAN_SIGNAL_PREFIX, else under `guardian`."""
         prefix = prefix or os.environ.get("GUARDIAN_SIGNAL_PREFIX", "").strip() or "guardian"
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", prefix):
@@ -44,7 +44,7 @@ class SignalTopics(NamedTuple):
             )
         return cls(*(f"{prefix}.signal.{kind}" for kind in cls._fields))
 
-    def election(self, watcher: str) -> str:
+    def election_group(self, watcher: str) -> str:
         """The consumer group in which the replicas of one watcher elect the one that publishes."""
         return f"{self.budgets}.{watcher}"
 
@@ -89,7 +89,7 @@ class Signal(BaseModel):
             ) from None
 
 
-class Limits(BaseModel):
+class PriorityLimits(BaseModel):
     """Records a second that each producer may write, by priority. None is no limit."""
 
     model_config = Signal.model_config
@@ -105,7 +105,7 @@ class Budget(Signal):
     watcher: Name
     group: Name | None = None
     mode: Literal["enforce", "observe"] = "enforce"
-    limits: Limits = Limits()
+    limits: PriorityLimits = PriorityLimits()
     ttl: Annotated[float, Field(ge=0, le=60)] = TTL  # 0 withdraws the budget.
     # The remaining fields are for display. Producers do not act on them.
     rate: Amount | None = None
@@ -113,7 +113,7 @@ class Budget(Signal):
     reason: str = ""
 
 
-class Counts(BaseModel):
+class DemandCounts(BaseModel):
     model_config = Signal.model_config
 
     admitted: Amount = 0
@@ -128,7 +128,7 @@ class Demand(Signal):
     producer: Name
     mode: Literal["enforce", "observe"] = "enforce"
     seconds: Annotated[float, Field(ge=0.001, le=1e12)]
-    priorities: dict[Priority, Counts]
+    priorities: dict[Priority, DemandCounts]
 
 
 class Override(Signal):

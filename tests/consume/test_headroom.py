@@ -1,7 +1,7 @@
 import pytest
 
 from guardian.consume.backpressure.headroom import Headroom, high_mark
-from guardian.pools.adapters import Usage
+from guardian.pools.adapters import PoolUsage
 
 
 def simulate(before, holding, after, *, others=0, concurrency=200, size=20):
@@ -17,12 +17,12 @@ def simulate(before, holding, after, *, others=0, concurrency=200, size=20):
         ]:
             del running[holder]
             headroom.release(holder)
-        headroom.measure(Usage(used(now), size), now / 1000)
+        headroom.measure(PoolUsage(used(now), size), now / 1000)
         while headroom.room >= 1 and len(running) < concurrency:
             running[holder := object()] = now
             headroom.reserve(holder, now / 1000)
             starts += now >= 3000
-        headroom.measure(Usage(used(now), size), now / 1000)
+        headroom.measure(PoolUsage(used(now), size), now / 1000)
         peak = max(peak, used(now))
     return peak, starts
 

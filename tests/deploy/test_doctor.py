@@ -108,13 +108,13 @@ def test_a_watcher_is_warned_of_what_is_optional_and_fails_on_the_throttle(secur
 
     config = tmp_path / "guardian.yaml"
     config.write_text(f"signal_prefix: {prefix}\nprotect: [{{group: {group}, topic: {topic}, max_age: 30s}}]")
-    throttling, signals = doctor(user, "watcher", "-c", str(config)), SignalTopics.named(prefix)
+    throttling, signals = doctor(user, "watcher", "-c", str(config)), SignalTopics.with_prefix(prefix)
     assert throttling.exit_code == 1
     assert {row for row, status in rows(throttling).items() if status == "FAIL"} == {
         ("Write", signals.budgets),
         ("Read", signals.demand),
         ("Read", signals.overrides),
-        ("Read", signals.election("guardian")),
+        ("Read", signals.election_group("guardian")),
     }
     required = throttling.output.partition("# To ")[2].partition("# Optional")[0]
     assert "--config cleanup.policy=compact" in required
@@ -137,13 +137,13 @@ def test_a_pattern_fails_if_everything_is_hidden_but_not_if_nothing_exists(secur
 def test_an_operator_is_checked_on_dead_letters_whose_name_was_sanitized():
     dlq = dead_letter.topic_name("orders", "shop:billing")
     visible = {"topic": ["orders", dlq, "orders.other.dlq"], "group": []}
-    wanted = needs.operator(["shop:billing"], SignalTopics.named(), visible)
+    wanted = needs.operator(["shop:billing"], SignalTopics.with_prefix(), visible)
     assert {need.name for need in wanted if need.name.endswith(".dlq")} == {dlq}
 
 
 def test_a_producer_and_an_operator_are_checked_on_the_signal_topics(secured_kafka):
     topic, prefix = secured_kafka.create_topic(), secured_kafka.unique("p")
-    signals = SignalTopics.named(prefix)
+    signals = SignalTopics.with_prefix(prefix)
     for name in signals:
         secured_kafka.create_topic(name=name)
     dlq = secured_kafka.create_topic(name=dead_letter.topic_name(topic, prefix))

@@ -12,7 +12,7 @@ import sqlalchemy
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from guardian import App, ConfigError, Pool, testing
-from guardian.pools.adapters import meter
+from guardian.pools.adapters import usage_reader
 from tests.services.waiting import until_async
 
 POOL_FACTORIES = {}
@@ -98,7 +98,7 @@ async def function(*_):
 @pytest.mark.parametrize("name", POOL_FACTORIES)
 async def test_usage_is_read_and_handlers_leave_a_connection_free(name, postgres, redis_url):
     async with POOL_FACTORIES[name](postgres, redis_url) as (pool, take):
-        read = meter(pool)
+        read = usage_reader(pool)
         async with contextlib.AsyncExitStack() as stack:
             for used in range(4):
                 assert read() == (used, 4)

@@ -6,7 +6,7 @@ import threading
 
 from confluent_kafka import Producer
 
-from guardian.wire.signals import Budget, Demand, Limits, SignalTopics
+from guardian.wire.signals import Budget, Demand, PriorityLimits, SignalTopics
 from tests.services.waiting import until
 
 
@@ -14,7 +14,7 @@ class BudgetPublisher:
     def __init__(self, cluster):
         self.cluster = cluster
         self.prefix = cluster.unique("signals")
-        self.topics = SignalTopics.named(self.prefix)
+        self.topics = SignalTopics.with_prefix(self.prefix)
         self.limits = {}
         cluster.create_topic(name=self.topics.budgets)
         cluster.create_topic(name=self.topics.demand)
@@ -37,7 +37,9 @@ class BudgetPublisher:
         with Producer(self.cluster.settings) as producer:
             while not stop.wait(0.1):
                 for topic, limits in list(self.limits.items()):
-                    budget = Budget(version=1, topic=topic, watcher="test", limits=Limits(**limits), ttl=60)
+                    budget = Budget(
+                        version=1, topic=topic, watcher="test", limits=PriorityLimits(**limits), ttl=60
+                    )
                     producer.produce(self.topics.budgets, budget.encode())
                 producer.poll(0)
 

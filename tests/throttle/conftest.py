@@ -22,7 +22,7 @@ def prefix(kafka):
 @pytest.fixture
 def topics(kafka, prefix):
     """The signal topics, as a watcher that has stopped would leave them."""
-    return SignalTopics(*(kafka.create_topic(name=name) for name in SignalTopics.named(prefix)))
+    return SignalTopics(*(kafka.create_topic(name=name) for name in SignalTopics.with_prefix(prefix)))
 
 
 @pytest.fixture

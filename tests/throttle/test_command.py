@@ -56,7 +56,7 @@ def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, pre
     def override():
         value = Override(version=1, topic="other", rate=0, seconds=4).encode()
         kafka.produce(
-            SignalTopics.named(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}]
+            SignalTopics.with_prefix(prefix).overrides, [{"key": "other", "value": value, "timestamp": 1000}]
         )
         return client.status("other")
 

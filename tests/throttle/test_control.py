@@ -14,7 +14,7 @@ from guardian.control.law import BudgetController, ProducerPressure
 from guardian.control.rules import Rule
 from guardian.control.shares import divide
 from guardian.watch.sample import Commit, GroupSample, LogOffsets, Problem, Sample, TopicSample
-from guardian.wire.signals import PRIORITIES, Counts, Demand, Override, SignalTopics
+from guardian.wire.signals import PRIORITIES, Demand, DemandCounts, Override, SignalTopics
 
 RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
 
@@ -129,7 +129,7 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
         groups = {"billing": GroupSample({"orders": {0: Commit(min(100 * int(now), end))}})}
         sample = Sample(now, now, groups, {"orders": TopicSample(1, {0: LogOffsets(0, end, end)})})
         if lost == "reports" and now < 58 and not tick % 4:
-            counts = {"normal": Counts(admitted=20, refused=500)}
+            counts = {"normal": DemandCounts(admitted=20, refused=500)}
             demand = Demand(version=1, topic="orders", producer="shop", seconds=1, priorities=counts)
             controller.reports.add(demand, now)
         if lost == "samples" and 55 < now < 65:
@@ -199,9 +199,9 @@ def test_the_first_matching_rule_counts_and_pairs_are_bounded(monkeypatch):
 
 
 def test_patterns_never_match_guardians_own_topics_and_groups():
-    rule, topics = Rule(group="*", topic="*", max_age=30), SignalTopics.named("any")
+    rule, topics = Rule(group="*", topic="*", max_age=30), SignalTopics.with_prefix("any")
     assert not any(map(rule.covers_topic, topics))
-    assert not rule.covers_group(topics.election("guardian"))
+    assert not rule.covers_group(topics.election_group("guardian"))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 from guardian.control.rules import Rule
 from guardian.produce.throttle.budgets import BudgetTable
-from guardian.wire.signals import Budget, Counts, Demand, Override, SignalTopics, UnreadableSignal
+from guardian.wire.signals import Budget, Demand, DemandCounts, Override, SignalTopics, UnreadableSignal
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE = (DOCS / "signals.md").read_text()
@@ -32,7 +32,7 @@ def test_examples_survive_a_round_trip_and_each_field_is_described(title, kind):
     assert json.loads(kind.decode(full).encode()) == json.loads(full)
     for example in others:
         assert kind.decode(example).model_dump(exclude_unset=True) == json.loads(example)
-    for field in [*kind.model_fields, *(Counts.model_fields if kind is Demand else ())]:
+    for field in [*kind.model_fields, *(DemandCounts.model_fields if kind is Demand else ())]:
         assert f"`{field}`" in section(title)
 
 
@@ -46,7 +46,7 @@ def test_the_examples_act_as_the_page_says():
 
 
 def test_the_pages_name_each_topic_and_each_key_of_a_rule():
-    assert all(f"`{topic}`" in PAGE for topic in SignalTopics.named())
+    assert all(f"`{topic}`" in PAGE for topic in SignalTopics.with_prefix())
     assert all(f"| `{key}` |" in (DOCS / "throttling.md").read_text() for key in Rule.model_fields)
 
 

@@ -14,7 +14,7 @@ from tests.services.waiting import until
 
 @pytest.mark.timeout(400)
 def test_budgets_reach_a_producer_again_before_a_frozen_broker_thaws():
-    signals = SignalTopics.named()
+    signals = SignalTopics.with_prefix()
     with kafka_service.start(3) as cluster:
         topic = cluster.create_topic()
         cluster.commit("billing", topic, {0: 0})
@@ -22,7 +22,7 @@ def test_budgets_reach_a_producer_again_before_a_frozen_broker_thaws():
             cluster.create_topic(name=name)
         frozen = cluster.admin.list_topics(timeout=30).topics[signals.budgets].partitions[0].leader
         # Make it the election's coordinator too. Four consecutive names hash to the offsets topic's 4 partitions.
-        name = next(name for name in "abcd" if cluster.coordinator(signals.election(name)) == frozen)
+        name = next(name for name in "abcd" if cluster.coordinator(signals.election_group(name)) == frozen)
         rule = {"group": "billing", "topic": topic, "max_age": "1h"}
         config = Config.parse({"kafka": cluster.settings, "name": name, "protect": [rule]})
         with Service(config, serve=False) as watcher, Producer(cluster.settings) as producer:

@@ -100,7 +100,7 @@ def test_a_missing_group_or_topic_gets_an_error_and_no_budget(kafka, prefix, wat
 
     until(lambda: shown(topic, group) and shown(typo, "does not exist") and service.state()["publishing"])
     assert service.state()["topics"] == []
-    assert kafka.read(SignalTopics.named(prefix).budgets) == []
+    assert kafka.read(SignalTopics.with_prefix(prefix).budgets) == []
     assert typo not in kafka.admin.list_topics(timeout=30).topics
 
 
@@ -148,7 +148,7 @@ def test_the_loop_runs_on_the_embedded_cluster(prefix, watcher, stack):
     stack.callback(host.flush, 0)
     [broker] = host.list_topics(timeout=30).brokers.values()
     settings = {"bootstrap.servers": f"{broker.host}:{broker.port}"}
-    for topic in "orders", *SignalTopics.named(prefix):
+    for topic in "orders", *SignalTopics.with_prefix(prefix):
         host.list_topics(topic, timeout=30)
     service = watcher({"group": "billing", "topic": "orders"}, settings=settings)
     client = stack.enter_context(Throttle(settings, signal_prefix=prefix))

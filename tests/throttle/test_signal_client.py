@@ -87,7 +87,7 @@ print("sent")
 
 
 def test_missing_topics_are_logged_once_and_used_when_they_appear(kafka, prefix, throttle, caplog):
-    client, topics = throttle(), SignalTopics.named(prefix)
+    client, topics = throttle(), SignalTopics.with_prefix(prefix)
     until(lambda: not refuses(client, "orders") and warnings(caplog, prefix))
     assert topics.budgets not in kafka.admin.list_topics(timeout=30).topics
     kafka.create_topic(name=topics.budgets)

@@ -7,7 +7,7 @@ import time
 from confluent_kafka import Consumer, Producer
 
 from guardian.produce.throttle.throttle import Throttled
-from guardian.wire.signals import Budget, Limits
+from guardian.wire.signals import Budget, PriorityLimits
 
 
 @contextlib.contextmanager
@@ -29,7 +29,7 @@ def repeating(action, every):
 
 
 def budget(topic, normal=0, **fields):
-    fields = {"watcher": "test", "limits": Limits(normal=normal, low=0)} | fields
+    fields = {"watcher": "test", "limits": PriorityLimits(normal=normal, low=0)} | fields
     return Budget(version=1, topic=topic, **fields)
 
 

@@ -8,9 +8,9 @@ import yaml
 
 from guardian.errors import GuardianError
 from guardian.service.config import Config
-from guardian.service.remote import Remote
 from guardian.service.service import Service
 from guardian.service.source import open_source
+from guardian.service.watcher_client import WatcherClient
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
 from tests.services.ports import free_port
@@ -86,7 +86,7 @@ def test_watch_adds_its_options_to_the_file_and_keeps_what_is_protected(kafka, g
     process = guardian.spawn(
         "watch", "-b", kafka.bootstrap, "-c", path, "--exclude", "*.both", "--exclude-topic", shop.all
     )
-    assert process.wait_until(lambda: lags(Remote(settings["listen"]))) == {shop.both: 3}
+    assert process.wait_until(lambda: lags(WatcherClient(settings["listen"]))) == {shop.both: 3}
     assert f"does not apply to what is protected: '{shop.both}'" in process.output
 
 

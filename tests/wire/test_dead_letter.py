@@ -19,7 +19,7 @@ def test_version_1_as_stored_is_readable():
 
 def test_a_version_1_replay_marker_and_topic_name_as_stored_are_found():
     stored = [("guardian.replayed", b'{"v": 1, "group": "billing", "below": 42}')]
-    assert dead_letter.marked(stored, "billing") == 42
+    assert dead_letter.replayed_below(stored, "billing") == 42
     assert dead_letter.topic_name("orders", "billing") == "orders.billing.dlq"
     assert dead_letter.topic_name("orders", "bill ing") == "orders.bill-ing-b5524d89.dlq"
 

@@ -1,6 +1,6 @@
 """Version 1 of each signal, byte for byte as release 0.1.0 wrote it."""
 
-from guardian.wire.signals import Budget, Counts, Demand, Limits, Override
+from guardian.wire.signals import Budget, Demand, DemandCounts, Override, PriorityLimits
 
 
 def test_a_budget_as_stored_is_readable():
@@ -10,7 +10,7 @@ def test_a_budget_as_stored_is_readable():
         b'"reason":"the group can take 500/s"}'
     )
     assert (budget.topic, budget.watcher, budget.group) == ("orders", "guardian", "billing")
-    assert (budget.mode, budget.limits, budget.ttl) == ("enforce", Limits(normal=150, low=0), 15)
+    assert (budget.mode, budget.limits, budget.ttl) == ("enforce", PriorityLimits(normal=150, low=0), 15)
 
 
 def test_a_demand_as_stored_is_readable():
@@ -19,7 +19,7 @@ def test_a_demand_as_stored_is_readable():
         b'"priorities":{"normal":{"admitted":150.0,"refused":351.0,"would_refuse":0.0,"waited":0.25}}}'
     )
     assert (demand.topic, demand.producer, demand.seconds) == ("orders", "web-1", 1.002)
-    assert demand.priorities == {"normal": Counts(admitted=150, refused=351, waited=0.25)}
+    assert demand.priorities == {"normal": DemandCounts(admitted=150, refused=351, waited=0.25)}
 
 
 def test_an_override_as_stored_is_readable():

@@ -44,7 +44,7 @@ class DemoCluster:
 
     @property
     def signals(self) -> SignalTopics:
-        return SignalTopics.named(self.prefix)
+        return SignalTopics.with_prefix(self.prefix)
 
 
 @contextlib.contextmanager
@@ -84,7 +84,7 @@ def existing_cluster(kafka: Settings) -> Iterator[DemoCluster]:
 
 def _clean_up(admin: AdminClient, cluster: DemoCluster) -> list[str]:
     """Deletes the demo's groups and topics. Returns those that remain, with the causes."""
-    groups = _delete_groups(cluster.kafka, [cluster.group, cluster.signals.election(WATCHER_NAME)])
+    groups = _delete_groups(cluster.kafka, [cluster.group, cluster.signals.election_group(WATCHER_NAME)])
     topics = _delete_topics(admin, [cluster.topic, *cluster.signals])
     return [f"group {name} ({why})" for name, why in groups] + [
         f"topic {name} ({why})" for name, why in topics

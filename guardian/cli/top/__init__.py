@@ -42,14 +42,16 @@ def command(
 
     from guardian.cli.top.app import Top
     from guardian.cli.top.poller import Poller
-    from guardian.service.remote import Remote
     from guardian.service.source import open_source
+    from guardian.service.watcher_client import WatcherClient
 
     logging.getLogger("guardian").addHandler(logging.NullHandler())  # Errors are shown on the screen.
     scope = replace(scope, max_age={"*": max_age} if max_age else {})
     with open_source(kafka, watcher, scope) as source:
         source.throttle()  # Fail early on a wrong --watcher URL. A watcher answers even while Kafka is down.
         with Poller(source, scope.groups, scope.topics) as poller:
-            top = Top(poller, source.url if isinstance(source, Remote) else str(kafka["bootstrap.servers"]))
+            top = Top(
+                poller, source.url if isinstance(source, WatcherClient) else str(kafka["bootstrap.servers"])
+            )
             top.run()
     click.get_current_context().exit(top.return_code or 0)

@@ -9,7 +9,7 @@ import math
 from collections import OrderedDict
 from collections.abc import Hashable
 
-from guardian.pools.adapters import Usage
+from guardian.pools.adapters import PoolUsage
 
 _HIGH_MARK = 0.9
 _LOW_MARK = 0.7
@@ -25,7 +25,7 @@ def high_mark(size: int) -> int:
 
 class Headroom:
     def __init__(self) -> None:
-        self.usage = Usage(0, None)
+        self.usage = PoolUsage(0, None)
         self.just_reserved = False  # Since the last measurement.
         self._reserved: OrderedDict[Hashable, float] = OrderedDict()  # Since when each holder has one.
         self._duration = _MAX_RESERVATION
@@ -50,7 +50,7 @@ class Headroom:
     def release(self, holder: Hashable) -> None:
         self._reserved.pop(holder, None)
 
-    def measure(self, usage: Usage, now: float) -> None:
+    def measure(self, usage: PoolUsage, now: float) -> None:
         reserved, self.just_reserved = self._reserved, False
         for _ in range(min(usage.used - self.usage.used, len(reserved))):
             reserved.popitem(last=False)

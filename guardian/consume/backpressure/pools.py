@@ -5,7 +5,7 @@ from collections.abc import Collection
 from guardian.consume import log
 from guardian.consume.backpressure.headroom import Headroom
 from guardian.logs import RateLimitedLog, describe
-from guardian.pools.adapters import Usage, meter, resolve
+from guardian.pools.adapters import PoolUsage, resolve, usage_reader
 
 
 class PoolLimiter(Headroom):
@@ -16,7 +16,7 @@ class PoolLimiter(Headroom):
         name = getattr(self.pool, "__name__", None) or getattr(self.pool, "name", None)
         name = name if isinstance(name, str) else type(self.pool).__module__.partition(".")[0]
         self.name = f"{name}-{len(taken_names) + 1}" if name in taken_names else name
-        self._read_usage = meter(pool)
+        self._read_usage = usage_reader(pool)
         self.usage = self._read_usage()  # So that a pool which cannot be read fails at the start.
         self._log = RateLimitedLog(log)
 
@@ -25,5 +25,5 @@ class PoolLimiter(Headroom):
             usage = self._read_usage()
         except Exception as error:
             self._log(f"pool {self.name} cannot be read, and limits nothing until it can: {describe(error)}")
-            usage = Usage(0, None)
+            usage = PoolUsage(0, None)
         self.measure(usage, now)

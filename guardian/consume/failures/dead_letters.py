@@ -105,7 +105,7 @@ class DeadLetterReader:
         """Note in the topic how far replays have come. Kafka forgets an idle group's offsets after a week."""
         errors: list[Any] = []
         with clients.producer(self._kafka | {"message.timeout.ms": int(_TIMEOUT * 1000)}) as producer:
-            headers: Any = dead_letter.mark(self._group, partition.replayed)
+            headers: Any = dead_letter.replay_marker(self._group, partition.replayed)
             producer.produce(
                 partition.topic,
                 partition=partition.number,
@@ -124,7 +124,7 @@ class DeadLetterReader:
         if commit.offset >= 0:
             return partition
         marks = (
-            dead_letter.marked(record.headers() or [], self._group)
+            dead_letter.replayed_below(record.headers() or [], self._group)
             for record in self._records(partition, start)
         )
         return partition._replace(replayed=max(start, max(marks, default=0)))

@@ -12,8 +12,6 @@ from guardian.kafka.admin.connection import Address, Connection
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.topics import PartitionId
 
-Partition = PartitionId
-
 EARLIEST, LATEST = -2, -1
 
 _LIST_OFFSETS = Api("list_offsets", 2, 2, 5)

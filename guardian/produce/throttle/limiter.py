@@ -116,7 +116,7 @@ class RateLimiter:
         admitted = max(self.admitted, 0)
         if not (admitted or self.refused or self.waited or self.waiting):
             return None
-        counts = Counts(
+        counts = DemandCounts(
             admitted=admitted, refused=self.refused, would_refuse=self.would_refuse, waited=self.waited
         )
         self.admitted -= admitted

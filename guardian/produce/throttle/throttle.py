@@ -53,7 +53,7 @@ class Throttle:
         self, kafka: Settings | None = None, *, mode: Mode | None = None, signal_prefix: str | None = None
     ) -> None:
         self.mode = _resolve_mode(mode)
-        self._topics = SignalTopics.named(signal_prefix)
+        self._topics = SignalTopics.with_prefix(signal_prefix)
         self._kafka = {} if self.mode == "off" else connection(with_environment(kafka or {}))
         if self.mode != "off":
             clients.prepared(self._kafka)  # Raise for a bad setting now. The thread could only log it.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
-from guardian.pools.adapters import meter
+from guardian.pools.adapters import usage_reader
 from guardian.produce.throttle.reservations import Reservation
 from guardian.produce.throttle.throttle import Priority, Throttle, Throttled
 from guardian.produce.web.client_rates import ClientRates
@@ -83,7 +83,7 @@ class Admission:
             raise ConfigError("concurrency must be a whole number above 0, and work a time above 0")
         self.queue_length = math.floor(round((concurrency or 0) * self.latency / work, 6))
         self._queue = RequestQueue(concurrency or sys.maxsize, self.queue_length)
-        self._pools = [meter(pool) for pool in pools]
+        self._pools = [usage_reader(pool) for pool in pools]
 
         self._clients = None
         if client or client_rate is not None or client_burst is not None:

@@ -8,7 +8,7 @@ from statistics import mean, pstdev
 
 from guardian.control.controller import PERIOD, Controller
 from guardian.control.rules import Rule
-from guardian.watch.sample import GroupSample, Log, Problem, Sample, TopicSample
+from guardian.watch.sample import GroupSample, LogOffsets, Problem, Sample, TopicSample
 from guardian.wire.signals import Budget
 from tests.throttle.simulation.consumers import Group, Partition, SimulatedGroup
 from tests.throttle.simulation.distributions import split_by_weight
@@ -114,7 +114,11 @@ class Simulation:
                 group.group.name: GroupSample({TOPIC: dict(group.commits)}, group.members(TOPIC))
                 for group in self.groups
             },
-            {TOPIC: TopicSample(len(self.log), {n: Log(0, p.end, p.end) for n, p in enumerate(self.log)})},
+            {
+                TOPIC: TopicSample(
+                    len(self.log), {n: LogOffsets(0, p.end, p.end) for n, p in enumerate(self.log)}
+                )
+            },
         )
         for start, end, what in self.scenario.faults:
             if start <= now < end:

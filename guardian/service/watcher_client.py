@@ -16,7 +16,7 @@ _TIMEOUT = 10.0
 _MAX_BYTES = 512 * 2**20
 
 
-class Remote:
+class WatcherClient:
     def __init__(
         self, url: str, excluded_groups: Sequence[str] = (), excluded_topics: Sequence[str] = ()
     ) -> None:
