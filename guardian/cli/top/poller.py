@@ -74,7 +74,7 @@ class Poller:
                 )
                 self.latest = Snapshot(sampled_at=previous.sampled_at, failure=cause)
                 due = time.monotonic() + self._period
-            time.sleep(0.1)  # PriorityLimits the polls while an arrow key is held down.
+            time.sleep(0.1)  # Limits the polls while an arrow key is held down.
             self._wake.wait(due - time.monotonic())
 
     def _poll_groups(self, previous: Snapshot) -> Snapshot:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from guardian.produce.throttle.bucket import TokenBucket
-from guardian.wire.signals import Counts
+from guardian.wire.signals import DemandCounts
 
 MAX_PERMITS = 512
 
@@ -109,7 +109,7 @@ class RateLimiter:
             self.enforced.earned += waiter.count  # Give its tokens to the waiters behind it.
         self.refused += waiter.count
 
-    def take_counts(self) -> Counts | None:
+    def take_counts(self) -> DemandCounts | None:
         """Return and reset the counts since the last call. None if there was no activity."""
         self.return_permits()
         # Negative after a refund of records that were already reported. That is carried to the next report.
