@@ -7,7 +7,7 @@ import time
 import click
 import psutil
 
-from benchmarks.watcher.estate import Estate
+from benchmarks.watcher.large_cluster import LargeCluster
 from tests.cli.terminal import on_terminal
 from tests.services import kafka
 from tests.services.command import Guardian
@@ -37,9 +37,9 @@ def key_latencies(guardian, source, groups, seconds):
 @click.option("--seconds", default=15, help="How long to press keys for each figure.")
 def main(seconds):
     with kafka.start(java_options=("-Xmx2g",)) as cluster, Guardian() as guardian:
-        estate, baselines = Estate(cluster), {}
+        large_cluster, baselines = LargeCluster(cluster), {}
         for groups in 10, 1000:
-            estate.grow_to(groups)
+            large_cluster.grow_to(groups)
             for name in "--watcher", "-b":
                 with Guardian() as service:
                     address = cluster.bootstrap

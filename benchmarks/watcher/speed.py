@@ -18,7 +18,7 @@ from urllib.request import urlopen
 import click
 import psutil
 
-from benchmarks.watcher.estate import Estate
+from benchmarks.watcher.large_cluster import LargeCluster
 from guardian.wire.signals import SignalTopics
 from tests.services import jvm, kafka, processes, programs
 from tests.services.ports import free_port, listening
@@ -52,7 +52,7 @@ def timed(command):
     return took, kilobytes / 1024, result.stdout
 
 
-def time_commands(estate, commands, repeats):
+def time_commands(large_cluster, commands, repeats):
     """Interleaved runs, after one of Guardian's to warm the broker. Returns medians by name."""
     runs = {name: [] for name in commands}
     timed(commands["guardian"])
@@ -60,7 +60,7 @@ def time_commands(estate, commands, repeats):
         for name, command in commands.items():
             if name != "kafka" or not repeat:  # Kafka's tool is far slower, so one run is enough.
                 took, memory, output = timed(command)
-                runs[name].append((took, memory, check_output(name, output, estate)))
+                runs[name].append((took, memory, check_output(name, output, large_cluster)))
     for name, results in runs.items():
         times, memories, exact = zip(*results, strict=True)
         ages = f", exact ages for the {min(exact)} worst groups" if name == "guardian" else ""
@@ -71,17 +71,18 @@ def time_commands(estate, commands, repeats):
     return {name: list(map(statistics.median, zip(*results, strict=True))) for name, results in runs.items()}
 
 
-def check_output(name, output, estate):
+def check_output(name, output, large_cluster):
     """Make sure that the run read everything, and count the leading groups that have an exact age."""
     if name == "kafka":
         assert (
-            sum(int(row.split()[5]) for row in output.splitlines() if row.startswith(b"group-")) == estate.lag
+            sum(int(row.split()[5]) for row in output.splitlines() if row.startswith(b"group-"))
+            == large_cluster.lag
         )
     elif name == "kafkatop":
-        assert all(group.encode() in output for group in list(estate.offsets)[::50])
+        assert all(group.encode() in output for group in list(large_cluster.offsets)[::50])
     else:
         groups = json.loads(output)["groups"]
-        assert sum(group["lag"] for group in groups) == estate.lag
+        assert sum(group["lag"] for group in groups) == large_cluster.lag
         exact = [group["age"] is not None and not group["age_estimated"] for group in groups]
         return [*exact, False].index(False)
     return 0
@@ -111,13 +112,13 @@ def metric_value(page, name):
     return float(re.search(rb"^%b (.+)" % name.encode(), page, re.MULTILINE)[1])
 
 
-def measure_service(guardian, estate, seconds, period):
+def measure_service(guardian, large_cluster, seconds, period):
     """Every offset moves once a `period`, and /metrics is scraped twice a period.
 
     Returns the peak megabytes of each eighth of the run, the share of a core, and a sample's seconds.
     """
-    cluster, port = estate.cluster, free_port()
-    group, offsets = next(iter(estate.offsets.items()))
+    cluster, port = large_cluster.cluster, free_port()
+    group, offsets = next(iter(large_cluster.offsets.items()))
     protect = [{"group": group, "topic": next(iter(offsets))[0], "max_age": "1h"}]
     with processes.scratch() as folder:
         config = folder / "guardian.yaml"
@@ -127,7 +128,7 @@ def measure_service(guardian, estate, seconds, period):
             started = time.time()
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
             durations, samples = [], -metric_value(scrape(port)[1], "guardian_watcher_samples_total")
-            with estate.advancing(period):
+            with large_cluster.advancing(period):
                 began, cpu = time.monotonic(), sum(process.cpu_times()[:2])
                 while time.monotonic() < began + seconds:
                     memory.append(process.memory_info().rss / 2**20)
@@ -190,28 +191,28 @@ def main(repeats, seconds):
             "kafkatop": [kafkatop, "--kafka-broker", address, "--summary-json", "--all"],
             "kafka": jvm.kafka_command(TOOL, *describe, options=("-Xmx512m",)),
         }
-        estate = Estate(cluster)
-        estate.grow_to(1000)
-        estate.join()
+        large_cluster = LargeCluster(cluster)
+        large_cluster.grow_to(1000)
+        large_cluster.join()
         print("1,000 groups with a member each")
-        compare(small := time_commands(estate, commands, repeats))
+        compare(small := time_commands(large_cluster, commands, repeats))
         if seconds:
             print("The service, while every offset moves")
-            peaks, cpu, sample = measure_service(guardian, estate, seconds, period=10)
+            peaks, cpu, sample = measure_service(guardian, large_cluster, seconds, period=10)
             print_result(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
             print_result(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
             rise = max(peaks[4:]) / max(peaks[:4]) - 1
             print_result(f"{rise:+.1%} from the first half to the second", "flat, within 3%", rise < 0.03)
 
-        estate.grow_to(10_000)
-        estate.join()
+        large_cluster.grow_to(10_000)
+        large_cluster.join()
         print("10,000 groups with a member each")
         ours = {name: command for name, command in commands.items() if name.startswith("guardian")}
-        for name, large in time_commands(estate, ours, repeats).items():
+        for name, large in time_commands(large_cluster, ours, repeats).items():
             print_scaling(name, small[name], large)
         if seconds:
             print("The service for the first eighth of that time, with as many commits a second")
-            large_peaks, _, large_sample = measure_service(guardian, estate, seconds / 8, period=100)
+            large_peaks, _, large_sample = measure_service(guardian, large_cluster, seconds / 8, period=100)
             print_scaling("the service", (sample, peaks[0]), (large_sample, max(large_peaks)))
 
 

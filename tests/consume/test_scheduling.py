@@ -142,3 +142,17 @@ def test_a_keys_next_record_goes_before_those_that_came_after_it():
         scheduler.finish(jobs := scheduler.take(1))
         order.append(jobs[0].offset)
     assert order == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_hot_key_starts_early_and_so_sets_the_pace_alone():
+    """Four workers, and calls of equal length. The hot key's 100 records are read after 200 others."""
+    scheduler = Scheduler(concurrency=4)
+    for number, keys in enumerate([range(200), ["hot"] * 100]):
+        partition = scheduler.assign(("t", number), OffsetTracker(0))
+        offsets = partition.offsets.add(range(len(keys)), now=number)
+        scheduler.add(partition, [(offset, keys[offset], SIZE, None) for offset in offsets], now=number)
+    rounds = 0
+    while scheduler.ready:
+        scheduler.finish([job for _ in range(4) for job in scheduler.take(1)])
+        rounds += 1
+    assert rounds == 100

@@ -232,8 +232,8 @@ FAILURES = {
     "unknown-authority": ("TLS", SSL, "certificate of .* is not trusted"),
     "missing-authority": ("TLS", SSL + "ssl.ca.location=absent.pem", "absent.pem does not exist"),
     "no-client-certificate": ("MTLS", SSL + TRUST, "requires a client certificate"),
-    "advertised-listener": ("ASTRAY", "", "answers, but advertises .*advertised.listeners"),
-    "nothing-listens": ("NOWHERE", "", "cannot reach Kafka.*Connection refused"),
+    "advertised-listener": ("MISADVERTISED", "", "answers, but advertises .*advertised.listeners"),
+    "nothing-listens": ("UNREACHABLE", "", "cannot reach Kafka.*Connection refused"),
 }
 
 

@@ -25,7 +25,7 @@ _PROTOCOLS = {
     "MTLS": "SSL",
     "SASL": "SASL_PLAINTEXT",
     "SASLTLS": "SASL_SSL",
-    "ASTRAY": "PLAINTEXT",
+    "MISADVERTISED": "PLAINTEXT",
 }
 _MODULES = "org.apache.kafka.common.security"
 _LOGINS = {
@@ -40,9 +40,9 @@ _LOGINS = {
 
 @contextlib.contextmanager
 def start():
-    ports = {name: free_port() for name in [*_PROTOCOLS, "NOWHERE"]}
+    ports = {name: free_port() for name in [*_PROTOCOLS, "UNREACHABLE"]}
     listeners = {name: (protocol, ports[name], ports[name]) for name, protocol in _PROTOCOLS.items()}
-    listeners["ASTRAY"] = ("PLAINTEXT", ports["ASTRAY"], ports["NOWHERE"])
+    listeners["MISADVERTISED"] = ("PLAINTEXT", ports["MISADVERTISED"], ports["UNREACHABLE"])
     with processes.scratch() as folder:
         certificates.write(folder)
         properties = {
@@ -76,7 +76,7 @@ class SecuredCluster(Cluster):
         return SecuredCluster, (self.bootstrap, self.ports, self.files)
 
     def address(self, listener):
-        """TLS, MTLS, SASL or SASLTLS. ASTRAY advertises NOWHERE, where nothing listens."""
+        """TLS, MTLS, SASL or SASLTLS. MISADVERTISED advertises UNREACHABLE, where nothing listens."""
         return f"127.0.0.1:{self.ports[listener]}"
 
     def login(self, user="admin", mechanism="SCRAM-SHA-256"):

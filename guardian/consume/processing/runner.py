@@ -45,7 +45,8 @@ class HandlerRunner:
     ) -> None:
         self.handler = handler
         self.pools = pools
-        self.scheduler = Scheduler()
+        self._auto = AutoLimit() if handler.concurrency == "auto" else None
+        self.scheduler = Scheduler(self._auto.limit if self._auto else int(handler.concurrency))
         self.policy = PausePolicy(self.scheduler, handler.max_in_flight, handler.max_in_flight_bytes)
         self.breaker = Breaker(handler.attempts, handler.give_up_after, strict=strict)
         self.stats = HandlerStats()
@@ -53,8 +54,6 @@ class HandlerRunner:
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.
-        self._auto = AutoLimit() if handler.concurrency == "auto" else None
-        self.concurrency = self._auto.limit if self._auto else int(handler.concurrency)
         self._failures = FailureHandler(
             handler, self.scheduler, self.breaker, writer, self.stats, request_dispatch
         )
@@ -87,7 +86,7 @@ class HandlerRunner:
         self._dispatches += 1
         self._slice_ends = again = math.inf
         self.limiting_pool = None
-        while self.scheduler.ready and self.workers.running < self.concurrency:
+        while self.scheduler.ready and self.workers.running < self.scheduler.concurrency:
             if (again := self._earliest_start(now)) > now:
                 break
             self._start(now)
@@ -105,7 +104,9 @@ class HandlerRunner:
         # Reading goes on through the first probes, since good records may lie just past a run of bad ones.
         if self.breaker.probes >= _PROBES_BEFORE_PAUSE and ready and not ready[-1].retry:
             reason = "breaker"
-        return HandlerLoad(self.workers.running + len(ready) < self.concurrency, reason, pause_delay)
+        return HandlerLoad(
+            self.workers.running + len(ready) < self.scheduler.concurrency, reason, pause_delay
+        )
 
     def cancel_revoked(self) -> None:
         """Cancel whatever still runs for a revoked partition."""
@@ -199,10 +200,10 @@ class HandlerRunner:
 
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):
-            has_more_work = self.workers.running + len(self.scheduler.ready) > self.concurrency
+            has_more_work = self.workers.running + len(self.scheduler.ready) > self.scheduler.concurrency
             saturated = has_more_work and not self.limiting_pool and now >= self._next_call
             self._auto.observe(started, now, succeeded=error is None, saturated=saturated)
-            self.concurrency = self._auto.limit
+            self.scheduler.concurrency = self._auto.limit
         for pool in self.pools:
             pool.release(worker)
             pool.read(now)  # Otherwise the connection that it returned would hide one that a new call takes.

@@ -2,6 +2,9 @@
 
 A job is in exactly one place: ready, queued behind its key, delayed, or taken by a caller. Of the jobs of one
 key only the oldest, which *holds* the key, is ever ready or delayed. So order survives retries and batches.
+
+The oldest ready job goes first. A *hot* key is the exception: its records run one by one, so a long queue of them
+takes longer than all the rest do side by side, and has to start early.
 """
 
 import heapq
@@ -18,6 +21,7 @@ from guardian.consume.processing.offsets import OffsetTracker
 from guardian.kafka.topics import PartitionId
 
 _READ_AT = attrgetter("read_at")
+_HOT_QUEUE = 16  # When a key's queue grows to this length, the job that holds the key goes first.
 
 
 class PartitionState:
@@ -60,7 +64,8 @@ KeyQueues = dict[Hashable, deque[Job] | None]  # Each key that is held, and the 
 
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, concurrency: int = 1) -> None:
+        self.concurrency = concurrency
         self.partitions: list[PartitionState] = []  # The active ones.
         self.ready: deque[Job] = deque()
         self.records = 0
@@ -96,6 +101,7 @@ class Scheduler:
         """Make jobs of records that `partition.offsets` has accepted: each an offset, key, size and message."""
         keys, ready = partition.keys, self.ready
         count = total = 0
+        hot = set()
         for offset, key, size, message in records:
             job = Job()  # Setting the fields here is a third faster than an __init__.
             job.partition = partition
@@ -108,7 +114,9 @@ class Scheduler:
             total += size
             if key in keys:
                 job.holds_key = False
-                self._queue_for(job).append(job)
+                (queue := self._queue_for(job)).append(job)
+                if len(queue) == _HOT_QUEUE:
+                    hot.add(key)
             else:
                 job.holds_key = True
                 ready.append(job)
@@ -118,6 +126,8 @@ class Scheduler:
         partition.bytes += total
         self.records += count
         self.bytes += total
+        if hot:
+            self.ready = deque(sorted(ready, key=lambda job: job.key not in hot))
 
     def startable(self, limit: int) -> int:
         """How many jobs could be taken. Counting stops at `limit`."""
@@ -226,10 +236,10 @@ class Scheduler:
         job = queue.popleft()
         job.holds_key = True
         job.partition.waiting -= 1
-        # Oldest first. If it went last, each record of a busy key would wait for the whole backlog.
-        if not ready or job.read_at >= ready[-1].read_at:
-            ready.append(job)
-        elif job.read_at <= ready[0].read_at:
+        # A key is hot if it has more than one worker's share of the records.
+        if not ready or len(queue) * self.concurrency > self.records or job.read_at < ready[0].read_at:
             ready.appendleft(job)
+        elif job.read_at >= ready[-1].read_at:
+            ready.append(job)
         else:
             insort(ready, job, key=_READ_AT)

@@ -67,10 +67,15 @@ class SimulatedGroup:
     def drained(self):
         return all(position == log.end for position, log in zip(self.position, self.log, strict=True))
 
-    def members(self, topic):
-        if not self.group.joined:
+    def members(self, topic, now):
+        """They leave the group when they stop, and come back with new ids."""
+        stop, start = self.group.down
+        if not self.group.joined or stop <= now < start:
             return []
-        return [Member(f"m{n}", "client", "host", {topic: list(owned)}) for n, owned in enumerate(self.owned)]
+        prefix = "old" if now < stop else "new"
+        return [
+            Member(f"{prefix}{n}", "client", "host", {topic: list(own)}) for n, own in enumerate(self.owned)
+        ]
 
     def step(self, now, step):
         group = self.group

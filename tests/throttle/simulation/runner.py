@@ -111,7 +111,7 @@ class Simulation:
             now,
             now,
             {
-                group.group.name: GroupSample({TOPIC: dict(group.commits)}, group.members(TOPIC))
+                group.group.name: GroupSample({TOPIC: dict(group.commits)}, group.members(TOPIC, now))
                 for group in self.groups
             },
             {

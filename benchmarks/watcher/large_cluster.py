@@ -16,7 +16,7 @@ PARTITIONS = 20
 RECORDS = 300  # In each partition, of 100 bytes.
 
 
-class Estate:
+class LargeCluster:
     def __init__(self, cluster):
         self.cluster = cluster
         self.offsets = {}  # By group, topic and partition. They are random, so that groups share few reads.
