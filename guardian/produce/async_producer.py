@@ -14,10 +14,11 @@ from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks
-from guardian.produce.deliveries import Delivery, DeliveryPoller, DeliveryQueue
+from guardian.produce.deliveries import Delivery, DeliveryPoller, Report, resolve_delivery
 from guardian.produce.ordering import CallOrder
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle
+from guardian.threads import LoopQueue
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
@@ -33,6 +34,7 @@ _IDEMPOTENCE_CONFLICTS = {
     "queuing.strategy",
 }
 _QUEUE_CHECK_INTERVAL = 0.005
+_MAX_PENDING_REPORTS = 1000  # Reports pile up when a caller produces without yielding to the loop.
 
 
 class AsyncProducer:
@@ -59,7 +61,7 @@ class AsyncProducer:
             throttle = Throttle(kafka, mode=throttle, signal_prefix=signal_prefix)
             throttle.connect()
         self.throttle = throttle
-        self._reports: DeliveryQueue | None = None
+        self._reports: LoopQueue[Report] | None = None
         self._call_order = CallOrder()
         self._closing = False
         forks.disable_after_fork(self, _ForkedAsyncProducer)
@@ -84,9 +86,9 @@ class AsyncProducer:
         """
         loop = asyncio.get_running_loop()
         if self._reports is None or self._reports.loop is not loop:
-            self._reports = DeliveryQueue(loop, self._poller)
+            self._reports = LoopQueue(loop, resolve_delivery)
         delivery: Delivery = loop.create_future()
-        on_delivery = partial(self._reports.add, delivery)
+        on_delivery = partial(self._poller.on_delivery, self._reports, delivery)
         reservation = reservations.current.get()
         reserved = reservation is not None and reservation.spend(topic, 1)
         # Reserved records have their own queue, so they are not held up by calls that wait for the budget.
@@ -96,7 +98,7 @@ class AsyncProducer:
             if not reserved:
                 await self.throttle.admit_async(topic, priority, max_wait)
             try:
-                if self._reports.backlogged:
+                if len(self._reports) > _MAX_PENDING_REPORTS:
                     await asyncio.sleep(0)
                 await self._call_order.wait(queue_key, delivery)
                 record = (topic, value, key, partition, on_delivery, None, timestamp, headers)
@@ -115,28 +117,25 @@ class AsyncProducer:
             raise GuardianError("this producer is closed")
         if fatal_error := self._poller.fatal_error:
             if not self._transactional:  # A new client would fence the producer that fenced this one.
-                self._poller.request_new_client()
+                self._poller.new_client_requested = True
             raise KafkaException(fatal_error)
         try:
             self._poller.client.produce(*record)
         except BufferError:
             if len(self._poller.client):
                 return False
-        else:
-            return True
-        try:  # The queue is empty. Either it drained just now, or the record can never fit.
-            self._poller.client.produce(*record)
-        except BufferError:
-            raise KafkaException(
-                KafkaError(KafkaError.MSG_SIZE_TOO_LARGE, "the record exceeds queue.buffering.max.kbytes")
-            ) from None
+            try:  # The queue is empty. Either it drained just now, or the record can never fit.
+                self._poller.client.produce(*record)
+            except BufferError:
+                reason = "the record exceeds queue.buffering.max.kbytes"
+                raise KafkaException(KafkaError(KafkaError.MSG_SIZE_TOO_LARGE, reason)) from None
         return True
 
     async def flush(self, timeout: float = math.inf) -> int:
         """Wait up to `timeout` seconds for the queue to empty. Return the length of the queue."""
         deadline = time.monotonic() + timeout
         while len(self._poller.client) and time.monotonic() < deadline:
-            self._poller.request_flush()
+            self._poller.flush_requested = True
             await asyncio.sleep(_QUEUE_CHECK_INTERVAL)
         await asyncio.sleep(0)  # Let the loop resolve the last delivery futures.
         return len(self._poller.client)
@@ -163,9 +162,8 @@ class AsyncProducer:
     async def send_offsets_to_transaction(
         self, positions: list[TopicPartition], group_metadata: Any, timeout: float = -1
     ) -> None:
-        await self._run_in_thread(
-            self._poller.client.send_offsets_to_transaction, positions, group_metadata, timeout
-        )
+        send_offsets = self._poller.client.send_offsets_to_transaction
+        await self._run_in_thread(send_offsets, positions, group_metadata, timeout)
 
     async def commit_transaction(self, timeout: float = -1) -> None:
         await self._run_in_thread(self._poller.client.commit_transaction, timeout)

@@ -14,10 +14,9 @@ from guardian.threads import LoopQueue
 log = logging.getLogger(__name__)
 
 Delivery = asyncio.Future[Message]
-_Report = tuple[Delivery, KafkaError | None, Message]
+Report = tuple[Delivery, KafkaError | None, Message]
 
 _POLL_TIMEOUT = 0.1
-_MAX_PENDING_REPORTS = 1000
 
 
 class DeliveryPoller:
@@ -30,24 +29,22 @@ class DeliveryPoller:
         self.on_close: Callable[[], object] = lambda: None
         self.closed: Future[None] = Future()
         self.closed.set_running_or_notify_cancel()  # So that cancelling a `close()` does not cancel it.
-        self._stopped = self._flush_requested = self._new_client_requested = False
+        self.flush_requested = False  # Set it to send what is queued without waiting for `linger.ms`.
+        # Set it to replace a client that has had a fatal error. Its cause, such as a missing ACL, may be gone.
+        self.new_client_requested = False
+        self._stopped = False
         threading.Thread(target=self._run, name="guardian-reports", daemon=True).start()
-
-    def request_flush(self) -> None:
-        """Send what is queued without waiting for `linger.ms`."""
-        self._flush_requested = True
-
-    def request_new_client(self) -> None:
-        """Replace a client that has had a fatal error. Its cause, such as a missing ACL, may be gone."""
-        self._new_client_requested = True
 
     def stop(self) -> None:
         self._stopped = True
 
-    def root_cause(self, error: KafkaError | None) -> KafkaError | None:
-        """A fatal error purges the queue. Return that error in place of the resulting "purged" error."""
-        purged = error and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT)
-        return self.fatal_error if purged and self.fatal_error else error
+    def on_delivery(
+        self, reports: LoopQueue[Report], delivery: Delivery, error: KafkaError | None, message: Message
+    ) -> None:
+        """Pass a delivery report from this thread to an event loop."""
+        if error and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+            error = self.fatal_error or error  # A fatal error purges the queue, so it is the real cause.
+        reports.put((delivery, error, message))
 
     def _run(self) -> None:
         try:
@@ -66,30 +63,14 @@ class DeliveryPoller:
             self.closed.set_result(None)
 
     def _poll(self) -> None:
-        poll, self._flush_requested = self.client.flush if self._flush_requested else self.client.poll, False
-        if not poll(_POLL_TIMEOUT) and self._new_client_requested and not len(self.client):
-            self._new_client_requested = False
+        poll, self.flush_requested = self.client.flush if self.flush_requested else self.client.poll, False
+        if not poll(_POLL_TIMEOUT) and self.new_client_requested and not len(self.client):
+            self.new_client_requested = False
             if self.fatal_error:
                 self.client, self.fatal_error = self._make_client(), None
 
 
-class DeliveryQueue(LoopQueue[_Report]):
-    """Passes delivery reports from the poller's thread to one event loop."""
-
-    def __init__(self, loop: asyncio.AbstractEventLoop, poller: DeliveryPoller) -> None:
-        super().__init__(loop, _resolve)
-        self._poller = poller
-
-    @property
-    def backlogged(self) -> bool:
-        """Whether reports are piling up, as they do when a caller produces without yielding to the loop."""
-        return len(self) > _MAX_PENDING_REPORTS
-
-    def add(self, delivery: Delivery, error: KafkaError | None, message: Message) -> None:
-        self.put((delivery, self._poller.root_cause(error), message))
-
-
-def _resolve(report: _Report) -> None:
+def resolve_delivery(report: Report) -> None:
     delivery, error, message = report
     if delivery.cancelled():
         return
