@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from guardian.control import shares
 from guardian.control.capacity import FORGET_AFTER, CapacityEstimator
@@ -43,7 +44,8 @@ class _TopicDemand:
 
 class Controller:
     def __init__(self, rules: Sequence[Rule], name: str, ttl: float = TTL) -> None:
-        self._rules, self._name, self._ttl = rules, name, ttl
+        self._rules = rules
+        self._new_budget = partial(Budget, version=1, watcher=name, ttl=ttl)
         self.reports = DemandReports()
         self.budgets: dict[tuple[str | None, str], Budget] = {}  # Those in force, by group and topic.
         self.errors: list[str] = []
@@ -126,9 +128,8 @@ class Controller:
             full = f"the rules match over {MAX_PAIRS} pairs of group and topic; the rest are not protected"
             self.errors = [full]
             return None
-        pair = self._pairs[group, topic] = _ProtectedPair(
-            rule, CapacityEstimator(rule, topic, now), BudgetController(rule, now), now
-        )
+        estimator = CapacityEstimator(rule, topic, now)
+        pair = self._pairs[group, topic] = _ProtectedPair(rule, estimator, BudgetController(rule, now), now)
         return pair
 
     def _update_demand(self, sample: Sample) -> None:
@@ -160,21 +161,17 @@ class Controller:
         if decision.rate is not None:
             wanted = sum(demand.wanted for demand in demands)
             rate = shares.available(decision.rate, decision.capacity, wanted, uncontrolled)
-            limits = shares.divide(
-                rate, _wants(demands), floor=decision.floor, refuse_critical=rule.refuse_critical
-            )
+            wants = _wants(demands)
+            limits = shares.divide(rate, wants, floor=decision.floor, refuse_critical=rule.refuse_critical)
             if uncontrolled:
                 reason += f"; {uncontrolled:,.0f}/s come from producers that take no part"
                 if uncontrolled >= decision.capacity:
                     reason += ", which is more than the group can take"
-        return Budget(
-            version=1,
+        return self._new_budget(
             topic=name,
-            watcher=self._name,
             group=group,
             mode=rule.mode,
             limits=limits,
-            ttl=self._ttl,
             rate=None if decision.rate is None else round(decision.rate, 2),
             uncontrolled=round(uncontrolled, 2),
             reason=reason,
@@ -183,7 +180,7 @@ class Controller:
     def _override_budgets(self, now: float) -> list[Budget]:
         """A budget for each override, and one with a ttl of 0 to withdraw each override that has ended."""
         budgets = [
-            Budget(version=1, topic=topic, watcher=self._name, ttl=0)
+            self._new_budget(topic=topic, ttl=0)
             for group, topic in self.budgets
             if group is None and topic not in self._overrides
         ]
@@ -195,17 +192,7 @@ class Controller:
                 limits = shares.divide(override.rate, wants, floor=0.0, refuse_critical=critical)
             reason = f"an operator {'lifted' if override.rate is None else 'set'} it for another "
             reason += f"{until - now:,.0f} s" + (f": {override.reason}" if override.reason else "")
-            budgets.append(
-                Budget(
-                    version=1,
-                    topic=topic,
-                    watcher=self._name,
-                    limits=limits,
-                    ttl=self._ttl,
-                    rate=override.rate,
-                    reason=reason,
-                )
-            )
+            budgets.append(self._new_budget(topic=topic, limits=limits, rate=override.rate, reason=reason))
         return budgets
 
 

@@ -6,9 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 
 from guardian.durations import Duration, seconds
 from guardian.patterns import matches
-from guardian.wire.signals import is_signal_group, is_signal_topic
-
-Name = Annotated[str, Field(min_length=1, max_length=255)]
+from guardian.wire.signals import Name, is_signal_group, is_signal_topic
 
 
 class Rule(BaseModel):

@@ -5,6 +5,7 @@ It does no I/O, and takes the time as an argument.
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 from guardian.produce.throttle.bucket import MIN_BURST
@@ -50,7 +51,8 @@ class BudgetTable:
     """
 
     def __init__(self, producer: str, mode: Literal["enforce", "observe"], now: float, jitter: float) -> None:
-        self.producer, self.mode, self._jitter = producer, mode, jitter
+        self._mode, self._jitter = mode, jitter
+        self._new_demand = partial(Demand, version=1, producer=producer, mode=mode)
         self.permits: dict[Priority, dict[str, list[None]]] = {priority: {} for priority in PRIORITIES}
         self._limiters: dict[str, dict[Priority, RateLimiter]] = {}
         self._last_used: dict[str, float] = {}
@@ -107,16 +109,7 @@ class BudgetTable:
                         del self.permits[priority][topic]
                     del self._last_used[topic]
                 continue
-            demand.append(
-                Demand(
-                    version=1,
-                    topic=topic,
-                    producer=self.producer,
-                    mode=self.mode,
-                    seconds=seconds,
-                    priorities=counts,
-                )
-            )
+            demand.append(self._new_demand(topic=topic, seconds=seconds, priorities=counts))
         for topic in self._last_received.keys() - self._budgets.keys() - self._limiters.keys():
             del self._last_received[topic]
         return demand
@@ -140,7 +133,7 @@ class BudgetTable:
     def _limits(self, topic: str, priority: Priority, now: float) -> tuple[float, float]:
         enforced = observed = math.inf
         for received in self._budgets.get(topic, {}).values():
-            if self.mode == received.budget.mode == "enforce":
+            if self._mode == received.budget.mode == "enforce":
                 enforced = min(enforced, received.limit(priority, now))
             else:
                 observed = min(observed, received.limit(priority, now))
