@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 import re
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from typing import Any
 
 HEADER = "guardian.dead-letter"
@@ -52,18 +52,10 @@ def unwrap(headers: Headers) -> tuple[Headers, Origin]:
     """The original's headers and its origin. Raises ValueError if this is not a readable dead letter."""
     if not headers or headers[-1][0] != HEADER:
         raise ValueError(f"its last header is not {HEADER}")
+    types = Origin.__annotations__
     match body := json.loads(headers[-1][1] or b""):
-        case {
-            "v": 1,
-            "topic": str(),
-            "partition": int(),
-            "offset": int(),
-            "timestamp": int() | None,
-            "group": str(),
-            "error": str(),
-            "attempts": int(),
-        }:
-            return headers[:-1], Origin(**{field.name: body[field.name] for field in fields(Origin)})
+        case {"v": 1} if all(name in body and isinstance(body[name], types[name]) for name in types):
+            return headers[:-1], Origin(**{name: body[name] for name in types})
     raise ValueError(f"its {HEADER} header is not of version 1")
 
 

@@ -80,13 +80,10 @@ class Signal(BaseModel):
             return cls.model_validate_json(value)
         except ValidationError as error:
             first = error.errors()[0]
-            if first["loc"] == ("version",) and isinstance(first["input"], int):
-                raise UnreadableSignal(
-                    f"it has version {first['input']}, and this release reads version 1; upgrade Guardian"
-                ) from None
-            raise UnreadableSignal(
-                f"{first['loc'][0] if first['loc'] else 'value'}: {first['msg']}"
-            ) from None
+            problem = f"{first['loc'][0] if first['loc'] else 'value'}: {first['msg']}"
+            if first["loc"] == ("version",) and isinstance(version := first["input"], int):
+                problem = f"it has version {version}, and this release reads version 1; upgrade Guardian"
+            raise UnreadableSignal(problem) from None
 
 
 class PriorityLimits(BaseModel):
