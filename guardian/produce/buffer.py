@@ -7,6 +7,7 @@ import math
 import threading
 import time
 from collections import deque
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple, Self, get_args
 
 from prometheus_client import Counter, Gauge
@@ -34,7 +35,6 @@ _DROPPED = Counter(
 )
 _BUFFERED = Gauge("guardian_buffer_records", "Records that wait in a buffer.", ["topic"])
 _ROOM_CHECK_INTERVAL = 0.01
-_LOG_INTERVAL = 60.0
 _MIN_FLUSH_TIMEOUT = 1.0  # Time to deliver the records that were admitted just before `close` timed out.
 _CLOSED_EARLY = "it was closed before they could be sent"
 
@@ -78,11 +78,12 @@ class Buffer:
             "queue.buffering.max.kbytes": math.ceil(max_bytes / 1024),
         }
         self._producer = AsyncProducer({**limits, **kafka}, throttle=throttle, signal_prefix=signal_prefix)
+        self._produce = partial(self._producer.produce, topic, priority=priority, max_wait=math.inf)
         self.dropped: dict[DropReason, int] = dict.fromkeys(get_args(DropReason), 0)
         self._records: deque[_BufferedRecord] = deque()
         self._bytes = 0
         self._buffered_gauge = _BUFFERED.labels(topic)
-        self._log = RateLimitedLog(log, interval=_LOG_INTERVAL)
+        self._log = RateLimitedLog(log, interval=60.0)
         self._condition = threading.Condition()  # Guards the state above. Notified when there is room.
         self._closed = False
         self._loop = asyncio.new_event_loop()
@@ -106,9 +107,8 @@ class Buffer:
         record = self._make_record(value, key, headers, timestamp)
         with self._condition:
             if self._must_wait(record) and asyncio._get_running_loop() is None:
-                self._condition.wait_for(
-                    lambda: not self._must_wait(record), min(max_wait, threading.TIMEOUT_MAX)
-                )
+                timeout = min(max_wait, threading.TIMEOUT_MAX)
+                self._condition.wait_for(lambda: not self._must_wait(record), timeout)
             self._add(record)
 
     async def put_async(
@@ -226,14 +226,8 @@ class Buffer:
             Reservation(self._producer.throttle, self._priority, [self._topic]) if record.reserved else None
         )
         try:
-            delivery = await self._producer.produce(
-                self._topic,
-                record.value,
-                record.key,
-                headers=record.headers,
-                timestamp=record.timestamp,
-                priority=self._priority,
-                max_wait=math.inf,
+            delivery = await self._produce(
+                record.value, record.key, headers=record.headers, timestamp=record.timestamp
             )
         except asyncio.CancelledError:
             self._count_dropped("undelivered", 1, _CLOSED_EARLY)

@@ -86,11 +86,10 @@ class Producer(confluent_kafka.Producer):
         reservation = _current_reservation()
         if count and (reservation is None or not reservation.spend(topic, count)):
             self._admit(topic, priority, max_wait, count)
+        callback = on_delivery if callback is None else callback
         queued = 0
         try:
-            queued = super().produce_batch(
-                topic, messages, partition, on_delivery if callback is None else callback
-            )
+            queued = super().produce_batch(topic, messages, partition, callback)
         finally:
             if queued < count:
                 reservations.refund(self.throttle, topic, priority, count - queued)

@@ -12,8 +12,6 @@ class TokenBucket:
     A caller waits until `earned` reaches its threshold, not until a time, so the rate may change meanwhile.
     """
 
-    __slots__ = ("_refilled_at", "earned", "rate", "spent")
-
     def __init__(self) -> None:
         self.rate = math.inf
         self.earned = self.spent = self._refilled_at = 0.0

@@ -27,17 +27,6 @@ class RateLimiter:
     the lock nor the clock.
     """
 
-    __slots__ = (
-        "admitted",
-        "enforced",
-        "observed",
-        "permits",
-        "refused",
-        "waited",
-        "waiting",
-        "would_refuse",
-    )
-
     def __init__(self) -> None:
         self.enforced, self.observed = TokenBucket(), TokenBucket()
         self.permits: list[None] = []
@@ -126,9 +115,7 @@ class RateLimiter:
 
     def _admit(self, count: int, now: float) -> None:
         self.admitted += count
-        within_budget = count
-        if (tokens := self.observed.tokens(now)) < count:
-            within_budget = math.floor(tokens)
+        within_budget = math.floor(min(count, self.observed.tokens(now)))
         self.observed.spent += within_budget
         self.would_refuse += count - within_budget
 

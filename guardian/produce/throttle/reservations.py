@@ -13,7 +13,7 @@ class Reservation:
     Further records on those topics are charged to the throttle, but never refused.
     """
 
-    def __init__(self, throttle: Throttle, priority: Priority, topics: Iterable[str] = ()) -> None:
+    def __init__(self, throttle: Throttle, priority: Priority, topics: Iterable[str]) -> None:
         self._throttle = throttle
         self._priority = priority
         self._remaining = dict.fromkeys(topics, 1)

@@ -63,11 +63,9 @@ class SignalClient:
                     self._read_budgets(min(POLL_TIMEOUT, until_tick))
                 else:
                     self._stopping.wait(POLL_TIMEOUT)
-            except (GuardianError, KafkaException) as error:
-                self._warn(f"cannot use the signal topics: {error}")
-                retry_at = time.monotonic() + RETRY_DELAY
             except Exception as error:  # The user's OAuth callback runs here. Budgets must still expire.
-                self._warn(f"cannot use the signal topics: {type(error).__name__}")
+                cause = error if isinstance(error, GuardianError | KafkaException) else type(error).__name__
+                self._warn(f"cannot use the signal topics: {cause}")
                 retry_at = time.monotonic() + RETRY_DELAY
         with self._lock:
             demand = self._budgets.tick(time.monotonic())
@@ -94,9 +92,8 @@ class SignalClient:
     def _tick(self) -> None:
         with self._lock:
             now = time.monotonic()
-            reports = [
-                (demand, self._budgets.status(demand.topic, now)) for demand in self._budgets.tick(now)
-            ]
+            demands = self._budgets.tick(now)
+            reports = [(demand, self._budgets.status(demand.topic, now)) for demand in demands]
         was_lost, self._lost = self._lost, {}
         for demand, status in reports:
             metrics.record(demand, status)

@@ -35,10 +35,8 @@ class Throttled(BufferError):
         self.topic, self.priority, self.retry_after = topic, priority, retry_after
 
     def __str__(self) -> str:
-        return (
-            f"the budget for {self.topic!r} at priority {self.priority} is spent; "
-            f"retry in {self.retry_after:.3g} s"
-        )
+        advice = f"retry in {self.retry_after:.3g} s"
+        return f"the budget for {self.topic!r} at priority {self.priority} is spent; {advice}"
 
 
 class Throttle:
