@@ -1,6 +1,5 @@
 """Filters a report by group and topic."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from guardian.patterns import is_pattern
@@ -8,12 +7,10 @@ from guardian.watch.analysis import forecasts
 from guardian.watch.analysis.tracker import worst_first
 from guardian.watch.readings import GroupReading, Report
 from guardian.watch.sample import Problem
-from guardian.watch.scope import Scope, not_found
+from guardian.watch.scope import Names, Scope, not_found
 
 
-def filter_report(
-    report: Report, groups: Sequence[str], topics: Sequence[str], *, partitions: bool
-) -> Report:
+def filter_report(report: Report, groups: Names, topics: Names, *, partitions: bool) -> Report:
     """A copy with what matches. Totals are of the matching topics; a verdict is of the whole group."""
     scope = Scope(groups, topics)
     chosen = [_on_topics(group, scope) for group in report.groups if scope.has_group(group.group)]
@@ -35,7 +32,7 @@ def filter_report(
     return Report(report.time, sorted(chosen, key=worst_first), errors)
 
 
-def without(report: Report, groups: Sequence[str], topics: Sequence[str]) -> Report:
+def without(report: Report, groups: Names, topics: Names) -> Report:
     """A copy without the groups and topics that match, nor the groups that read only such topics."""
     scope = Scope(excluded_groups=groups, excluded_topics=topics)
     kept = [

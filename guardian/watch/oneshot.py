@@ -18,11 +18,7 @@ ProgressCallback = Callable[[str, float, float], None]  # Message, seconds so fa
 
 
 def one_shot_report(
-    kafka: Settings,
-    scope: Scope,
-    window: float | None,
-    age_budget: float,
-    progress: ProgressCallback = lambda purpose, done, total: None,
+    kafka: Settings, scope: Scope, window: float | None, age_budget: float, progress: ProgressCallback
 ) -> Report:
     """Sample for `window` seconds or, for None, until each group's rates are known or it has stalled."""
     duration = _MAX_WINDOW if window is None else window
@@ -38,9 +34,8 @@ def one_shot_report(
             sample_started = time.monotonic()
             elapsed = sample_started - started
             progress("Sampling for rates", elapsed, duration)
-            last = elapsed >= duration or (
-                window is None and elapsed >= _MIN_WINDOW and _has_all_rates(report)
-            )
+            enough = window is None and elapsed >= _MIN_WINDOW and _has_all_rates(report)
+            last = enough or elapsed >= duration
             report = watcher.read(ages=last)
             if last:
                 break

@@ -7,8 +7,10 @@ from difflib import get_close_matches
 from guardian.patterns import is_pattern, matches, matches_any
 from guardian.watch.sample import Problem
 
+Names = Sequence[str]  # Of groups or topics. Each may be a pattern.
 
-def all_literal(patterns: Sequence[str]) -> bool:
+
+def all_literal(patterns: Names) -> bool:
     """Whether the patterns name what they select, so that nothing needs listing."""
     return bool(patterns) and not any(map(is_pattern, patterns))
 
@@ -17,12 +19,12 @@ def all_literal(patterns: Sequence[str]) -> bool:
 class Scope:
     """An exclusion wins over `groups` and `topics`, and a protect rule wins over an exclusion."""
 
-    groups: Sequence[str] = ()  # Names or patterns; none means all.
-    topics: Sequence[str] = ()
+    groups: Names = ()  # Empty means all.
+    topics: Names = ()
     max_age: Mapping[str, float] = field(default_factory=dict)  # By group name or pattern.
     protected: Sequence[tuple[str, str, float]] = ()  # Group, topic and max_age of each protect rule.
-    excluded_groups: Sequence[str] = ()  # Names or patterns.
-    excluded_topics: Sequence[str] = ()
+    excluded_groups: Names = ()
+    excluded_topics: Names = ()
 
     def has_group(self, group: str) -> bool:
         return (not self.groups or matches_any(group, self.groups)) and not self.excludes_group(group)

@@ -52,7 +52,9 @@ class Watcher:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        if self._age_sampler:
+            self._age_sampler.close()
+        self._sampler.close()
 
     def read(self, *, ages: bool = True) -> Report:
         """Raises GuardianError if the cluster does not answer. `ages=False` reads no records this once."""
@@ -68,11 +70,6 @@ class Watcher:
         sample.problems.sort(key=lambda problem: (problem.minor, problem.message))
         self.cluster = Sample(sample.at, sample.wall, topics=sample.topics, brokers=sample.brokers)
         return self._tracker.report(sample)
-
-    def close(self) -> None:
-        if self._age_sampler:
-            self._age_sampler.close()
-        self._sampler.close()
 
     def _sample(self) -> Sample:
         scope, listing = self._scope, self._sampler.listing
@@ -112,7 +109,6 @@ class Watcher:
 
 def _is_joining(group: GroupSample) -> bool:
     """Whether it is a group of consumers whose members have no partitions yet."""
-    members = group.members or ()
-    return (
-        group.kind in _CONSUMER_KINDS and bool(members) and not any(member.assignment for member in members)
-    )
+    if group.kind not in _CONSUMER_KINDS or not group.members:
+        return False
+    return not any(member.assignment for member in group.members)

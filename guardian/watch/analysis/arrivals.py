@@ -27,10 +27,10 @@ class Arrivals:
         times, ends = self._times, self._ends
         if not times:
             self._watched_since, self._first_end = now, end
-        if end > self._first_end or now - self._watched_since >= _QUIET_AFTER:
-            self._seconds_per_record = (
-                (now - self._watched_since) / (end - self._first_end) if end > self._first_end else 0.0
-            )
+        if end > self._first_end:
+            self._seconds_per_record = (now - self._watched_since) / (end - self._first_end)
+        elif now - self._watched_since >= _QUIET_AFTER:
+            self._seconds_per_record = 0.0
         if len(ends) >= 2 and ends[-2] == end:
             times[-1] = now  # While the end stays the same, two points are enough.
             return

@@ -51,10 +51,8 @@ def findings(report: Report, warning: Thresholds, critical: Thresholds) -> list[
     """The most severe first, and one for a group at most. What cannot be read is never OK."""
     found = [CheckResult(CheckStatus.UNKNOWN, error.message) for error in report.errors if not error.minor]
     for group in report.groups:
-        own = [
-            *_breaches(group, critical, CheckStatus.CRITICAL),
-            *_breaches(group, warning, CheckStatus.WARNING),
-        ]
+        own = list(_breaches(group, critical, CheckStatus.CRITICAL))
+        own += _breaches(group, warning, CheckStatus.WARNING)
         found += sorted(own, key=_severity)[:1]
     if not report.groups and not found:
         found.append(CheckResult(CheckStatus.UNKNOWN, "no consumer group matches"))

@@ -3,22 +3,21 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from guardian.watch.analysis.topic_state import TopicState
+from guardian.watch.analysis.topic_state import TopicState, TopicStates
 from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals
 
 CATCH_UP_WITHIN = 600.0
 _UNCOMMITTED_SECONDS = 6.0  # Seconds of traffic that a consumer which keeps up may have left to commit.
+_Parts = Sequence[PartitionReading] | Sequence[TopicReading]
 
 
-def add_up(total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading]) -> None:
+def add_up(total: Totals, parts: _Parts) -> None:
     """A total with unknown parts is that of the known ones, unless it would then suggest that all is well."""
     within = (p for part in parts if isinstance(part, TopicReading) for p in part.partitions)
     _add_up(total, parts, parts_complete=all(partition.lag is not None for partition in within))
 
 
-def _add_up(
-    total: Totals, parts: Sequence[PartitionReading] | Sequence[TopicReading], *, parts_complete: bool = True
-) -> None:
+def _add_up(total: Totals, parts: _Parts, *, parts_complete: bool = True) -> None:
     known = with_age = lag = lag_without_age = 0
     age, estimated = 0.0, False
     produce: float | None = 0.0
@@ -82,9 +81,7 @@ def time_to_age(limit: float, lag: int, age: float, produce: float, drain: float
     return None
 
 
-def forecast(
-    group: GroupReading, topic_states: dict[str, TopicState], *, growing: bool, shrinking: bool
-) -> None:
+def forecast(group: GroupReading, topic_states: TopicStates, *, growing: bool, shrinking: bool) -> None:
     """Fill in the forecasts. They use only a trend that the verdict accepts, so they do not flicker with noise."""
     for topic in group.topics:
         topic_state = topic_states.get(topic.topic)
@@ -110,14 +107,12 @@ def _set_topic_deadlines(topic: TopicReading, topic_state: TopicState, growing: 
             if part.age is not None and part.age > age:
                 oldest, age = part, part.age
     if topic.max_age:
-        topic.time_to_max_age = _soonest(
-            _time_to_limit(topic.max_age, part, growing) for part in (oldest, most_lagging)
-        )
+        times = (_time_to_limit(topic.max_age, part, growing) for part in (oldest, most_lagging))
+        topic.time_to_max_age = _soonest(times)
     if topic_state.retention:
         by_time = _time_to_limit(topic_state.retention.seconds, oldest, growing)
-        topic.time_to_loss = (
-            _soonest((by_time, _time_to_size_limit(topic_state, most_lagging))) if growing else by_time
-        )
+        by_size = _time_to_size_limit(topic_state, most_lagging) if growing else None
+        topic.time_to_loss = _soonest((by_time, by_size))
 
 
 def set_group_deadlines(group: GroupReading) -> None:
@@ -178,5 +173,4 @@ def _time_to_size_limit(topic_state: TopicState, part: PartitionReading) -> floa
 
 
 def _soonest(times: Iterable[float | None]) -> float | None:
-    known = [time for time in times if time is not None]
-    return min(known) if known else None
+    return min((time for time in times if time is not None), default=None)

@@ -1,5 +1,6 @@
 """What is known of a topic, and from that a group's lag and age on each partition."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from guardian.watch.analysis.arrivals import Arrivals
@@ -125,10 +126,9 @@ class TopicState:
 
     def _age_of(self, record: FirstRecord, arrivals: Arrivals) -> tuple[float | None, bool]:
         """The age of a record that was read, and whether it is an estimate."""
-        if record.timestamp is not None and self._is_write_time(
-            record, self._wall - record.timestamp, arrivals
-        ):
-            return max(0.0, self._wall - record.timestamp), False
+        age = None if record.timestamp is None else self._wall - record.timestamp
+        if age is not None and self._is_write_time(record, age, arrivals):
+            return max(0.0, age), False
         arrived = arrivals.interpolate(record.offset)
         return (None, False) if arrived is None else (self._now - arrived, True)
 
@@ -145,3 +145,6 @@ class TopicState:
         if self.retention and self.retention.seconds is not None:
             return age <= min(_YEAR, self.retention.seconds + self.retention.segment_seconds + 3600)
         return age <= _YEAR
+
+
+TopicStates = Mapping[str, TopicState]  # By topic.

@@ -114,8 +114,9 @@ class VerdictDecider:
             return Verdict.NO_MEMBERS, empty + unknown_lag + _describe_forecasts(group)
 
         if self.direction == 1:
-            rates = _describe_rates(group) + _describe_capacity_needed(group)
-            return Verdict.FALLING_BEHIND, rates + _describe_forecasts(group)
+            capacity = group.capacity_needed
+            needed = f" It needs {capacity:.1f}x today's drain rate." if capacity else ""
+            return Verdict.FALLING_BEHIND, _describe_rates(group) + needed + _describe_forecasts(group)
         if unknown_lag := _describe_unknown_lag(group):
             return Verdict.UNKNOWN, unknown_lag
         if self._was_empty and not self._outside_commits and group.lag and not _describe_transaction(group):
@@ -128,19 +129,14 @@ class VerdictDecider:
         if held := _describe_transaction(group):
             return Verdict.HEALTHY, held
         if self._stale and self.direction == 0:
-            return (
-                Verdict.FALLING_BEHIND,
-                f"It is not catching up, and {_describe_lag(group)}.{_describe_forecasts(group)}",
-            )
+            behind = f"It is not catching up, and {_describe_lag(group)}."
+            return Verdict.FALLING_BEHIND, behind + _describe_forecasts(group)
         if group.lag == 0:
             return Verdict.HEALTHY, "It has read everything."
         if self.direction == 0:
             return Verdict.HEALTHY, f"It keeps pace, and {_describe_lag(group)}.{_describe_forecasts(group)}"
-        seen = (
-            f"Too few commits in {formatting.duration(trend.watched_for)}"
-            if trend.watched_for
-            else "One sample is too few"
-        )
+        watched = formatting.duration(trend.watched_for)
+        seen = f"Too few commits in {watched}" if trend.watched_for else "One sample is too few"
         return Verdict.UNKNOWN, f"{seen} to show a trend; {_describe_lag(group)}.{_describe_forecasts(group)}"
 
 
@@ -159,13 +155,8 @@ def _describe_lag(of: Totals) -> str:
 def _describe_rates(group: GroupReading) -> str:
     if group.growth is None:
         return f"Its rates are being measured again; {_describe_lag(group)}."
-    return (
-        f"{formatting.rate(group.produce_rate)}/s come in and {formatting.rate(group.drain_rate)}/s go out."
-    )
-
-
-def _describe_capacity_needed(group: GroupReading) -> str:
-    return f" It needs {group.capacity_needed:.1f}x today's drain rate." if group.capacity_needed else ""
+    produce, drain = formatting.rate(group.produce_rate), formatting.rate(group.drain_rate)
+    return f"{produce}/s come in and {drain}/s go out."
 
 
 def _describe_stall(group: GroupReading, stalled: list[str]) -> str:

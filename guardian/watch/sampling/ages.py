@@ -8,7 +8,7 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.settings import Settings
 from guardian.watch import formatting
-from guardian.watch.analysis.topic_state import CLOCK_TOLERANCE, TopicState
+from guardian.watch.analysis.topic_state import CLOCK_TOLERANCE, TopicState, TopicStates
 from guardian.watch.analysis.tracker import Tracker
 from guardian.watch.sample import Problem, Sample
 from guardian.watch.sampling.timestamps import FirstRecordReader, LogPosition
@@ -45,21 +45,18 @@ class AgeSampler:
             rest = _worth_reading(_unread(sample, topic_states, groups[urgent:]), topic_states, sample.at)
             self._read(rest, topic_states, started + self._budget)
 
-        if refused := sorted(self._reader.refused.keys() & topic_states.keys()):
+        if refused := sorted(self._reader.refused & topic_states.keys()):
             for topic in refused:
                 if time.monotonic() < started + self._admin.timeout:
                     self._backdate(topic, topic_states[topic], sample)
-            message = (
-                f"ages on {formatting.listing(refused)} are estimates: exact ones take Read on the topic"
-            )
+            names = formatting.listing(refused)
+            message = f"ages on {names} are estimates: exact ones take Read on the topic"
             sample.problems.append(Problem(message, minor=True))
 
     def close(self) -> None:
         self._reader.close()
 
-    def _read(
-        self, positions: list[LogPosition], topic_states: dict[str, TopicState], deadline: float
-    ) -> None:
+    def _read(self, positions: list[LogPosition], topic_states: TopicStates, deadline: float) -> None:
         for (topic, partition, offset), record in self._reader.read(positions, deadline):
             topic_states[topic].add_first_record(partition, offset, record)
 
@@ -84,7 +81,7 @@ class AgeSampler:
             topic_state.arrivals[number].backdate(found_points)
 
 
-def _unread(sample: Sample, topic_states: dict[str, TopicState], groups: Iterable[str]) -> list[LogPosition]:
+def _unread(sample: Sample, topic_states: TopicStates, groups: Iterable[str]) -> list[LogPosition]:
     positions = {
         (topic, partition, offset): None
         for group in groups
@@ -95,9 +92,7 @@ def _unread(sample: Sample, topic_states: dict[str, TopicState], groups: Iterabl
     return list(positions)
 
 
-def _worth_reading(
-    positions: list[LogPosition], topic_states: dict[str, TopicState], now: float
-) -> list[LogPosition]:
+def _worth_reading(positions: list[LogPosition], topic_states: TopicStates, now: float) -> list[LogPosition]:
     """Skip recent records. A lag of one comes first: it is often a transaction marker, which one read shows."""
     lag_of_one, older = [], []
     for position in positions:

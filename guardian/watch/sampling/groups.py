@@ -15,18 +15,13 @@ from guardian.wire import commit_metadata
 
 _GroupPartition = tuple[str, str, int]  # Group, topic and partition.
 SharePositions = dict[_GroupPartition, int]
+Wanted = Mapping[str, Collection[str] | None]  # Each group's topics, or None for all that pass `keep`.
 
 
 class GroupSampler:
     """Fills in `sample.groups`: `describe`, `read_commits` and, once the log ends are read, `read_share_groups`."""
 
-    def __init__(
-        self,
-        admin: Admin,
-        sample: Sample,
-        wanted: Mapping[str, Collection[str] | None],
-        keep: Callable[[str], bool],
-    ) -> None:
+    def __init__(self, admin: Admin, sample: Sample, wanted: Wanted, keep: Callable[[str], bool]) -> None:
         self.unanswered: set[str] = set()  # Groups left out because of a retriable error.
         self._admin = admin
         self._sample = sample

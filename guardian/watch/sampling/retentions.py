@@ -10,7 +10,7 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.admin.topics import topic_configs
 from guardian.watch import formatting
-from guardian.watch.analysis.topic_state import TopicState
+from guardian.watch.analysis.topic_state import TopicState, TopicStates
 from guardian.watch.sample import Problem, Retention, Sample
 from guardian.watch.sampling.topics import leaders
 
@@ -28,17 +28,13 @@ class RetentionSampler:
         self._missing: dict[str, str] = {}  # By topic: a message with {} for the topics' names.
         self._refreshed_at = -math.inf
 
-    def update(self, sample: Sample, topic_states: Mapping[str, TopicState]) -> None:
+    def update(self, sample: Sample, topic_states: TopicStates) -> None:
         due = topics = {t for group in sample.groups.values() for t in group.commits} & topic_states.keys()
         if time.monotonic() - self._refreshed_at > _REFRESH_INTERVAL:
             self._refreshed_at = time.monotonic()
             self._missing.clear()
         else:
-            due = {
-                topic
-                for topic in topics
-                if topic_states[topic].retention is None and topic not in self._missing
-            }
+            due = {topic for topic in topics - self._missing.keys() if topic_states[topic].retention is None}
         try:
             if due:
                 self._read_settings(due, topic_states)
@@ -49,11 +45,10 @@ class RetentionSampler:
                     self._record_failure(topic, topic_states[topic], error)
         for message in set(self._missing.values()):
             if names := sorted(topic for topic in topics if self._missing.get(topic) == message):
-                sample.problems.append(
-                    Problem(message.replace("{}", formatting.listing(names), 1), minor=True)
-                )
+                text = message.replace("{}", formatting.listing(names), 1)
+                sample.problems.append(Problem(text, minor=True))
 
-    def _read_settings(self, topics: Collection[str], topic_states: Mapping[str, TopicState]) -> None:
+    def _read_settings(self, topics: Collection[str], topic_states: TopicStates) -> None:
         for topic, config in topic_configs(self._admin, topics, _SETTINGS).items():
             if not isinstance(config, RequestError):
                 topic_states[topic].retention = _retention(config)
@@ -68,9 +63,7 @@ class RetentionSampler:
             denied = error.code is ErrorCode.topic_authorization_failed
             self._missing[topic] = _NO_FORECAST + ("it takes DescribeConfigs" if denied else str(error))
 
-    def _read_sizes(
-        self, topics: Collection[str], topic_states: Mapping[str, TopicState], sample: Sample
-    ) -> None:
+    def _read_sizes(self, topics: Collection[str], topic_states: TopicStates, sample: Sample) -> None:
         offsets = {
             (topic, number): log.end - log.start
             for topic in topics

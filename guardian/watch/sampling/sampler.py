@@ -1,24 +1,21 @@
 """Takes samples of a cluster. It only reads: it joins no group, commits nothing and creates nothing."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 
 from guardian.clock import Clock
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.settings import Settings, connection
 from guardian.watch.sample import Problem, Sample
 from guardian.watch.sampling.group_listing import GroupListing
-from guardian.watch.sampling.groups import GroupSampler, SharePositions
+from guardian.watch.sampling.groups import GroupSampler, SharePositions, Wanted
 from guardian.watch.sampling.topics import TopicSampler
 
 
 def watcher_settings(kafka: Settings) -> Settings:
     """The user's properties that apply to the watcher's clients. Others could make it commit or join."""
-    return connection(kafka) | {
-        name: value
-        for name, value in kafka.items()
-        if name in ("client.id", "debug") or name.startswith("socket.")
-    }
+    own = [name for name in kafka if name in ("client.id", "debug") or name.startswith("socket.")]
+    return connection(kafka) | {name: kafka[name] for name in own}
 
 
 class Sampler:
@@ -48,7 +45,7 @@ class Sampler:
 
     def sample(
         self,
-        groups: Mapping[str, Collection[str] | None],
+        groups: Wanted,
         *,
         keep: Callable[[str], bool] = lambda topic: True,
         empty: Collection[str] = (),

@@ -50,7 +50,7 @@ class FirstRecordReader:
         self._settings.pop("debug", None)
         self._consumer: Consumer | None = None
         self._known_topics: set[str] = set()
-        self.refused: dict[str, KafkaError] = {}  # Topics that may not be read. The caller may clear this.
+        self.refused: set[str] = set()  # Topics that may not be read. The caller may clear this.
 
     def read(
         self, positions: Sequence[LogPosition], deadline: float
@@ -67,10 +67,8 @@ class FirstRecordReader:
                 topic, partition, offset = position
                 if topic in self.refused:
                     continue
-                if (
-                    len(offsets) >= _MAX_PARTITIONS_PER_ROUND
-                    or offsets.setdefault((topic, partition), offset) != offset
-                ):
+                full = len(offsets) >= _MAX_PARTITIONS_PER_ROUND
+                if full or offsets.setdefault((topic, partition), offset) != offset:
                     later.append(position)
             yield from self._read_round(offsets, deadline)
             positions = later
@@ -95,7 +93,7 @@ class FirstRecordReader:
                     continue
                 topic, partition, error = message.topic() or "", message.partition() or 0, message.error()
                 if error and error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                    self.refused[topic] = error
+                    self.refused.add(topic)
                     offsets = {tp: offset for tp, offset in offsets.items() if tp[0] != topic}
                 elif (offset := offsets.pop((topic, partition), None)) is not None:
                     # This also makes the client drop the rest of the fetch, far faster than Python could.
@@ -108,9 +106,8 @@ class FirstRecordReader:
     def _fetch_metadata(self, consumer: Consumer, topics: set[str], deadline: float) -> None:
         """Otherwise the client looks up a newly assigned topic only at its next scan, up to a second later."""
         new = topics - self._known_topics
-        self._known_topics = (
-            topics if len(self._known_topics) > _MAX_KNOWN_TOPICS else self._known_topics | new
-        )
+        overflowing = len(self._known_topics) > _MAX_KNOWN_TOPICS
+        self._known_topics = topics if overflowing else self._known_topics | new
         with contextlib.suppress(KafkaException):  # The read that follows gets the same error, if it lasts.
             for topic in new if len(new) <= _FEW_TOPICS else [None]:
                 consumer.list_topics(topic, timeout=max(0.001, deadline - time.monotonic()))

@@ -61,21 +61,14 @@ class TopicSampler:
                 each.partition_index: Replicas(each.leader_id, list(each.replica_nodes), len(each.isr_nodes))
                 for each in topic.partitions
             }
-            topic_id = getattr(topic, "topic_id", None)
-            self._sample.topics[topic.name] = TopicSample(
-                len(replicas), {}, topic_id and str(topic_id), replicas
-            )
+            topic_id = str(uuid) if (uuid := getattr(topic, "topic_id", None)) else None
+            self._sample.topics[topic.name] = TopicSample(len(replicas), {}, topic_id, replicas)
 
     def _offsets(
-        self,
-        brokers: Leaders,
-        partitions: Iterable[PartitionId],
-        timestamp: int,
-        *,
-        read_committed: bool = False,
+        self, brokers: Leaders, tps: Iterable[PartitionId], timestamp: int, *, read_committed: bool = False
     ) -> dict[PartitionId, int]:
         offsets = {}
-        for tp, response in brokers.offsets(partitions, timestamp, read_committed=read_committed).items():
+        for tp, response in brokers.offsets(tps, timestamp, read_committed=read_committed).items():
             if isinstance(response, RequestError):
                 self._failed[tp[0], str(response)].append(tp[1])
             elif response.offset < 0:
