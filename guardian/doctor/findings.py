@@ -6,6 +6,7 @@ from typing import Literal
 
 from guardian.doctor.needs import Need
 from guardian.doctor.survey import Resource, Survey
+from guardian.watch import formatting
 
 Status = Literal["ok", "warn", "FAIL"]
 
@@ -26,29 +27,24 @@ def examine(need: Need, survey: Survey) -> Finding:
     severity: Status = "warn" if need.optional else "FAIL"
     if not resources:
         return _unmatched(need, survey, severity)
-    if denied := [
-        name
-        for name, resource in resources.items()
-        if resource.rights is not None and need.right not in resource.rights
-    ]:
-        remark = "denied" if need.matches is None else f"denied on {_abbreviate(denied)}"
+    rights = {name: resource.rights for name, resource in resources.items() if resource.rights is not None}
+    if denied := [name for name in rights if need.right not in rights[name]]:
+        remark = "denied" if need.matches is None else f"denied on {formatting.listing(denied)}"
         needs_creating = need.creates and not resources[need.name].exists
         return Finding(need, severity, remark, grant=True, create=needs_creating)
     for name, resource in resources.items():
         if resource.error:
-            return Finding(
-                need, severity, resource.error if need.matches is None else f"{name}: {resource.error}"
-            )
+            where = "" if need.matches is None else f"{name}: "
+            return Finding(need, severity, where + resource.error)
     if need.matches is None and need.kind == "topic" and not resources[need.name].exists:
         return _absent(need, resources[need.name], severity)
     # A successful response already proves Describe.
-    if need.right != "Describe" and any(resource.rights is None for resource in resources.values()):
+    if need.right != "Describe" and len(rights) < len(resources):
         return Finding(need, "warn", "the cluster does not report rights here, so this is not checked")
     if need.config:
         actual = resources[need.name].config
-        if wrong := [
-            key for key, value in need.config.items() if not _is_acceptable(key, actual.get(key), value)
-        ]:
+        wrong = [key for key, value in need.config.items() if not _is_acceptable(key, actual.get(key), value)]
+        if wrong:
             found = ", ".join(f"{key}={actual[key]}" for key in wrong)
             return Finding(need, "warn", f"it has {found}", configure=wrong)
     return Finding(need, "ok", "" if need.matches is None else f"{len(resources):,} visible")
@@ -74,15 +70,9 @@ def _absent(need: Need, topic: Resource, severity: Status) -> Finding:
     if not need.creates:
         return Finding(need, "warn", "it does not exist; a watcher with a `protect` rule creates it")
     if topic.creatable:
-        return Finding(
-            need, "warn", f"it is created on first use; {need.right} is not checked until then", create=True
-        )
+        remark = f"it is created on first use; {need.right} is not checked until then"
+        return Finding(need, "warn", remark, create=True)
     if topic.create_error:
-        return Finding(
-            need, "FAIL", f"it does not exist, and cannot be created: {topic.create_error}", create=True
-        )
+        remark = f"it does not exist, and cannot be created: {topic.create_error}"
+        return Finding(need, "FAIL", remark, create=True)
     return Finding(need, "FAIL", "it does not exist, and creating it is denied", grant=True, create=True)
-
-
-def _abbreviate(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")

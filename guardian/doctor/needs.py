@@ -46,7 +46,7 @@ class Need:
 def watcher(config: Config, visible: Visible) -> Iterator[Need]:
     rules, scope = config.protect, config.scope
     groups = list(filter(scope.has_group, visible["group"]))
-    topics = list(filter(scope.has_topic, _user_topics(visible["topic"])))
+    topics = list(filter(scope.has_topic, _user_topics(visible)))
     for group in _scope(config.groups, [rule.group for rule in rules], scope.excludes_group):
         yield Need("group", group, "Describe", "offsets", matches=_matching(group, groups))
     for topic in _scope(config.topics, [rule.topic for rule in rules], scope.excludes_topic):
@@ -64,9 +64,7 @@ def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[
     yield Need("group", group, "Read", "joining and committing")
     for topic in topics:
         shown = topic if isinstance(topic, str) else f"/{topic.pattern}/"
-        source = Need(
-            "topic", shown, "Read", "consuming", matches=_matching(topic, _user_topics(visible["topic"]))
-        )
+        source = Need("topic", shown, "Read", "consuming", matches=_matching(topic, _user_topics(visible)))
         yield source
         for name in source.names:
             dlq = dead_letter.topic_name(name, group)
@@ -75,9 +73,7 @@ def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[
 
 def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     for topic in topics:
-        yield Need(
-            "topic", topic, "Write", "producing", matches=_matching(topic, _user_topics(visible["topic"]))
-        )
+        yield Need("topic", topic, "Write", "producing", matches=_matching(topic, _user_topics(visible)))
     yield from _signals(signals, ("Read", "Write", None))
 
 
@@ -99,9 +95,7 @@ def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> 
 def _signals(
     signals: SignalTopics, rights: Sequence[Right | None], *, creates: bool = False
 ) -> Iterator[Need]:
-    for purpose, name, config, right in zip(
-        SignalTopics._fields, signals, TOPIC_CONFIGS, rights, strict=True
-    ):
+    for purpose, name, config, right in zip(signals._fields, signals, TOPIC_CONFIGS, rights, strict=True):
         if right:
             yield Need("topic", name, right, f"the throttle's {purpose}", config=config, creates=creates)
 
@@ -117,8 +111,7 @@ def _matching(name: Topic, names: Sequence[str]) -> list[str] | None:
     return [each for each in names if matches(each, name)] if is_pattern(name) else None
 
 
-def _user_topics(topics: Sequence[str]) -> list[str]:
+def _user_topics(visible: Visible) -> list[str]:
     """Leave out internal, dead-letter and signal topics."""
-    return [
-        t for t in topics if not (t.startswith("_") or t.endswith(dead_letter.SUFFIX) or is_signal_topic(t))
-    ]
+    external = (topic for topic in visible["topic"] if not topic.startswith("_"))
+    return [topic for topic in external if not (topic.endswith(dead_letter.SUFFIX) or is_signal_topic(topic))]

@@ -48,19 +48,12 @@ def visible(kafka: Settings) -> Visible:
 
 
 def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
-    topics, groups = (
-        sorted(
-            {name for need in needs if need.kind == kind for name in (*need.names, need.probe_name) if name}
-        )
-        for kind in ("topic", "group")
-    )
-    return _groups(kafka, groups) | _topics(clients.admin(kafka), topics, needs)
-
-
-def _groups(kafka: Settings, names: list[str]) -> Survey:
+    names = {(need.kind, name) for need in needs for name in (*need.names, need.probe_name) if name}
+    topics, groups = (sorted(name for kind, name in names if kind == each) for each in ("topic", "group"))
     with Admin(kafka, _TIMEOUT) as admin:
-        results = describe_groups(admin, names, rights=True)
-    return {("group", name): _group(result) for name, result in results.items()}
+        results = describe_groups(admin, groups, rights=True)
+    survey: Survey = {("group", name): _group(result) for name, result in results.items()}
+    return survey | _topics(clients.admin(kafka), topics, needs)
 
 
 def _group(result: Description | RequestError) -> Resource:

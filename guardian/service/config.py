@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from pydantic_core import ErrorDetails
 
 from guardian.control.rules import Rule
-from guardian.durations import Duration, seconds
+from guardian.durations import seconds
 from guardian.errors import ConfigError
 from guardian.listen import address
 from guardian.patterns import matches
@@ -17,18 +17,9 @@ from guardian.service.yaml_file import YamlFile
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
 
-
-def _seconds(value: Duration) -> float:
-    return seconds(value, "")
-
-
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
-
-
-Seconds = Annotated[float, BeforeValidator(_seconds)]
+Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, ""))]
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[list[Name], BeforeValidator(_as_list)]
+Names = Annotated[list[Name], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
 class Exclude(BaseModel):
@@ -78,9 +69,8 @@ class Config(BaseModel):
         """A nested `security: {protocol: SSL}` would otherwise be ignored, and the connection unencrypted."""
         for name, value in properties.items():
             if isinstance(value, dict):
-                raise ValueError(
-                    f"{name} is nested; write each property's full name, as in `sasl.username: alice`"
-                )
+                example = "`sasl.username: alice`"
+                raise ValueError(f"{name} is nested; write each property's full name, as in {example}")
             if value is None:
                 raise ValueError(f"{name} has no value")
             if isinstance(value, list) and name != "bootstrap.servers":

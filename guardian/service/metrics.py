@@ -5,10 +5,11 @@ scrape. Series exist only in the current report, so those of a deleted group or 
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import NamedTuple
 
 from guardian.service.monitor import Latest, Monitor, NoReading
-from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Totals, Verdict
+from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Verdict
 from guardian.watch.sample import LogOffsets, Replicas
 
 
@@ -40,10 +41,8 @@ READINGS = {
     "max_age": Metric("max_age_seconds", "The configured max_age."),
 }
 _LOG_METRICS: dict[Metric, Callable[[LogOffsets], int]] = {
-    Metric("kafka_topic_partition_current_offset", "The offset at which the log ends."): lambda log: log.end,
-    Metric("kafka_topic_partition_oldest_offset", "The offset at which the log starts."): lambda log: (
-        log.start
-    ),
+    Metric("kafka_topic_partition_current_offset", "The offset at which the log ends."): attrgetter("end"),
+    Metric("kafka_topic_partition_oldest_offset", "The offset at which the log starts."): attrgetter("start"),
 }
 _REPLICA_METRICS: dict[Metric, Callable[[Replicas], int]] = {
     Metric("kafka_topic_partition_leader", "The id of the leader, or -1."): lambda r: r.leader,
@@ -77,8 +76,6 @@ _TOPIC_METRICS: dict[Metric, Callable[[TopicReading], float | None]] = {
     ),
 }
 
-Series = Iterable[tuple[str, float | None]]  # Labels and value.
-
 
 def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
     """The /metrics page, in chunks. Without a current reading it has only the watcher's own health."""
@@ -93,18 +90,14 @@ def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
 
 
 def _health(monitor: Monitor, latest: Latest | None) -> Iterator[str]:
-    errors = latest.report.errors if latest else None
+    problems = sum(not error.minor for error in latest.report.errors) if latest else None
     for name, description, value in (
         ("up", "1 while the readings are current.", int(latest is not None)),
         ("samples_total", "Samples started.", monitor.samples),
         ("failed_samples_total", "Samples that gave no readings.", monitor.failures),
         ("last_sample_timestamp_seconds", "When the last good sample was taken.", monitor.succeeded_at),
         ("sample_duration_seconds", "How long the last sample took.", latest.duration if latest else None),
-        (
-            "problems",
-            "Groups, topics and brokers that the last sample could not read.",
-            None if errors is None else sum(not error.minor for error in errors),
-        ),
+        ("problems", "Groups, topics and brokers that the last sample could not read.", problems),
     ):
         kind = "counter" if name.endswith("_total") else "gauge"
         yield _family(Metric(f"guardian_watcher_{name}", description, kind), [("", value)])
@@ -136,11 +129,7 @@ def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
         (f'{labels},verdict="{each}"', group.verdict is each) for labels, group in groups for each in Verdict
     )
     yield _family(Metric("guardian_group_verdict", "1 for the group's verdict, 0 for the others."), verdicts)
-    levels: dict[str, Iterable[tuple[str, Totals]]] = {
-        "guardian_group_": groups,
-        "guardian_group_topic_": topics,
-    }
-    for prefix, totals in levels.items():
+    for prefix, totals in ("guardian_group_", groups), ("guardian_group_topic_", topics):
         for field, metric in READINGS.items():
             series = ((labels, getattr(total, field)) for labels, total in totals)
             yield _family(metric._replace(name=prefix + metric.name), series)
@@ -157,7 +146,8 @@ def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
             )
 
 
-def _family(metric: Metric, series: Series) -> str:
+def _family(metric: Metric, series: Iterable[tuple[str, float | None]]) -> str:
+    """`series` holds labels and values."""
     lines = [
         f"{metric.name}{f'{{{labels}}}' if labels else ''} {round(value, 3)}\n"
         for labels, value in series

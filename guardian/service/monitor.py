@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from guardian.errors import GuardianError
@@ -12,6 +11,7 @@ from guardian.watch.analysis.history import History
 from guardian.watch.filters import filter_report
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
+from guardian.watch.scope import Names
 from guardian.watch.watcher import Watcher
 
 log = logging.getLogger("guardian.watch")
@@ -48,8 +48,7 @@ class Monitor:
     def stop(self, timeout: float = 3.0) -> None:
         """Waits at most `timeout` for a running sample, which a dead broker may block for longer."""
         self._stopping.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout)
+        self._thread.join(timeout)
 
     @property
     def alive(self) -> bool:
@@ -66,12 +65,7 @@ class Monitor:
         return latest
 
     def report(
-        self,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        *,
-        partitions: bool = True,
-        history: int = 0,
+        self, groups: Names = (), topics: Names = (), *, partitions: bool = True, history: int = 0
     ) -> Report:
         """The current report for these names or patterns, with up to `history` points for each group."""
         report = filter_report(self.latest().report, groups, topics, partitions=partitions)

@@ -31,9 +31,8 @@ class ProtectedSampler:
             sample = self._sampler.sample(self._wanted, keep=self._is_protected)
         except GuardianError as error:
             return Sample(time.monotonic(), time.time(), problems=[Problem(str(error))])
-        sample.problems = [
-            problem for problem in sample.problems if not problem.minor
-        ] + self._listing_problems
+        sample.problems = [problem for problem in sample.problems if not problem.minor]
+        sample.problems += self._listing_problems
         return sample
 
     def close(self) -> None:

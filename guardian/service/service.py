@@ -1,7 +1,7 @@
 """`guardian watch` as an object: the monitor, the throttle and the HTTP server."""
 
 from contextlib import ExitStack
-from typing import Any, Self
+from typing import Self
 
 from guardian.listen import address
 from guardian.service import web
@@ -12,7 +12,7 @@ from guardian.watch.watcher import Watcher
 
 
 class Service:
-    """Runs on its own threads from `start` to `stop`, or for a `with` block. It is a `ReportSource`."""
+    """Runs on its own threads for the length of a `with` block. It is a `ReportSource`."""
 
     def __init__(self, config: Config, *, serve: bool = True) -> None:
         self.url: str | None = None
@@ -22,6 +22,7 @@ class Service:
         self._throttle_loop = ThrottleLoop(
             config.kafka, config.protect, config.name, signal_prefix=config.signal_prefix
         )
+        self.throttle = self._throttle_loop.state
         watcher = Watcher(
             config.kafka,
             config.scope,
@@ -33,22 +34,13 @@ class Service:
         self.report = self._monitor.report
 
     def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
-    def start(self) -> None:
         if self._serve:  # First, so that nothing has started if the address is taken.
             app = web.application(self._monitor, self._throttle_loop, self._config)
             self.url = self._running.enter_context(web.serving(app, *address(self._config.listen)))
         for part in self._monitor, self._throttle_loop:
             part.start()
             self._running.callback(part.stop)
+        return self
 
-    def stop(self) -> None:
+    def __exit__(self, *_: object) -> None:
         self._running.close()
-
-    def throttle(self) -> dict[str, Any]:
-        return self._throttle_loop.state()

@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Protocol
 
 from guardian.kafka import clients
@@ -11,23 +11,15 @@ from guardian.service.monitor import Monitor
 from guardian.service.signal_reader import SignalReader
 from guardian.service.watcher_client import WatcherClient
 from guardian.watch.readings import Report
-from guardian.watch.scope import Scope
+from guardian.watch.scope import Names, Scope
 from guardian.watch.watcher import Watcher
-
-_INTERVAL = 1.0
-_WINDOW = 30.0
 
 
 class ReportSource(Protocol):
     """Thread-safe. While there is no current data, these raise a GuardianError that says why."""
 
     def report(
-        self,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        *,
-        partitions: bool = True,
-        history: int = 0,
+        self, groups: Names = (), topics: Names = (), *, partitions: bool = True, history: int = 0
     ) -> Report:
         """The groups and topics that match, with up to `history` points of each group's last hour."""
 
@@ -51,7 +43,7 @@ class _KafkaSource:
 
     def __init__(self, kafka: Settings, scope: Scope) -> None:
         self._signal_reader = SignalReader(kafka)
-        self._monitor = Monitor(Watcher(kafka, scope, window=_WINDOW), _INTERVAL)
+        self._monitor = Monitor(Watcher(kafka, scope, window=30.0), interval=1.0)
         self.report = self._monitor.report
         self._throttle_state = self._signal_reader.state()
         self._closing = threading.Event()

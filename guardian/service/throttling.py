@@ -23,16 +23,8 @@ from guardian.service.protected_sampler import ProtectedSampler
 from guardian.service.throttle_metrics import ThrottleCollector
 from guardian.text import printable
 from guardian.watch.sampling.sampler import watcher_settings
-from guardian.wire.signals import (
-    PARTITION,
-    TOPIC_CONFIGS,
-    TTL,
-    Budget,
-    Demand,
-    Override,
-    SignalTopics,
-    UnreadableSignal,
-)
+from guardian.wire import signals
+from guardian.wire.signals import PARTITION, TTL, Budget, Demand, Override, SignalTopics, UnreadableSignal
 
 log = logging.getLogger("guardian.throttle")
 
@@ -54,9 +46,8 @@ class ThrottleLoop:
         ttl: float = TTL,
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name):
-            raise ConfigError(
-                f"name: {name!r} must be up to 100 letters, digits, dots, dashes and underscores"
-            )
+            allowed = "up to 100 letters, digits, dots, dashes and underscores"
+            raise ConfigError(f"name: {name!r} must be {allowed}")
         self.topics = SignalTopics.with_prefix(signal_prefix)
         self.collector = ThrottleCollector(self.state)
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
@@ -106,7 +97,7 @@ class ThrottleLoop:
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
         with clients.admin(watcher_settings(kafka)) as admin:
-            for topic, config in zip(topics, TOPIC_CONFIGS, strict=True):
+            for topic, config in zip(topics, signals.TOPIC_CONFIGS, strict=True):
                 ensure_topic(admin, topic, partitions=1, config=config)
         with ExitStack() as stack:
             sampler = stack.enter_context(closing(ProtectedSampler(kafka, self._rules)))
@@ -145,9 +136,8 @@ class ThrottleLoop:
             else:
                 override = Override.decode(value)
                 remaining = override.seconds - max(time.time() - message.timestamp()[1] / 1000, 0)
-                self._controller.override(
-                    override.topic, override if remaining > 0 else None, now + remaining
-                )
+                active = override if remaining > 0 else None
+                self._controller.override(override.topic, active, now + remaining)
         except UnreadableSignal as error:
             self._add_error(f"ignoring a record in {message.topic()}: {error}")
 

@@ -1,7 +1,6 @@
 """A client of a running watcher's JSON API. It needs no Kafka credentials."""
 
 import json
-from collections.abc import Sequence
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError, URLError
@@ -11,15 +10,14 @@ from urllib.request import urlopen
 from guardian.errors import ConfigError, GuardianError
 from guardian.watch.readings import Report
 from guardian.watch.report_json import from_json
+from guardian.watch.scope import Names
 
 _TIMEOUT = 10.0
 _MAX_BYTES = 512 * 2**20
 
 
 class WatcherClient:
-    def __init__(
-        self, url: str, excluded_groups: Sequence[str] = (), excluded_topics: Sequence[str] = ()
-    ) -> None:
+    def __init__(self, url: str, excluded_groups: Names = (), excluded_topics: Names = ()) -> None:
         """The excluded groups and topics are left out of every report."""
         self._excluded = {"exclude": excluded_groups, "exclude_topic": excluded_topics}
         url = url.strip()
@@ -33,12 +31,7 @@ class WatcherClient:
         self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/metrics')}"
 
     def report(
-        self,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        *,
-        partitions: bool = True,
-        history: int = 0,
+        self, groups: Names = (), topics: Names = (), *, partitions: bool = True, history: int = 0
     ) -> Report:
         query = {"group": groups, "topic": topics, "partitions": str(partitions).lower(), "history": history}
         body = self._get(f"/api/v1/groups?{urlencode(query | self._excluded, doseq=True)}")
@@ -57,8 +50,7 @@ class WatcherClient:
     def _get(self, path: str) -> bytes:
         try:
             with urlopen(self.url + path, timeout=_TIMEOUT) as response:
-                body: bytes = response.read(_MAX_BYTES)
-                return body
+                return bytes(response.read(_MAX_BYTES))
         except HTTPError as error:
             try:
                 why = json.loads(error.read(10_000))["error"]

@@ -103,10 +103,8 @@ def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
-        message = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise GuardianError(
-            f"cannot listen on {url_host}:{port}: {message}; set `listen` or --listen"
-        ) from None
+        why = str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise GuardianError(f"cannot listen on {url_host}:{port}: {why}; set `listen` or --listen") from None
     settings = uvicorn.Config(
         app,
         loop="asyncio",

@@ -79,9 +79,8 @@ class _Loader(yaml.SafeLoader):
         elif isinstance(node, yaml.MappingNode):
             _check_keys(node)
         elif isinstance(node, yaml.ScalarNode) and re.search("[\0\ud800-\udfff]", node.value):
-            raise _Refused(
-                line, "an escape here is not a valid character; for a literal \\, use single quotes"
-            )
+            why = "an escape here is not a valid character; for a literal \\, use single quotes"
+            raise _Refused(line, why)
         self._depth -= 1
         return node
 
