@@ -14,19 +14,12 @@ from guardian.errors import GuardianError
 from guardian.kafka.settings import Settings
 from guardian.text import printable
 from guardian.watch import formatting
-from guardian.watch.analysis.checks import (
-    DEFAULT_CRITICAL,
-    DEFAULT_WARNING,
-    CheckStatus,
-    Thresholds,
-    findings,
-)
+from guardian.watch.analysis import checks
+from guardian.watch.analysis.checks import CheckStatus, Thresholds
 from guardian.watch.readings import Report, Verdict
 from guardian.watch.scope import Scope
 
 _MAX_LINES = 20
-_VERDICT = click.Choice([verdict.value for verdict in Verdict])
-_COUNT = click.IntRange(min=0)
 
 
 def _print_status(status: CheckStatus, text: str, performance_data: str = "") -> None:
@@ -40,10 +33,8 @@ def _errors_as_unknown() -> Iterator[None]:
     try:
         yield
     except (click.ClickException, GuardianError) as error:
-        _print_status(
-            CheckStatus.UNKNOWN,
-            error.format_message() if isinstance(error, click.ClickException) else str(error),
-        )
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        _print_status(CheckStatus.UNKNOWN, message)
         raise click.exceptions.Exit(CheckStatus.UNKNOWN) from None
     except click.exceptions.Exit:
         raise
@@ -69,6 +60,11 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     return value
 
 
+_LAG: dict[str, Any] = {"type": click.IntRange(min=0), "metavar": "RECORDS"}
+_GROWTH: dict[str, Any] = {"type": float, "callback": _finite, "metavar": "RATE"}
+_VERDICTS: dict[str, Any] = {"type": click.Choice([each.value for each in Verdict]), "metavar": "VERDICT"}
+
+
 @click.command(
     cls=_CheckCommand,
     epilog="""\b
@@ -79,31 +75,16 @@ Examples:
 )
 @source_options
 @click.option("--max-age", type=DURATION, help="Critical above this age.")
-@click.option("--max-lag", type=_COUNT, metavar="RECORDS", help="Critical above this lag.")
-@click.option(
-    "--max-growth", type=float, callback=_finite, metavar="RATE", help="Critical above this growth."
-)
-@click.option(
-    "--critical",
-    type=_VERDICT,
-    multiple=True,
-    metavar="VERDICT",
-    help="Critical on this verdict; repeatable.",
-)
+@click.option("--max-lag", **_LAG, help="Critical above this lag.")
+@click.option("--max-growth", **_GROWTH, help="Critical above this growth.")
+@click.option("--critical", **_VERDICTS, multiple=True, help="Critical on this verdict; repeatable.")
 @click.option("--warn-age", type=DURATION, help="Warn above this age.")
-@click.option("--warn-lag", type=_COUNT, metavar="RECORDS", help="Warn above this lag.")
-@click.option("--warn-growth", type=float, callback=_finite, metavar="RATE", help="Warn above this growth.")
-@click.option(
-    "--warn", type=_VERDICT, multiple=True, metavar="VERDICT", help="Warn on this verdict; repeatable."
-)
+@click.option("--warn-lag", **_LAG, help="Warn above this lag.")
+@click.option("--warn-growth", **_GROWTH, help="Warn above this growth.")
+@click.option("--warn", **_VERDICTS, multiple=True, help="Warn on this verdict; repeatable.")
 @sampling_options
 def command(
-    kafka: Settings,
-    scope: Scope,
-    watcher: str | None,
-    window: float | None,
-    age_budget: float,
-    **limits: Any,
+    kafka: Settings, scope: Scope, watcher: str | None, window: float | None, age_budget: float, **limits: Any
 ) -> None:
     """Exit with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown).
 
@@ -113,17 +94,15 @@ def command(
     critical = _thresholds(limits, "max", limits["critical"])
     warning = _thresholds(limits, "warn", limits["warn"])
     if critical == warning == Thresholds():
-        critical, warning = DEFAULT_CRITICAL, DEFAULT_WARNING
+        critical, warning = checks.DEFAULT_CRITICAL, checks.DEFAULT_WARNING
     if window is None and not (critical.needs_rates or warning.needs_rates):
         window = 0
     report = fetch_report(kafka, watcher, scope, window, age_budget)
 
-    found = findings(report, warning, critical)
+    found = checks.findings(report, warning, critical)
     if not found:
-        count = len(report.groups)
-        subject = (
-            f"{report.groups[0].group} is" if count == 1 else f"all {formatting.count(count)} groups are"
-        )
+        first, *others = report.groups
+        subject = f"all {formatting.count(len(report.groups))} groups are" if others else f"{first.group} is"
         _print_status(CheckStatus.OK, f"{subject} within the thresholds", _performance_data(report))
         return
     _print_status(*found[0], _performance_data(report))

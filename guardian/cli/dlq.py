@@ -67,9 +67,8 @@ def list_letters(
             line = f"{_id(letter):<7} {died}  {_source(letter)}: {letter.origin.error[:200]}"
             click.echo(_as_json(letter) if as_json else printable(line))
         if not shown:
-            click.echo(
-                printable(f"Group {group} has no dead letters{'' if everything else ' to replay'}."), err=True
-            )
+            which = "" if everything else " to replay"
+            click.echo(printable(f"Group {group} has no dead letters{which}."), err=True)
         elif next(found, None):
             click.echo(f"These are the first {limit:,}; --limit shows more.", err=True)
 
@@ -82,19 +81,16 @@ def list_letters(
 @kafka_options
 def show(letter_id: str, group: str, topics: tuple[str, ...], as_json: bool, kafka: Settings) -> None:
     """Show one letter whole, by the ID that `list` gives it."""
-    number, _, offset = letter_id.rpartition(":")
-    if not (offset.isdecimal() and (number or "0").isdecimal()):
+    number_text, _, offset_text = letter_id.rpartition(":")
+    if not (offset_text.isdecimal() and (number_text or "0").isdecimal()):
         raise click.BadParameter(f"{letter_id!r} is not an ID from `guardian dlq list`", param_hint="ID")
     with _opened(kafka, group, topics) as (reader, partitions):
-        candidates = [
-            p for p in partitions if p.number == int(number or 0) and p.start <= int(offset) < p.end
-        ]
+        number, offset = int(number_text or 0), int(offset_text)
+        candidates = [p for p in partitions if p.number == number and p.start <= offset < p.end]
         if len(candidates) > 1:
-            raise GuardianError(
-                f"name the topic with -t: {', '.join(partition.source for partition in candidates)}"
-            )
-        letter = next(reader.read(candidates[0], int(offset)), None) if candidates else None
-    if letter is None or letter.stored.offset() != int(offset):
+            raise GuardianError(f"name the topic with -t: {', '.join(p.source for p in candidates)}")
+        letter = next(reader.read(candidates[0], offset), None) if candidates else None
+    if letter is None or letter.stored.offset() != offset:
         raise GuardianError(f"group {group} has no dead letter {letter_id}")
     if as_json:
         return click.echo(_as_json(letter))
@@ -126,9 +122,8 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
     with _opened(with_environment(app.kafka) | kafka, app.group, topics) as (reader, partitions):
 
         def waiting(partitions: Sequence[DeadLetterPartition]) -> list[DeadLetterPartition]:
-            return [
-                p for p in partitions if route(app.handlers, p.source) and any(reader.read(p, p.replayed))
-            ]
+            handled = (p for p in partitions if route(app.handlers, p.source))
+            return [p for p in handled if any(reader.read(p, p.replayed))]
 
         async def run(stop: asyncio.Event) -> tuple[int, int]:
             async with app.connected(kafka, functools.partial(Replay, due)) as consumer:
@@ -137,9 +132,8 @@ def replay(target: str, topics: tuple[str, ...], kafka: Settings) -> None:
             return sum(each.handled for each in stats), sum(each.dead_lettered for each in stats)
 
         if not (due := waiting(partitions)):
-            return click.echo(
-                printable(f"Group {app.group} has no dead letters for these handlers to replay.")
-            )
+            message = f"Group {app.group} has no dead letters for these handlers to replay."
+            return click.echo(printable(message))
         handled, failed = run_until_signal(run, app.grace)
         click.echo(f"{handled:,} handled, and {failed:,} failed again and are back in dead letters.")
         partitions = reader.partitions([partition.source for partition in due])
@@ -167,9 +161,7 @@ def _source(letter: StoredDeadLetter) -> str:
 
 def _time(milliseconds: int | None) -> str:
     try:
-        return (
-            f"{datetime.fromtimestamp(milliseconds / 1000):%Y-%m-%d %H:%M:%S}" if milliseconds else "unknown"
-        )
+        return f"{datetime.fromtimestamp(milliseconds / 1000):%F %T}" if milliseconds else "unknown"
     except (ValueError, OverflowError, OSError):  # A producer gave it in other units.
         return f"{milliseconds} ms"
 

@@ -9,11 +9,13 @@ from guardian.cli.apps import load
 from guardian.cli.options import exclude_options, kafka_options
 from guardian.doctor import needs, remedies, survey
 from guardian.doctor.findings import Finding, examine
+from guardian.doctor.needs import Need, Visible
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, with_environment
 from guardian.service.config import Config
 from guardian.text import printable
+from guardian.watch.scope import Names
 from guardian.wire.signals import SignalTopics
 
 _COLOURS = {"ok": "green", "warn": "yellow", "FAIL": "red"}
@@ -52,17 +54,16 @@ def command() -> None:
 def watcher(
     kafka: Settings,
     path: str | None,
-    groups: Sequence[str],
-    topics: Sequence[str],
-    excluded_groups: Sequence[str],
-    excluded_topics: Sequence[str],
+    groups: Names,
+    topics: Names,
+    excluded_groups: Names,
+    excluded_topics: Names,
     principal: str | None,
 ) -> None:
     """For `guardian watch`, `lag`, `top` and `check`."""
     config = Config.load(path) if path is not None else Config()
-    config = Config.parse(
-        dict(config) | {"groups": groups or config.groups, "topics": topics or config.topics}
-    ).excluding(excluded_groups, excluded_topics)
+    given = {"groups": groups or config.groups, "topics": topics or config.topics}
+    config = Config.parse(dict(config) | given).excluding(excluded_groups, excluded_topics)
     _check(with_environment(config.kafka) | kafka, partial(needs.watcher, config), principal)
 
 
@@ -73,7 +74,7 @@ def watcher(
 @_principal
 @kafka_options
 def consumer(
-    kafka: Settings, target: str | None, group: str | None, topics: Sequence[str], principal: str | None
+    kafka: Settings, target: str | None, group: str | None, topics: Names, principal: str | None
 ) -> None:
     """For `guardian run`. The app is imported, and no hook or handler is called."""
     if target and not (group or topics):
@@ -91,9 +92,7 @@ def consumer(
 @_prefix
 @_principal
 @kafka_options
-def producer(
-    kafka: Settings, topics: Sequence[str], signal_prefix: str | None, principal: str | None
-) -> None:
+def producer(kafka: Settings, topics: Names, signal_prefix: str | None, principal: str | None) -> None:
     """For a throttled producer, and for `app.produce`."""
     if not topics:
         raise ConfigError("name the topics that it writes to, with -t TOPIC")
@@ -105,16 +104,12 @@ def producer(
 @_prefix
 @_principal
 @kafka_options
-def operator(
-    kafka: Settings, groups: Sequence[str], signal_prefix: str | None, principal: str | None
-) -> None:
+def operator(kafka: Settings, groups: Names, signal_prefix: str | None, principal: str | None) -> None:
     """For `guardian throttle`, and with -g for `guardian dlq`."""
     _check(kafka, partial(needs.operator, groups, SignalTopics.with_prefix(signal_prefix)), principal)
 
 
-def _check(
-    kafka: Settings, role: Callable[[needs.Visible], Iterable[needs.Need]], principal: str | None
-) -> None:
+def _check(kafka: Settings, role: Callable[[Visible], Iterable[Need]], principal: str | None) -> None:
     clients.reach(kafka)
     wanted = list(role(survey.visible(connection(kafka))))
     if not wanted:

@@ -16,8 +16,6 @@ from guardian.text import printable
 from guardian.watch.report_json import to_json
 from guardian.watch.scope import Scope
 
-_HISTORY_POINTS = 30
-
 
 @click.command(
     epilog="""\b
@@ -47,7 +45,7 @@ def command(
     if watcher and max_age:
         raise ConfigError("--max-age cannot be used with --watcher: set max_age in the watcher's file")
     scope = replace(scope, max_age={"*": max_age} if max_age else {})
-    report = fetch_report(kafka, watcher, scope, window, age_budget, _HISTORY_POINTS)
+    report = fetch_report(kafka, watcher, scope, window, age_budget, history=30)
     if as_json:
         click.echo(to_json(report))
     elif report.groups:
@@ -61,11 +59,8 @@ def command(
 
     # An error is fatal if it concerns a group or topic that was named, or if there is nothing to report.
     absent = scope.named - {group.group for group in report.groups}
-    fatal = [
-        e
-        for e in report.errors
-        if not e.minor and (e.group in absent or e.topic in scope.topics or not report.groups)
-    ]
+    major = [error for error in report.errors if not error.minor]
+    fatal = [e for e in major if e.group in absent or e.topic in scope.topics or not report.groups]
     if not as_json:
         for error in report.errors:
             if error not in fatal[-1:]:

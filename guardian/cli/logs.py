@@ -33,31 +33,17 @@ class _JsonFormatter(logging.Formatter):
 
 def log_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Send the log to stderr before the command runs."""
+    formats = click.Choice(["text", "json"])
+    levels = click.Choice(["debug", "info", "warning", "error"], case_sensitive=False)
+    in_help: dict[str, Any] = {"show_default": True, "show_envvar": True}
 
-    @click.option(
-        "--log-format",
-        type=click.Choice(["text", "json"]),
-        default="text",
-        envvar="GUARDIAN_LOG_FORMAT",
-        show_default=True,
-        show_envvar=True,
-    )
-    @click.option(
-        "--log-level",
-        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
-        default="info",
-        envvar="GUARDIAN_LOG_LEVEL",
-        show_default=True,
-        show_envvar=True,
-    )
+    @click.option("--log-format", type=formats, default="text", envvar="GUARDIAN_LOG_FORMAT", **in_help)
+    @click.option("--log-level", type=levels, default="info", envvar="GUARDIAN_LOG_LEVEL", **in_help)
     @functools.wraps(command)
     def with_log(*args: Any, log_format: str, log_level: str, **options: Any) -> Any:
         stream = logging.StreamHandler()
-        stream.setFormatter(
-            _JsonFormatter()
-            if log_format == "json"
-            else _TextFormatter("%(asctime)s %(levelname)s %(message)s")
-        )
+        text = _TextFormatter("%(asctime)s %(levelname)s %(message)s")
+        stream.setFormatter(_JsonFormatter() if log_format == "json" else text)
         logging.basicConfig(level=log_level.upper(), handlers=[stream])
         return command(*args, **options)
 

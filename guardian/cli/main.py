@@ -30,10 +30,8 @@ class LazyCommands(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         """click would suggest only among the commands that are loaded."""
         if args[0] not in COMMANDS and not ctx.resilient_parsing:
-            nearest = "".join(
-                f" Did you mean {name!r}?" for name in difflib.get_close_matches(args[0], COMMANDS, 1)
-            )
-            ctx.fail(f"No such command {args[0]!r}.{nearest}")
+            near = difflib.get_close_matches(args[0], COMMANDS, 1)
+            ctx.fail(f"No such command {args[0]!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:

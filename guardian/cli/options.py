@@ -24,7 +24,6 @@ class _Duration(click.ParamType[float]):
 
 
 DURATION = _Duration()
-_CLIENT_LOGS = "guardian.librdkafka", "guardian.admin"
 
 
 def exclude_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -108,7 +107,7 @@ def _properties(pairs: tuple[str, ...]) -> Settings:
 
 
 def _show_client_logs() -> None:
-    for log in map(logging.getLogger, _CLIENT_LOGS):
+    for log in map(logging.getLogger, ("guardian.librdkafka", "guardian.admin")):
         log.addHandler(logging.StreamHandler())
         log.setLevel(logging.DEBUG)
         log.propagate = False

@@ -14,43 +14,31 @@ from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.watch.oneshot import one_shot_report
 from guardian.watch.readings import Report
-from guardian.watch.scope import Scope
+from guardian.watch.scope import Names, Scope
 from guardian.watch.watcher import AGE_BUDGET
 
 Command = Callable[..., Any]
+_NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAME", "help": "A name or pattern; repeatable."}
 
 
 def source_options(command: Command) -> Command:
     """Give a command `scope`, `watcher` and `kafka`."""
 
+    @click.option("-g", "--group", "groups", **_NAMES)
+    @click.option("-t", "--topic", "topics", **_NAMES)
+    @exclude_options
+    @click.option("--watcher", metavar="URL", help="Read from a running `guardian watch` instead of Kafka.")
+    @kafka_options
     @functools.wraps(command)
     def with_scope(
-        groups: tuple[str, ...],
-        topics: tuple[str, ...],
-        excluded_groups: tuple[str, ...],
-        excluded_topics: tuple[str, ...],
-        **options: Any,
+        groups: Names, topics: Names, excluded_groups: Names, excluded_topics: Names, **options: Any
     ) -> Any:
         if "" in (*groups, *topics):
             raise ConfigError("-g and -t need a name or a pattern, but one is empty")
         scope = Scope(groups, topics, excluded_groups=excluded_groups, excluded_topics=excluded_topics)
         return command(scope=scope, **options)
 
-    decorated = kafka_options(with_scope)
-    for option in (
-        click.option(
-            "--watcher", metavar="URL", help="Read from a running `guardian watch` instead of Kafka."
-        ),
-        exclude_options,
-        click.option(
-            "-t", "--topic", "topics", multiple=True, metavar="NAME", help="A name or pattern; repeatable."
-        ),
-        click.option(
-            "-g", "--group", "groups", multiple=True, metavar="NAME", help="A name or pattern; repeatable."
-        ),
-    ):
-        decorated = option(decorated)
-    return decorated
+    return with_scope
 
 
 def sampling_options(command: Command) -> Command:

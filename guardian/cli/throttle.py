@@ -4,7 +4,6 @@ import json
 import math
 import shutil
 import time
-from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
@@ -23,7 +22,6 @@ from guardian.wire.signals import MAX_OVERRIDE, PARTITION, Override, SignalTopic
 
 READ_SECONDS = 2.5  # Long enough to receive each budget and each producer's demand twice.
 TIMEOUT = 10.0
-State = dict[str, Any]
 
 
 @click.command(
@@ -62,9 +60,8 @@ def command(
     if rate is not None and action != "set":
         raise ConfigError(f"{action} takes no rate")
     if (seconds is not None) != (action in ("set", "lift")):
-        raise ConfigError(
-            f"{action} takes no --for" if seconds is not None else f"{action} needs --for, like 15m"
-        )
+        problem = "needs --for, like 15m" if seconds is None else "takes no --for"
+        raise ConfigError(f"{action} {problem}")
     override = None
     if topic and seconds is not None:
         override = _override(topic, _parse_rate(rate) if action == "set" else None, seconds, reason)
@@ -75,7 +72,7 @@ def command(
         _check_exists(kafka, topic)
         _write_override(kafka, topics, topic, override)
     with closing(SignalReader(kafka, signal_prefix)) as reader:
-        state = _read_state(reader, lambda entry: topic in (None, entry["topic"]))
+        state = _read_state(reader, topic)
 
     if action == "show" and not state["topics"] and state["errors"]:
         raise GuardianError(state["errors"][0])
@@ -129,12 +126,11 @@ def _write_override(kafka: Settings, topics: SignalTopics, topic: str, override:
     with closing(Writer(kafka, PARTITION, errors.append, timeout=TIMEOUT)) as writer:
         writer.write(topics.overrides, topic, override.encode() if override else None)
         if not writer.flush(TIMEOUT + 2) or errors:
-            raise GuardianError(
-                errors[-1] if errors else f"Kafka did not confirm the write to {topics.overrides}"
-            )
+            unconfirmed = f"Kafka did not confirm the write to {topics.overrides}"
+            raise GuardianError(errors[-1] if errors else unconfirmed)
 
 
-def _read_state(reader: SignalReader, wanted: Callable[[State], bool]) -> State:
+def _read_state(reader: SignalReader, topic: str | None) -> dict[str, Any]:
     deadline = time.monotonic() + TIMEOUT
     while not (reader.ready or reader.errors) and time.monotonic() < deadline:
         reader.poll(0.1)
@@ -144,4 +140,4 @@ def _read_state(reader: SignalReader, wanted: Callable[[State], bool]) -> State:
     while time.monotonic() < deadline:
         reader.poll(0.1)
     state = reader.state()
-    return state | {"topics": list(filter(wanted, state["topics"]))}
+    return state | {"topics": [entry for entry in state["topics"] if topic in (None, entry["topic"])]}

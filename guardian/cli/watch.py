@@ -13,6 +13,7 @@ from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
 from guardian.service.config import Config
 from guardian.service.service import Service
+from guardian.watch.scope import Names
 
 log = logging.getLogger("guardian.watch")
 
@@ -30,11 +31,7 @@ Examples:
 @kafka_options
 @log_options
 def command(
-    kafka: Settings,
-    path: str | None,
-    listen: str | None,
-    excluded_groups: tuple[str, ...],
-    excluded_topics: tuple[str, ...],
+    kafka: Settings, path: str | None, listen: str | None, excluded_groups: Names, excluded_topics: Names
 ) -> None:
     """Serve /metrics and a JSON API, and run the throttle."""
     config = Config.load(path) if path is not None else Config()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import logging
 import os
 import signal
@@ -80,20 +81,18 @@ def _stop_signals() -> Iterator[threading.Event]:
 
 
 @contextlib.contextmanager
-def _display(
-    cluster: DemoCluster, seconds: float, timeline: Timeline
-) -> Iterator[Callable[[Timeline], None]]:
+def _display(cluster: DemoCluster, seconds: float, timeline: Timeline) -> Iterator[Callable[[], None]]:
     console = Console(highlight=False)
     columns, rows = screen.MIN_SIZE
     fits = console.width >= columns and console.height >= rows
     if not (sys.stdout.isatty() and fits) or console.is_dumb_terminal or console.options.ascii_only:
-        yield text.Table(click.echo).show
+        yield functools.partial(text.Table(click.echo).show, timeline)
         return
 
     waiting = console.status("Joining the consumer group", spinner_style="cyan")
     live = Live(console=console, screen=True, auto_refresh=False)
 
-    def show(timeline: Timeline) -> None:
+    def show() -> None:
         waiting.stop()
         live.start()
         live.update(screen.draw(timeline, cluster.description, seconds, *console.size), refresh=True)

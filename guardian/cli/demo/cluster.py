@@ -55,9 +55,8 @@ def embedded_cluster() -> Iterator[DemoCluster]:
     """
     with clients.producer({"test.mock.num.brokers": 1}) as host:
         (broker,) = host.list_topics(timeout=30).brokers.values()
-        cluster = DemoCluster(
-            {"bootstrap.servers": f"{broker.host}:{broker.port}"}, "an embedded Kafka cluster"
-        )
+        address = f"{broker.host}:{broker.port}"
+        cluster = DemoCluster({"bootstrap.servers": address}, "an embedded Kafka cluster")
         for topic in cluster.topic, *cluster.signals:
             host.list_topics(topic, timeout=30)  # It creates a topic on first use, and in no other way.
         yield cluster
@@ -76,22 +75,16 @@ def existing_cluster(kafka: Settings) -> Iterator[DemoCluster]:
     except GuardianError as error:
         failures.append(str(error))
     finally:
-        if left := _clean_up(admin, cluster):
+        groups = [cluster.group, cluster.signals.election_group(WATCHER_NAME)]
+        topics = [cluster.topic, *cluster.signals]
+        if left := _delete_groups(cluster.kafka, groups) + _delete_topics(admin, topics):
             failures.append(f"the demo could not remove these, so delete them yourself: {', '.join(left)}")
         if failures:
             raise GuardianError("; ".join(failures))
 
 
-def _clean_up(admin: AdminClient, cluster: DemoCluster) -> list[str]:
-    """Deletes the demo's groups and topics. Returns those that remain, with the causes."""
-    groups = _delete_groups(cluster.kafka, [cluster.group, cluster.signals.election_group(WATCHER_NAME)])
-    topics = _delete_topics(admin, [cluster.topic, *cluster.signals])
-    return [f"group {name} ({why})" for name, why in groups] + [
-        f"topic {name} ({why})" for name, why in topics
-    ]
-
-
-def _delete_groups(kafka: Settings, names: list[str]) -> list[tuple[str, str]]:
+def _delete_groups(kafka: Settings, names: list[str]) -> list[str]:
+    """Returns those that remain, with the causes."""
     deadline = time.monotonic() + _DELETE_TIMEOUT
     try:
         with Admin(kafka) as admin:
@@ -100,21 +93,21 @@ def _delete_groups(kafka: Settings, names: list[str]) -> list[tuple[str, str]]:
                 left = {name: e for name, e in answers if e and e.code is not ErrorCode.group_id_not_found}
                 retriable = any(e.retriable or e.code is ErrorCode.non_empty_group for e in left.values())
                 if not retriable or time.monotonic() > deadline:
-                    return [
-                        (name, _DENIED if e.code is ErrorCode.group_authorization_failed else str(e))
-                        for name, e in left.items()
-                    ]
+                    break
                 time.sleep(0.25)
     except GuardianError as error:
-        return [(name, str(error)) for name in names]
+        return [f"group {name} ({error})" for name in names]
+    denied = ErrorCode.group_authorization_failed
+    return [f"group {name} ({_DENIED if e.code is denied else e})" for name, e in left.items()]
 
 
-def _delete_topics(admin: AdminClient, names: list[str]) -> list[tuple[str, str]]:
+def _delete_topics(admin: AdminClient, names: list[str]) -> list[str]:
+    """Returns those that remain, with the causes."""
     deadline = time.monotonic() + _DELETE_TIMEOUT
     while True:
         answers = admin.delete_topics(names, request_timeout=_DELETE_TIMEOUT)
         codes = {name: e.args[0].code() for name, answer in answers.items() if (e := answer.exception())}
         left = {name: code for name, code in codes.items() if code != KafkaError.UNKNOWN_TOPIC_OR_PART}
         if set(left.values()) <= _PERMANENT_ERRORS or time.monotonic() > deadline:
-            return [(name, KafkaError(code).str()) for name, code in left.items()]
+            return [f"topic {name} ({KafkaError(code).str()})" for name, code in left.items()]
         time.sleep(0.25)

@@ -21,11 +21,7 @@ _START_TIMEOUT = 60.0
 
 
 async def run_demo(
-    cluster: DemoCluster,
-    seconds: float,
-    timeline: Timeline,
-    show: Callable[[Timeline], None],
-    stop: threading.Event,
+    cluster: DemoCluster, seconds: float, timeline: Timeline, show: Callable[[], None], stop: threading.Event
 ) -> None:
     """Add measurements to `timeline` for `seconds` from the first order, or until `stop` is set."""
     components = Components(cluster)
@@ -45,7 +41,7 @@ async def run_demo(
         # A consumer that has failed raises its error when the stack closes.
         while not stop.is_set() and components.app.status()["live"]:
             timeline.observe(components.measure(time.monotonic() - started, checkout))
-            await asyncio.to_thread(show, timeline)  # A slow terminal must not hold up the handlers.
+            await asyncio.to_thread(show)  # A slow terminal must not hold up the handlers.
             if timeline.now.at >= seconds:
                 break
             elapsed = time.monotonic() - started
@@ -75,9 +71,8 @@ class Components:
         if not throttle["publishing"]:
             return "; ".join(throttle["errors"]) or "the watcher has not been elected to publish budgets"
         if sum(handler["partitions"] for handler in self.app.status()["handlers"]) < PARTITIONS:
-            return (
-                f"the consumer has not been assigned its partitions; check its Read ACL on {self.app.group}"
-            )
+            hint = f"check its Read ACL on {self.app.group}"
+            return f"the consumer has not been assigned its partitions; {hint}"
         return self._read()[1]
 
     def measure(self, at: float, checkout: Checkout) -> Measurement:

@@ -34,10 +34,8 @@ _COLOURS = {
 def draw(timeline: Timeline, cluster_name: str, seconds: float, width: int, height: int) -> Text:
     """It fits `width` and `height`. A short terminal loses the diagram first, and then two of the charts."""
     width = min(width, _MAX_WIDTH)
-    head = [
-        _title(timeline, cluster_name, seconds, width),
-        *(_diagram(timeline, width) if height >= 22 else ()),
-    ]
+    diagram = _diagram(timeline, width) if height >= 22 else ()
+    head = [_title(timeline, cluster_name, seconds, width), *diagram]
     foot = [_steps(timeline), *_events(timeline, len(STEPS) if height >= 36 else 2)]
     spacer = [Text()] if height >= 30 else []
     room = height - len(head) - len(foot) - 3 * len(spacer)
@@ -127,13 +125,12 @@ def _charts(timeline: Timeline, seconds: float, width: int, heights: tuple[int, 
     paused = Highlight("partitions paused", [each.paused > 0 for each in measurements], "magenta")
 
     titles = _TITLES if width < 104 else _LONG_TITLES
+    count, duration = formatting.count, formatting.duration
     upper = partial(Chart, times=times, span=span, height=heights[0], ticks=() if heights[1] else ticks)
-    lower = partial(
-        Chart, times=times, span=span, height=heights[1], ticks=ticks, format_value=formatting.count
-    )
+    lower = partial(Chart, times=times, span=span, height=heights[1], ticks=ticks, format_value=count)
     return [
-        upper(titles[0], series=rates, format_value=formatting.count, ceiling=1.2 * OVERLOAD_RATE),
-        upper(titles[1], series=ages, format_value=formatting.duration, ceiling=MAX_AGE, highlight=throttled),
+        upper(titles[0], series=rates, format_value=count, ceiling=1.2 * OVERLOAD_RATE),
+        upper(titles[1], series=ages, format_value=duration, ceiling=MAX_AGE, highlight=throttled),
         lower(titles[2], series=[area("pool", "blue")], ceiling=POOL_SIZE, highlight=paused),
         lower(titles[3], series=lags, ceiling=CAPACITY * MAX_AGE, highlight=throttled._replace(label="")),
     ]

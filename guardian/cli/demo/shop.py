@@ -21,9 +21,8 @@ POOL_SIZE = 100
 MAX_AGE = 20.0
 
 _QUERY_SECONDS = 0.08
-_CATCH_UP_SECONDS = (
-    0.2  # The database catches up on this much idle time, so that a busy machine costs it no capacity.
-)
+# The database catches up on this much idle time, so that a busy machine costs it no capacity.
+_CATCH_UP_SECONDS = 0.2
 # Draining half of these takes two seconds, which is longer than the consumer waits before it pauses.
 _MAX_IN_FLIGHT = 4 * CAPACITY
 _TICK = 0.01

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 from guardian.cli.demo.cluster import PARTITIONS, DemoCluster
 from guardian.cli.demo.shop import CALM_RATE, CALM_SECONDS, CAPACITY, MAX_AGE, OVERLOAD_RATE, POOL_SIZE
-from guardian.cli.demo.timeline import STEPS, Event, Timeline
+from guardian.cli.demo.timeline import STEPS, Timeline
 from guardian.text import printable
 from guardian.watch import formatting
 
@@ -28,10 +28,6 @@ def introduction(cluster: DemoCluster) -> str:
     )
 
 
-def _format_event(event: Event) -> str:
-    return f"{format_time(event.at):>5}  {event.step.capitalize()}: {event.text}"
-
-
 class Table:
     """A row every two seconds, with events and errors between the rows."""
 
@@ -52,7 +48,7 @@ class Table:
             backlog = formatting.count(now.lag), formatting.duration(now.age)
             self._write(_ROW.format(format_time(now.at), *rates, *backlog, *consumer, budget))
         for event in timeline.events[self._events_written :]:
-            self._write(_format_event(event))
+            self._write(f"{format_time(event.at):>5}  {event.step.capitalize()}: {event.text}")
         if now.error and now.error != self._error:
             self._write(f"{format_time(now.at):>5}  Error: {printable(now.error)}")
         self._events_written, self._error = len(timeline.events), now.error
@@ -66,10 +62,8 @@ def summary(timeline: Timeline) -> Iterator[str]:
     offered, written, refused, drained = (f"{total:,.0f}" for total in now.totals)
     yield f"Measured in {formatting.duration(now.at)}"
     yield f"  Producer  {offered} offered, {written} written, {refused} refused"
-    yield (
-        f"  Consumer  {drained} drained, {now.pauses:,} partition pauses, "
-        f"at most {timeline.peak_pool} of {POOL_SIZE} connections"
-    )
+    connections = f"at most {timeline.peak_pool} of {POOL_SIZE} connections"
+    yield f"  Consumer  {drained} drained, {now.pauses:,} partition pauses, {connections}"
     yield f"  Lag       peak {formatting.count(timeline.peak_lag)}, last {formatting.count(now.lag)}"
     peak_age, last_age = formatting.duration(timeline.peak_age), formatting.duration(now.age)
     yield f"  Age       peak {peak_age}, last {last_age}, max_age {MAX_AGE:g}s"

@@ -57,24 +57,21 @@ def _needs_attention(group: GroupReading) -> bool:
 
 def _details(group: GroupReading, left: int, width: int, partitions: bool) -> Iterator[str]:
     topic_rows = partitions or len(group.topics) > 1
-    evidence = (
-        group.evidence if topic_rows or not group.topics else f"{group.topics[0].topic}: {group.evidence}"
-    )
+    prefix = "" if topic_rows or not group.topics else f"{group.topics[0].topic}: "
+    evidence = printable(prefix + group.evidence)
     yield from textwrap.wrap(
-        printable(evidence), width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
+        evidence, width, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False
     )
     if len(group.history) > 1 and (peak := max(point.lag or 0 for point in group.history)):
         span = formatting.duration(group.history[-1].time - group.history[0].time)
         chart = formatting.sparkline([point.lag for point in group.history])
         yield f"  {chart} lag over the last {span}, up to {formatting.count(peak)}"
     for topic in group.topics if topic_rows else ():
-        *above, name = _fit(f"  {printable(topic.topic)}", left, width)
-        yield from above
-        yield name + _numbers(topic)
-        for partition in topic.partitions if partitions else ():
-            *above, name = _fit(f"  {partition.partition:>4}  {_offsets(partition)}", left, width)
-            yield from above
-            yield name + _numbers(partition)
+        rows: list[tuple[str, Totals | PartitionReading]] = [(printable(topic.topic), topic)]
+        rows += [(f"{p.partition:>4}  {_offsets(p)}", p) for p in topic.partitions if partitions]
+        for label, reading in rows:
+            *above, name = _fit(f"  {label}", left, width)
+            yield from (*above, name + _numbers(reading))
 
 
 def _fit(name: str, name_width: int, width: int) -> list[str]:

@@ -34,16 +34,10 @@ def _producers(producers: list[dict[str, Any]]) -> Iterator[str]:
         refused = _number(entry["refused"])
         if entry["would_refuse"]:
             refused += f" (would: {_number(entry['would_refuse'])})"
-        rows.append(
-            (
-                printable(entry["producer"]),
-                entry["priority"],
-                _number(entry["demand"]) + ("+" if entry["waited"] >= 0.1 else ""),
-                "all" if entry["share"] is None else _number(entry["share"]),
-                _number(entry["admitted"]),
-                refused,
-            )
-        )
+        demand = _number(entry["demand"]) + ("+" if entry["waited"] >= 0.1 else "")
+        share = "all" if entry["share"] is None else _number(entry["share"])
+        admitted = _number(entry["admitted"])
+        rows.append((printable(entry["producer"]), entry["priority"], demand, share, admitted, refused))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     yield ""
     for row in rows:

@@ -28,12 +28,7 @@ Examples:
 )
 @source_options
 @click.option("--max-age", type=DURATION, help="Forecast when the oldest record will be this old.")
-def command(
-    kafka: Settings,
-    scope: Scope,
-    watcher: str | None,
-    max_age: float | None,
-) -> None:
+def command(kafka: Settings, scope: Scope, watcher: str | None, max_age: float | None) -> None:
     """Show lag, age, rates, verdicts and budgets live, with charts."""
     if watcher is not None and max_age:
         raise ConfigError("--max-age cannot be used with --watcher: set max_age in the watcher's file")
@@ -49,9 +44,8 @@ def command(
     scope = replace(scope, max_age={"*": max_age} if max_age else {})
     with open_source(kafka, watcher, scope) as source:
         source.throttle()  # Fail early on a wrong --watcher URL. A watcher answers even while Kafka is down.
+        address = source.url if isinstance(source, WatcherClient) else str(kafka["bootstrap.servers"])
         with Poller(source, scope.groups, scope.topics) as poller:
-            top = Top(
-                poller, source.url if isinstance(source, WatcherClient) else str(kafka["bootstrap.servers"])
-            )
+            top = Top(poller, address)
             top.run()
     click.get_current_context().exit(top.return_code or 0)

@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 from rich.console import Group, RenderableType
 from rich.text import Text
-from textual import events
 from textual.app import App, ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Footer, Input, Static
@@ -89,7 +88,7 @@ class Top(App[None]):
         self._switch_view("groups")
         self.set_interval(0.1, self._take_snapshot)
 
-    def on_resize(self, _: events.Resize) -> None:
+    def on_resize(self) -> None:
         self.call_after_refresh(self._draw)
 
     def on_table_changed(self) -> None:
@@ -160,19 +159,16 @@ class Top(App[None]):
     def _fill_tables(self) -> None:
         snapshot = self._snapshot
         no_data = "" if snapshot.report else "No readings."
-        self._groups.show(
-            rows.groups(snapshot), no_data or "No consumer group has commits or members, or none matches."
-        )
+        no_groups = "No consumer group has commits or members, or none matches."
+        self._groups.show(rows.groups(snapshot), no_data or no_groups)
         focus = snapshot.focus if snapshot.focus and snapshot.focus.group == self._opened_group else None
-        if self.view == "partitions":
-            self.table.show(
-                rows.partitions(focus) if focus else [], "It has no partitions." if focus else no_data
-            )
-        elif self.view == "members":
-            empty_text = (
-                "Its members could not be read." if focus and focus.members is None else "It has no members."
-            )
-            self.table.show(rows.members(focus) if focus else [], empty_text if focus else no_data)
+        if self.view in _GROUP_VIEWS and not focus:
+            self.table.show([], no_data)
+        elif focus and self.view == "partitions":
+            self.table.show(rows.partitions(focus), "It has no partitions.")
+        elif focus and self.view == "members":
+            no_members = "Its members could not be read." if focus.members is None else "It has no members."
+            self.table.show(rows.members(focus), no_members)
         elif self.view == "throttle":
             self.table.show(snapshot.budgets, no_data or "No watcher is publishing budgets.")
         elif self.view == "errors":
@@ -184,10 +180,9 @@ class Top(App[None]):
         sample_age = self._drawn_at - (snapshot.sampled_at or self._drawn_at)
         stale = sample_age > _STALE_AFTER and snapshot.report is not None
         above, below = self._panels_around_table()
+        width = self.size.width - 2
         contents = {
-            "title": panels.title(
-                snapshot, self._address, sample_age if stale else None, self.size.width - 2
-            ),
+            "title": panels.title(snapshot, self._address, sample_age if stale else None, width),
             "counts": None if self.view in _GROUP_VIEWS and not self.table.filter else self._counts_line(),
             "above": above,
             "below": below,
@@ -202,9 +197,8 @@ class Top(App[None]):
     def _counts_line(self) -> Text:
         table = self.table
         if table.filter:
-            return Text(
-                f"{len(table.rows):,} of {len(table.all_rows):,} match {printable(table.filter)}", "bold"
-            )
+            matching = f"{len(table.rows):,} of {len(table.all_rows):,}"
+            return Text(f"{matching} match {printable(table.filter)}", "bold")
         return panels.counts_line(self._snapshot)
 
     def _panels_around_table(self) -> tuple[RenderableType | None, RenderableType | None]:
@@ -213,19 +207,13 @@ class Top(App[None]):
         if self.view == "errors":
             return None, Text(printable(selected)) if selected else None
         if self.view == "throttle":
-            details = (
-                list(throttle_table.lines([selected], self.size.width - 2))
-                if selected
-                else self._snapshot.notes
-            )
+            width = self.size.width - 2
+            details = list(throttle_table.lines([selected], width)) if selected else self._snapshot.notes
             return None, Text("\n".join(map(printable, details[: height // 2]))) or None
 
         in_group = self.view in _GROUP_VIEWS
-        row = (
-            next((r for r in self._groups.all_rows if r.reading.group == self._opened_group), None)
-            if in_group
-            else selected
-        )
+        opened = (row for row in self._groups.all_rows if row.reading.group == self._opened_group)
+        row = next(opened, None) if in_group else selected
         self._poller.focus_on(row.reading.group if row and (in_group or height >= _TALL_HEIGHT) else None)
         if row is None:
             missing = Text(f"{printable(self._opened_group or '')} is not in the readings now.", "yellow")
@@ -235,12 +223,8 @@ class Top(App[None]):
         group = focus if focus and focus.group == row.reading.group else row.reading
         if in_group:
             charts = panels.charts(group, max(5, min(16, height * 2 // 5 - 1)))
-            return Group(
-                panels.group_details(row),
-                *[Text()] * (height >= _TALL_HEIGHT),
-                charts,
-                panels.tabs(group, self.view),
-            ), None
+            spacer = [Text()] if height >= _TALL_HEIGHT else []
+            return Group(panels.group_details(row), *spacer, charts, panels.tabs(group, self.view)), None
         charts = panels.charts(group, min(14, height // 3 - 1)) if height >= _TALL_HEIGHT else Group()
         return None, Group(panels.group_details(row), charts)
 

@@ -1,6 +1,7 @@
 """What each table shows."""
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from guardian.cli.render.chart import resample
@@ -8,6 +9,7 @@ from guardian.cli.render.lag_table import COLOURS
 from guardian.cli.top.layout import Column
 from guardian.kafka.admin.members import Member
 from guardian.watch import formatting
+from guardian.watch.formatting import UNKNOWN
 from guardian.watch.readings import GroupReading, PartitionReading, Totals
 
 Budget = dict[str, Any]  # One topic of `control.overview`.
@@ -112,7 +114,35 @@ def _reading_column(
 
 
 def _offset(offset: int | None) -> str:
-    return formatting.UNKNOWN if offset is None else str(offset)
+    return UNKNOWN if offset is None else str(offset)
+
+
+def _age(row: Any) -> str:
+    return formatting.age(row.reading.age, row.reading.age_estimated)
+
+
+def _member_count(row: GroupRow) -> str:
+    return UNKNOWN if row.reading.members is None else formatting.count(len(row.reading.members))
+
+
+def _topics(row: GroupRow) -> str:
+    return formatting.listing([topic.topic for topic in row.reading.topics], 2)
+
+
+def _client(row: PartitionRow) -> str:
+    return UNKNOWN if row.client is None else row.client
+
+
+def _host(row: MemberRow) -> str:
+    return row.member.host.lstrip("/")
+
+
+def _note_colour(row: PartitionRow) -> str:
+    return "red" if row.reading.lost > 1 or row.reading.stalled_for else "yellow"
+
+
+def _dim(_: object) -> str:
+    return "dim"
 
 
 def _verdict_colour(row: GroupRow) -> str:
@@ -125,23 +155,13 @@ def _assignment(row: MemberRow) -> str:
 
 
 def _rate_column(title: str, field: str, drop_order: int = 0) -> Column[Budget]:
-    return Column(
-        title,
-        12,
-        lambda budget: formatting.rate(budget[field]),
-        lambda budget: budget[field],
-        drop_order=drop_order,
-    )
+    value = itemgetter(field)
+    return Column(title, 12, lambda budget: formatting.rate(value(budget)), value, drop_order=drop_order)
 
 
 _READINGS: list[Column[Any]] = [
     _reading_column("LAG", 7, "lag", formatting.count),
-    Column(
-        "AGE",
-        8,
-        lambda row: formatting.age(row.reading.age, row.reading.age_estimated),
-        lambda row: row.reading.age,
-    ),
+    Column("AGE", 8, _age, lambda row: row.reading.age),
     _reading_column("IN/S", 7, "produce_rate", formatting.rate, drop_order=3),
     _reading_column("OUT/S", 7, "drain_rate", formatting.rate, drop_order=3),
     _reading_column("GROWTH", 8, "growth", formatting.growth, drop_order=1),
@@ -154,77 +174,31 @@ GROUPS: list[Column[GroupRow]] = [
     Column("TREND", _TREND_WIDTH + 2, _trend, colour=_verdict_colour, left=True, drop_order=2),
     Column("BUDGET", 9, _budget, colour=lambda row: "cyan" if enforced(row.budgets) else "dim", drop_order=2),
     Column("OUTLOOK", 19, lambda row: outlook(row.reading), _deadline, left=True, drop_order=4),
-    Column(
-        "KIND",
-        10,
-        lambda row: row.reading.kind or formatting.UNKNOWN,
-        colour=lambda row: "dim",
-        left=True,
-        drop_order=5,
-    ),
-    Column(
-        "MEMBERS",
-        9,
-        lambda row: formatting.count(None if row.reading.members is None else len(row.reading.members)),
-        drop_order=5,
-    ),
-    Column(
-        "TOPICS",
-        30,
-        lambda row: formatting.listing([topic.topic for topic in row.reading.topics], 2),
-        colour=lambda row: "dim",
-        left=True,
-        drop_order=6,
-    ),
+    Column("KIND", 10, lambda row: row.reading.kind or UNKNOWN, colour=_dim, left=True, drop_order=5),
+    Column("MEMBERS", 9, _member_count, drop_order=5),
+    Column("TOPICS", 30, _topics, colour=_dim, left=True, drop_order=6),
 ]
 
 PARTITIONS: list[Column[PartitionRow]] = [
     Column("PARTITION", 0, lambda row: row.name, lambda row: (row.topic, row.reading.partition)),
     *_READINGS,
-    Column(
-        "NOTE",
-        16,
-        lambda row: partition_note(row.reading),
-        colour=lambda row: "red" if row.reading.lost > 1 or row.reading.stalled_for else "yellow",
-        left=True,
-        drop_order=2,
-    ),
+    Column("NOTE", 16, lambda row: partition_note(row.reading), colour=_note_colour, left=True, drop_order=2),
     _reading_column("COMMITTED", 15, "committed", _offset, drop_order=4),
     _reading_column("END", 15, "end", _offset, drop_order=6),
-    Column(
-        "CLIENT",
-        22,
-        lambda row: formatting.UNKNOWN if row.client is None else row.client,
-        lambda row: row.client,
-        left=True,
-        drop_order=5,
-    ),
+    Column("CLIENT", 22, _client, lambda row: row.client, left=True, drop_order=5),
 ]
 
 MEMBERS: list[Column[MemberRow]] = [
     Column("CLIENT", 0, lambda row: row.member.client, lambda row: row.member.client),
-    Column(
-        "HOST",
-        17,
-        lambda row: row.member.host.lstrip("/"),
-        lambda row: row.member.host,
-        left=True,
-        drop_order=2,
-    ),
+    Column("HOST", 17, _host, lambda row: row.member.host, left=True, drop_order=2),
     *_READINGS,
     Column("PARTITIONS", 24, _assignment, left=True, drop_order=2),
-    Column("MEMBER ID", 40, lambda row: row.member.id, colour=lambda row: "dim", left=True, drop_order=5),
+    Column("MEMBER ID", 40, lambda row: row.member.id, colour=_dim, left=True, drop_order=5),
 ]
 
 BUDGETS: list[Column[Budget]] = [
     Column("TOPIC", 0, lambda budget: budget["topic"], lambda budget: budget["topic"]),
-    Column(
-        "BUDGET",
-        20,
-        format_budget,
-        lambda budget: budget["budget"],
-        lambda budget: "cyan" if enforced([budget]) else "",
-    ),
+    Column("BUDGET", 20, format_budget, itemgetter("budget"), lambda row: "cyan" if enforced([row]) else ""),
     _rate_column("DEMAND/S", "demand"),
     _rate_column("ADMITTED/S", "admitted", drop_order=1),
     _rate_column("REFUSED/S", "refused"),

@@ -48,9 +48,8 @@ def counts_line(snapshot: Snapshot) -> Text:
 
 def error_banner(snapshot: Snapshot, sample_age: float | None) -> Text:
     if snapshot.failure and snapshot.sampled_at:
-        return Text(
-            f"No readings for {formatting.duration(sample_age)}: {printable(snapshot.failure)}", "bold red"
-        )
+        since = formatting.duration(sample_age)
+        return Text(f"No readings for {since}: {printable(snapshot.failure)}", "bold red")
     if snapshot.failure:
         return Text(f"No readings yet: {printable(snapshot.failure)}", "yellow")
     if not snapshot.errors:
@@ -62,15 +61,13 @@ def error_banner(snapshot: Snapshot, sample_age: float | None) -> Text:
 def group_details(row: GroupRow) -> Text:
     """The group's name and verdict, the evidence for it, and its budget."""
     group = row.reading
-    lines = [
-        Text.assemble(
-            (printable(group.group), "bold"),
-            (f"  {group.verdict.label}", f"bold {COLOURS[group.verdict]}"),
-            ("  " + " · ".join(_facts(group)), "dim"),
-        ),
-        Text(printable(group.evidence)),
-    ]
-    return Text("\n").join([*lines, _throttle_line(row.budget) if row.budget else Text()])
+    heading = Text.assemble(
+        (printable(group.group), "bold"),
+        (f"  {group.verdict.label}", f"bold {COLOURS[group.verdict]}"),
+        ("  " + " · ".join(_facts(group)), "dim"),
+    )
+    throttle = _throttle_line(row.budget) if row.budget else Text()
+    return Text("\n").join([heading, Text(printable(group.evidence)), throttle])
 
 
 def charts(group: GroupReading, height: int) -> RenderableType:
@@ -84,17 +81,14 @@ def charts(group: GroupReading, height: int) -> RenderableType:
     ages = [Series("", [point.age for point in points], "magenta", "area")]
     ceiling = 1.0
     if group.max_age:
-        ages.append(
-            Series(f"max {formatting.duration(group.max_age)}", [group.max_age] * len(points), "red", "guide")
-        )
+        label = f"max {formatting.duration(group.max_age)}"
+        ages.append(Series(label, [group.max_age] * len(points), "red", "guide"))
         # Scale to max_age only once the age is near it. Otherwise the chart would be flat.
         if any((point.age or 0) > group.max_age / 5 for point in points):
             ceiling = group.max_age
     rates = [
-        Series(
-            f"in {formatting.rate(group.produce_rate)}", [point.produce_rate for point in points], "yellow"
-        ),
-        Series(f"out {formatting.rate(group.drain_rate)}", [point.drain_rate for point in points], "green"),
+        Series(f"in {formatting.rate(group.produce_rate)}", [p.produce_rate for p in points], "yellow"),
+        Series(f"out {formatting.rate(group.drain_rate)}", [p.drain_rate for p in points], "green"),
     ]
     age = f"Age {formatting.age(group.age, group.age_estimated)}"
     grid = Table.grid(expand=True, padding=(0, 1))

@@ -2,13 +2,13 @@
 
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from guardian.errors import GuardianError
 from guardian.service.source import ReportSource
 from guardian.watch.readings import GroupReading, Report
+from guardian.watch.scope import Names
 
 _TREND_POINTS = 20
 _CHART_POINTS = 400
@@ -31,11 +31,7 @@ class Poller:
     """Inside a `with` block, replaces `latest` about once every `period` seconds."""
 
     def __init__(
-        self,
-        source: ReportSource,
-        groups: Sequence[str] = (),
-        topics: Sequence[str] = (),
-        period: float = 1.0,
+        self, source: ReportSource, groups: Names = (), topics: Names = (), period: float = 1.0
     ) -> None:
         self.latest = Snapshot()
         self._source, self._groups, self._topics, self._period = source, groups, topics, period
@@ -67,11 +63,8 @@ class Poller:
                     due = started + max(self._period, 5 * (time.monotonic() - started))
                 self.latest = replace(previous, focus=self._poll_focus() if previous.report else None)
             except Exception as error:
-                cause = (
-                    str(error)
-                    if isinstance(error, GuardianError)
-                    else f"a reading failed: {type(error).__name__}"
-                )
+                expected = isinstance(error, GuardianError)
+                cause = str(error) if expected else f"a reading failed: {type(error).__name__}"
                 self.latest = Snapshot(sampled_at=previous.sampled_at, failure=cause)
                 due = time.monotonic() + self._period
             time.sleep(0.1)  # Limits the polls while an arrow key is held down.
@@ -81,14 +74,12 @@ class Poller:
         report = self._source.report(self._groups, self._topics, partitions=False, history=_TREND_POINTS)
         throttle = self._source.throttle()
         fresh = previous.report is None or previous.report.time != report.time
-        errors = [error.message for error in report.errors]
+        errors, notes = [error.message for error in report.errors], throttle["errors"]
         # Most clusters have no signal topics, so failing to read them is only a note. A watcher's errors count.
         if "watcher" in throttle:
-            errors += [f"throttle: {error}" for error in throttle["errors"]]
+            errors += [f"throttle: {note}" for note in notes]
         sampled_at = time.monotonic() if fresh else previous.sampled_at
-        return Snapshot(
-            report, sampled_at, budgets=throttle["topics"], notes=throttle["errors"], errors=errors
-        )
+        return Snapshot(report, sampled_at, budgets=throttle["topics"], notes=notes, errors=errors)
 
     def _poll_focus(self) -> GroupReading | None:
         if (name := self._focus) is None:

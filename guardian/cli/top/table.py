@@ -110,24 +110,18 @@ class Table(ScrollView, Generic[Row], can_focus=True):
                 await self.run_action("app.open")
 
     def render_line(self, y: int) -> Strip:
-        index, style = self.scroll_offset.y + y - 1, self.rich_style
+        index, style, columns = self.scroll_offset.y + y - 1, self.rich_style, self._fitted_columns()
         if y == 0:
-            cells = [cell(column, self._heading(column), width) for column, width in self._fitted_columns()]
+            cells = [cell(column, self._heading(column), width) for column, width in columns]
             style = self.get_component_rich_style("table--heading")
         elif index < len(self.rows):
             row = self.rows[index]
-            cells = [
-                cell(column, column.text(row), width, column.colour(row))
-                for column, width in self._fitted_columns()
-            ]
+            cells = [cell(column, column.text(row), width, column.colour(row)) for column, width in columns]
             if index == self._cursor:
                 style = self.get_component_rich_style("table--cursor")
         else:
-            message = (
-                f"Nothing matches {self.filter}. Esc clears the filter."
-                if self.all_rows
-                else self._empty_text
-            )
+            no_match = f"Nothing matches {self.filter}. Esc clears the filter."
+            message = no_match if self.all_rows else self._empty_text
             cells = [Text(f" {printable(message)}", "dim")] if y == 2 and not self.rows else []
         line = Text().join(cells)
         line.truncate(self.size.width, pad=True)
@@ -150,13 +144,8 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self.post_message(self.Changed())
 
     def _filter_and_sort(self) -> None:
-        rows, unknown = list(self.all_rows), []
-        if wanted := self.filter.casefold():
-            rows = [
-                row
-                for row in rows
-                if any(_term_matches(wanted, term.casefold()) for term in self._terms(row))
-            ]
+        rows = [row for row in self.all_rows if not self.filter or self._passes_filter(row)]
+        unknown = []
         if self.order and (value := self.order.value):
             unknown = [row for row in rows if value(row) is None]
             rows = [row for row in rows if value(row) is not None]
@@ -165,9 +154,8 @@ class Table(ScrollView, Generic[Row], can_focus=True):
 
         cursor_visible = 0 <= self._cursor - self.scroll_offset.y < self.size.height - 1
         fallback = 0 if self._pinned is None else max(0, min(self._cursor, len(self.rows) - 1))
-        self._cursor = next(
-            (i for i, row in enumerate(self.rows) if self._identity(row) == self._pinned), fallback
-        )
+        pinned = (index for index, row in enumerate(self.rows) if self._identity(row) == self._pinned)
+        self._cursor = next(pinned, fallback)
         self.virtual_size = Size(0, len(self.rows) + 1)
         if cursor_visible:  # Unless the user has scrolled away from it.
             self._scroll_to_cursor()
@@ -178,6 +166,6 @@ class Table(ScrollView, Generic[Row], can_focus=True):
         self.scroll_to_region(line, spacing=heading, animate=False, force=True, x_axis=False)
         self.refresh()
 
-
-def _term_matches(wanted: str, term: str) -> bool:
-    return wanted in term or matches(term, wanted)
+    def _passes_filter(self, row: Row) -> bool:
+        wanted = self.filter.casefold()
+        return any(wanted in term or matches(term, wanted) for term in map(str.casefold, self._terms(row)))
