@@ -87,9 +87,8 @@ def _deliver(engine: Engine, given: Record) -> None:
     runner, partition = engine.assigned[tp]
     offset, written = partition.offsets.position, given._message.timestamp()
     headers: Any = given.headers
-    runner.accept(
-        partition, [offset], [Message(*tp, offset, given.key, given.value, headers, timestamp=written)]
-    )
+    message = Message(*tp, offset, given.key, given.value, headers, timestamp=written)
+    runner.accept(partition, [offset], [message])
 
 
 class _Writer:

@@ -48,9 +48,8 @@ class Registry:
             raise ConfigError("auth is a user and a password; give a bearer token in headers=")
         self._base_headers = {"Accept": f"{_MEDIA_TYPE}, application/json", "Content-Type": _MEDIA_TYPE}
         if auth := auth or url_auth:
-            self._base_headers["Authorization"] = (
-                "Basic " + base64.b64encode(":".join(auth).encode()).decode()
-            )
+            credentials = base64.b64encode(":".join(auth).encode()).decode()
+            self._base_headers["Authorization"] = f"Basic {credentials}"
         self._headers = headers or {}
         self._tls = tls
 

@@ -137,10 +137,8 @@ def _check(option: str, value: Any) -> Any:
         case "concurrency" | "max_in_flight" | "max_in_flight_bytes" | "batch" | "attempts", _:
             valid, expected = type(value) is int and value >= 1, "a whole number from 1"
         case "rate", _:
-            valid, expected = (
-                isinstance(value, int | float) and 0 < value < math.inf,
-                "calls a second, above 0",
-            )
+            valid = isinstance(value, int | float) and 0 < value < math.inf
+            expected = "calls a second, above 0"
         case "linger" | "backoff" | "max_backoff" | "give_up_after", _:
             return seconds(value, option)
         case "timeout" | "expire_after", _:

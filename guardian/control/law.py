@@ -59,10 +59,8 @@ class BudgetController:
         if pressure.would_refuse is None:
             self._would_have_refused = 0.0
         else:
-            self._would_have_refused = min(
-                self._would_have_refused + pressure.would_refuse * (group.now - self._decided_at),
-                group.backlog,
-            )
+            more = pressure.would_refuse * (group.now - self._decided_at)
+            self._would_have_refused = min(self._would_have_refused + more, group.backlog)
         self._decided_at = group.now
         if group.partly_unreadable and (held := self.hold()):
             return held
@@ -106,9 +104,8 @@ class BudgetController:
             stuck = group.stuck_share
             # The load of some partitions is scaled up to all of the traffic. The whole topic's omits stuck ones.
             if wanted * (1 if load.partitions else 1 - stuck) < RELEASE_DEMAND * rate:
-                return Decision(
-                    None, "the group has caught up" + ", except on stuck partitions" * (stuck > 0)
-                )
+                exception = ", except on stuck partitions" if stuck else ""
+                return Decision(None, f"the group has caught up{exception}")
         self._capacity = load.capacity  # Not on release, which may come from offsets skipped to the end.
         return Decision(max(rate, self._floor), self._explain(load, wait), load.capacity, self._floor)
 

@@ -12,10 +12,10 @@ from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection
 
-Complain = Callable[[str], None]
+OnError = Callable[[str], None]
 
 # By default, a client waits on a frozen broker for a minute, long after its partitions have moved.
-QUICK_TO_RECOVER = {
+FAST_RECOVERY = {
     "socket.timeout.ms": 3000,
     "topic.metadata.refresh.interval.ms": 3000,  # Also finds a topic that is created or authorized later.
     "reconnect.backoff.max.ms": 2000,
@@ -24,7 +24,7 @@ _TOPIC_CHECK_INTERVAL = 3.0
 _MISSING_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
 
-def side_settings(kafka: Settings, on_error: Complain) -> Settings:
+def side_settings(kafka: Settings, on_error: OnError) -> Settings:
     """The connection settings of `kafka`, for a client that logs nothing and recovers quickly."""
 
     def error_cb(error: KafkaError) -> None:
@@ -33,24 +33,14 @@ def side_settings(kafka: Settings, on_error: Complain) -> Settings:
         elif error.code() == KafkaError._AUTHENTICATION:
             on_error("Kafka refused the credentials")
 
-    return (
-        connection(kafka)
-        | QUICK_TO_RECOVER
-        | {
-            "client.id": "guardian-signal",
-            "error_cb": error_cb,
-            "log_level": 0,
-            "allow.auto.create.topics": False,
-        }
-    )
+    own = {"client.id": "guardian-signal", "error_cb": error_cb, "log_level": 0}
+    return connection(kafka) | FAST_RECOVERY | own | {"allow.auto.create.topics": False}
 
 
 class Reader:
     """Follows topics from the given offsets, without joining a group or committing."""
 
-    def __init__(
-        self, kafka: Settings, starts: Mapping[str, int], partition: int, on_error: Complain
-    ) -> None:
+    def __init__(self, kafka: Settings, starts: Mapping[str, int], partition: int, on_error: OnError) -> None:
         self.behind = set(starts)  # The topics whose end has not been reached yet.
         self._on_error, self._next_topic_check = on_error, time.monotonic() + 1
         self._consumer = clients.consumer(
@@ -99,7 +89,7 @@ class Reader:
 class Writer:
     """Drops a record that it cannot deliver within `timeout`, because a late signal is out of date."""
 
-    def __init__(self, kafka: Settings, partition: int, on_error: Complain, timeout: float = 3.0) -> None:
+    def __init__(self, kafka: Settings, partition: int, on_error: OnError, timeout: float = 3.0) -> None:
         self._partition, self._on_error = partition, on_error
         self.delivered: float | None = None  # The monotonic time of the last acknowledgement.
         self._producer = clients.producer(

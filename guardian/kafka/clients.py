@@ -47,11 +47,8 @@ def reach(settings: Settings, timeout: float = 10) -> None:
     check_properties(settings)
     failures = diagnosis.ConnectionFailures(ClientLogger(settings).log if "debug" in settings else None)
     # With the wrong protocol the broker closes the connection, which only the debug log shows.
-    probe = {
-        "error_cb": failures.on_error,
-        "logger": failures,
-        "debug": f"broker,{settings.get('debug', 'broker')}",
-    }
+    debug = f"broker,{settings.get('debug', 'broker')}"
+    probe = {"error_cb": failures.on_error, "logger": failures, "debug": debug}
     client = _build(AdminClient, connection(settings) | _NEVER_CREATE | probe)
 
     started = time.monotonic()

@@ -93,9 +93,8 @@ class ConnectionFailures:
         """Why no broker could be used."""
         report = self.login_error or self._connection_error
         protocol = str(settings.get("security.protocol", "PLAINTEXT")).upper()
-        advice = next(
-            (text for pattern, text in _CAUSES if re.search(pattern, f"{protocol} {report}")), _UNREACHABLE
-        )
+        matching = (text for pattern, text in _CAUSES if re.search(pattern, f"{protocol} {report}"))
+        advice = next(matching, _UNREACHABLE)
         return advice.format(
             kafka=f"Kafka at {','.join(addresses(settings))}",
             protocol=protocol,

@@ -45,12 +45,8 @@ def with_iam(settings: Settings) -> Settings:
 
 def _region(settings: Settings) -> str:
     in_host = _REGION_IN_HOST.search(str(settings.get("bootstrap.servers")))
-    region = (
-        settings.get("aws.region")
-        or (in_host and in_host[1])
-        or os.environ.get("AWS_REGION")
-        or os.environ.get("AWS_DEFAULT_REGION")
-    )
+    in_environment = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    region = settings.get("aws.region") or (in_host and in_host[1]) or in_environment
     if not region:
         raise ConfigError("AWS_MSK_IAM: the broker's host name has no region; set aws.region or AWS_REGION")
     return str(region)

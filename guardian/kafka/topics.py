@@ -45,9 +45,8 @@ def _exists(admin: AdminClient, name: str) -> bool:
 
 def _create(admin: AdminClient, topic: NewTopic) -> None:
     try:
-        (created,) = admin.create_topics(
-            [topic], request_timeout=_TIMEOUT, operation_timeout=_TIMEOUT
-        ).values()
+        futures = admin.create_topics([topic], request_timeout=_TIMEOUT, operation_timeout=_TIMEOUT)
+        (created,) = futures.values()
         created.result()
     except KafkaException as failure:
         if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:

@@ -74,9 +74,8 @@ class ReaderCache:
             found = self._fetch(schema_id)
         except Exception as error:
             unexpected = f"the schema registry at {self._registry.url} gave an unexpected response: {error!r}"
-            found = _Failure(
-                "outage", str(error) if isinstance(error, RegistryError) else unexpected, time.monotonic()
-            )
+            reason = str(error) if isinstance(error, RegistryError) else unexpected
+            found = _Failure("outage", reason, time.monotonic())
         with self._lock:
             self._store(self._failures if isinstance(found, _Failure) else self.readers, schema_id, found)
             done = self._pending.pop(schema_id)

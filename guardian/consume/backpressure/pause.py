@@ -42,9 +42,7 @@ class PausePolicy:
     def decide(self, now: float, load: HandlerLoad) -> int | None:
         """How many records may be read now. None if all partitions are paused."""
         scheduler = self._scheduler
-        self._blocked = {
-            p: was for p, was in self._blocked.items() if p.active and p.waiting > was * _LOW_MARK
-        }
+        self._blocked = {p: n for p, n in self._blocked.items() if p.active and p.waiting > n * _LOW_MARK}
         # The marks apply to the room that blocked partitions leave.
         room = self._max_records - sum(partition.records for partition in self._blocked)
         byte_room = self._max_bytes - sum(partition.bytes for partition in self._blocked)

@@ -110,6 +110,5 @@ class Breaker:
 
 
 def _is_connection_error(kind: type) -> bool:
-    return kind.__name__ in _UNLESS_SUBCLASSED or any(
-        _CONNECTION_ERROR.search(k.__name__) for k in kind.__mro__
-    )
+    names = [each.__name__ for each in kind.__mro__]
+    return names[0] in _UNLESS_SUBCLASSED or any(map(_CONNECTION_ERROR.search, names))

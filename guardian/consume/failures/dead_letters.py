@@ -12,6 +12,7 @@ from guardian.kafka import clients
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.settings import Settings, connection
+from guardian.kafka.topics import PartitionId
 from guardian.wire import dead_letter
 
 _TIMEOUT = 15.0
@@ -52,15 +53,8 @@ def parse(stored: Any, group: str) -> StoredDeadLetter | None:
         where = f"{stored.topic()}[{stored.partition()}]@{stored.offset()}"
         raise GuardianError(f"{where} is not a dead letter that this release can read: {error}") from None
     written = (0, -1) if origin.timestamp is None else (1, origin.timestamp)
-    original = Message(
-        origin.topic,
-        origin.partition,
-        origin.offset,
-        stored.key(),
-        stored.value(),
-        headers,
-        timestamp=written,
-    )
+    source = origin.topic, origin.partition, origin.offset
+    original = Message(*source, stored.key(), stored.value(), headers, timestamp=written)
     return StoredDeadLetter(stored, original, origin) if origin.group == group else None
 
 
@@ -81,17 +75,10 @@ class DeadLetterReader:
             # The source may have been deleted since.
             implied = [name.removesuffix(f".{self._group}{dead_letter.SUFFIX}") for name in topics]
             names = {dead_letter.topic_name(source, self._group): source for source in sources or implied}
-            tps = [
-                (name, number)
-                for name in sorted(names.keys() & topics.keys())
-                for number in sorted(topics[name].partitions)
-            ]
+            tps = sorted((name, n) for name in names.keys() & topics.keys() for n in topics[name].partitions)
             with Admin(self._kafka, _TIMEOUT) as admin:
                 commits = read_commits(admin, replay_group(self._group), tps)
-            return [
-                self._describe(TopicPartition(topic, number, commit.offset), names[topic])
-                for (topic, number), commit in commits.items()
-            ]
+            return [self._describe(tp, commit.offset, names[tp[0]]) for tp, commit in commits.items()]
         except KafkaException as failure:
             why = failure.args[0].str()
         except RequestError as failure:
@@ -116,17 +103,13 @@ class DeadLetterReader:
         if any(errors):
             raise GuardianError(f"cannot note the replay in {partition.topic}: {errors[0].str()}")
 
-    def _describe(self, commit: TopicPartition, source: str) -> DeadLetterPartition:
-        start, end = self._consumer.get_watermark_offsets(commit, timeout=_TIMEOUT)
-        partition = DeadLetterPartition(
-            commit.topic, commit.partition, source, start, max(start, commit.offset), end
-        )
-        if commit.offset >= 0:
+    def _describe(self, tp: PartitionId, committed: int, source: str) -> DeadLetterPartition:
+        start, end = self._consumer.get_watermark_offsets(TopicPartition(*tp), timeout=_TIMEOUT)
+        partition = DeadLetterPartition(*tp, source, start, max(start, committed), end)
+        if committed >= 0:
             return partition
-        marks = (
-            dead_letter.replayed_below(record.headers() or [], self._group)
-            for record in self._records(partition, start)
-        )
+        records = self._records(partition, start)
+        marks = (dead_letter.replayed_below(record.headers() or [], self._group) for record in records)
         return partition._replace(replayed=max(start, max(marks, default=0)))
 
     def _records(self, partition: DeadLetterPartition, start: int) -> Iterator[Any]:

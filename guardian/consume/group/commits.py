@@ -30,15 +30,9 @@ class CommitManager:
 
     def commit_async(self, consumer: Consumer, checkpoints: Mapping[PartitionState, Checkpoint]) -> None:
         """Commit, without waiting, what the broker is not known to have. `on_commit` gets the result."""
-        self._stored = {
-            partition: checkpoint
-            for partition, checkpoint in self._stored.items()
-            if partition in checkpoints
-        }
+        self._stored = {p: checkpoint for p, checkpoint in self._stored.items() if p in checkpoints}
         changed = {
-            partition: checkpoint
-            for partition, checkpoint in checkpoints.items()
-            if self._stored.get(partition) != checkpoint
+            p: checkpoint for p, checkpoint in checkpoints.items() if self._stored.get(p) != checkpoint
         }
         if changed and not self._sent:
             try:

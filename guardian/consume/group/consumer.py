@@ -65,9 +65,8 @@ class GroupConsumer:
         self._loop = asyncio.get_running_loop()
         self._commits = CommitManager()
         self._settings = consumer_settings(kafka, group, sum(h.max_in_flight for h in handlers))
-        self._client = Client(
-            self._settings | {"on_commit": self._commits.on_commit}, self._on_assign, self._on_revoke
-        )
+        self._settings["on_commit"] = self._commits.on_commit
+        self._client = Client(self._settings, self._on_assign, self._on_revoke)
         self._client_thread = ThreadPool(1, "guardian-kafka")
         self._topics_thread = ThreadPool(1, "guardian-topics")
         self._grace = grace
@@ -95,10 +94,9 @@ class GroupConsumer:
                     self.engine.halt()
                     await asyncio.wait([polling])  # It may be in a rebalance, which commits what it revokes.
                     checkpoints = await self._release(self.engine.assigned, self._drain_timeout)
-                    await self._client_thread.call(
-                        self._commits.commit_last, self._client.consumer, checkpoints
-                    )
-                    await self._client_thread.call(self._client.close)
+                    on_client_thread = self._client_thread.call
+                    await on_client_thread(self._commits.commit_last, self._client.consumer, checkpoints)
+                    await on_client_thread(self._client.close)
             except TimeoutError:
                 log.warning("Kafka did not answer before the grace time ended; some records may repeat")
             finally:
@@ -269,9 +267,7 @@ class GroupConsumer:
 
 
 def _checkpoints(partitions: Iterable[PartitionState]) -> dict[PartitionState, Checkpoint]:
-    return {
-        partition: checkpoint for partition in partitions if (checkpoint := partition.offsets.checkpoint())
-    }
+    return {p: checkpoint for p in partitions if (checkpoint := p.offsets.checkpoint())}
 
 
 def _epoch(message: Message) -> int:

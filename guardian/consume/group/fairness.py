@@ -34,9 +34,8 @@ class FetchFairness:
         elif self._bytes >= _ROUND_BYTES:
             partitions = set(readable)
             served = {p for p in partitions if p.tp in self.paused or self._was_read(p)}
-            self.paused = (
-                {p.tp for p in served} if any(map(self._has_backlog, partitions - served)) else set()
-            )
+            others_wait = any(map(self._has_backlog, partitions - served))
+            self.paused = {p.tp for p in served} if others_wait else set()
             self._positions = {p: p.offsets.position for p in partitions}
             self._round_began, self._bytes = now, 0
         elif self.paused and not any(

@@ -42,9 +42,8 @@ def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settin
         del defaults["fetch.max.bytes"]
     # Under KIP-848 the broker sets these. A static member keeps the long default, to outlast its restart.
     if str(given.get("group.protocol")).lower() != "consumer" and "group.instance.id" not in given:
-        session = milliseconds(
-            given, "session.timeout.ms", min(10_000, milliseconds(given, "max.poll.interval.ms"))
-        )
+        poll_interval = milliseconds(given, "max.poll.interval.ms")
+        session = milliseconds(given, "session.timeout.ms", min(10_000, poll_interval))
         defaults |= {"session.timeout.ms": session, "heartbeat.interval.ms": min(1000, session // 3)}
     return defaults | given | {"group.id": group} | {name: value for name, (value, _) in _FIXED.items()}
 

@@ -46,9 +46,8 @@ class _Request(BaseHTTPRequestHandler):
             case "/healthz":
                 self._answer(200 if status["live"] else 503, f"{status['state']}\n".encode())
             case "/readyz":
-                self._answer(
-                    200 if status["ready"] else 503, b"ready\n" if status["ready"] else b"not ready\n"
-                )
+                ready = status["ready"]
+                self._answer(200 if ready else 503, b"ready\n" if ready else b"not ready\n")
             case "/status":
                 self._answer(200, json.dumps(status).encode(), "application/json")
             case "/metrics":

@@ -5,39 +5,30 @@ from itertools import accumulate
 from typing import Any, get_args
 
 from prometheus_client import REGISTRY, Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily as Counter
+from prometheus_client.core import GaugeMetricFamily as Gauge
+from prometheus_client.core import HistogramMetricFamily as Histogram
 from prometheus_client.registry import Collector
 
 from guardian.consume.backpressure.pause import Reason
 from guardian.consume.monitoring.status import Status
 
-_Family = type[CounterMetricFamily] | type[GaugeMetricFamily]
-_BY_HANDLER: list[tuple[_Family, str, str, Callable[[Status], Any]]] = [
-    (GaugeMetricFamily, "in_flight_records", "Records read and not finished.", lambda h: h["in_flight"]),
-    (GaugeMetricFamily, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
-    (GaugeMetricFamily, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
-    (GaugeMetricFamily, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
-    (GaugeMetricFamily, "breaker_open", "1 while every record fails.", lambda h: h["breaker_open"]),
-    (
-        GaugeMetricFamily,
-        "pool_limited",
-        "1 while a pool keeps calls back.",
-        lambda h: bool(h["limiting_pool"]),
-    ),
-    (
-        GaugeMetricFamily,
-        "oldest_unfinished_seconds",
-        "Time since the oldest unfinished record was read.",
-        lambda h: h["oldest"]["seconds"] if h["oldest"] else 0,
-    ),
-    (CounterMetricFamily, "pauses", "Times that a partition was paused.", lambda h: h["pauses"]),
-    (
-        CounterMetricFamily,
-        "waiting_seconds",
-        "Time from reading records to their start.",
-        lambda h: h["waited"],
-    ),
-    (CounterMetricFamily, "working_seconds", "Time spent in calls of the handler.", lambda h: h["worked"]),
+
+def _oldest(handler: Status) -> Any:
+    return handler["oldest"]["seconds"] if handler["oldest"] else 0
+
+
+_BY_HANDLER: list[tuple[type[Counter] | type[Gauge], str, str, Callable[[Status], Any]]] = [
+    (Gauge, "in_flight_records", "Records read and not finished.", lambda h: h["in_flight"]),
+    (Gauge, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
+    (Gauge, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
+    (Gauge, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
+    (Gauge, "breaker_open", "1 while every record fails.", lambda h: h["breaker_open"]),
+    (Gauge, "pool_limited", "1 while a pool keeps calls back.", lambda h: bool(h["limiting_pool"])),
+    (Gauge, "oldest_unfinished_seconds", "Time since the oldest unfinished record was read.", _oldest),
+    (Counter, "pauses", "Times that a partition was paused.", lambda h: h["pauses"]),
+    (Counter, "waiting_seconds", "Time from reading records to their start.", lambda h: h["waited"]),
+    (Counter, "working_seconds", "Time spent in calls of the handler.", lambda h: h["worked"]),
 ]
 _PREFIX = "guardian_consumer_"
 _LABELS = ["group", "handler"]
@@ -58,16 +49,10 @@ class ConsumerMetrics(Collector):
                 family.add_metric(labels, float(read(handler)))
             yield family
 
-        held = GaugeMetricFamily(
-            _PREFIX + "assigned_partitions", "Partitions held.", labels=[*_LABELS, "topic"]
-        )
-        paused = GaugeMetricFamily(_PREFIX + "paused_partitions", "Paused now.", labels=[*_LABELS, "reason"])
-        outcomes = CounterMetricFamily(
-            _PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"]
-        )
-        ages = HistogramMetricFamily(
-            _PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS
-        )
+        held = Gauge(_PREFIX + "assigned_partitions", "Partitions held.", labels=[*_LABELS, "topic"])
+        paused = Gauge(_PREFIX + "paused_partitions", "Paused now.", labels=[*_LABELS, "reason"])
+        outcomes = Counter(_PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"])
+        ages = Histogram(_PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS)
         for labels, handler in handlers.items():
             for topic, count in handler["topics"].items():
                 held.add_metric([*labels, topic], count)
@@ -78,9 +63,7 @@ class ConsumerMetrics(Collector):
             buckets = list(zip(handler["ages"], accumulate(handler["ages"].values()), strict=True))
             ages.add_metric(labels, buckets, handler["age_sum"])
 
-        pools = GaugeMetricFamily(
-            _PREFIX + "pool_utilization_ratio", "Use over size.", labels=["group", "pool"]
-        )
+        pools = Gauge(_PREFIX + "pool_utilization_ratio", "Use over size.", labels=["group", "pool"])
         for labels, pool in {(s["group"], p["name"]): p for s in statuses for p in s["pools"]}.items():
             if pool["size"]:
                 pools.add_metric(labels, pool["used"] / pool["size"])

@@ -46,11 +46,8 @@ class StatusSnapshot:
         status, published_at = self._latest
         state = "stuck" if published_at is not None and now - published_at > _STUCK_AFTER else status["state"]
         live = state not in ("stuck", "stopped")
-        return status | {
-            "state": state,
-            "live": live,
-            "ready": live and status["connected"] and state != "stopping",
-        }
+        ready = live and status["connected"] and state != "stopping"
+        return status | {"state": state, "live": live, "ready": ready}
 
 
 def _handler(runner: HandlerRunner, now: float) -> Status:

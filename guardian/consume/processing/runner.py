@@ -104,9 +104,8 @@ class HandlerRunner:
         # Reading goes on through the first probes, since good records may lie just past a run of bad ones.
         if self.breaker.probes >= _PROBES_BEFORE_PAUSE and ready and not ready[-1].retry:
             reason = "breaker"
-        return HandlerLoad(
-            self.workers.running + len(ready) < self.scheduler.concurrency, reason, pause_delay
-        )
+        idle_workers = self.workers.running + len(ready) < self.scheduler.concurrency
+        return HandlerLoad(idle_workers, reason, pause_delay)
 
     def cancel_revoked(self) -> None:
         """Cancel whatever still runs for a revoked partition."""

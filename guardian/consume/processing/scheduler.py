@@ -237,9 +237,11 @@ class Scheduler:
         job.holds_key = True
         job.partition.waiting -= 1
         # A key is hot if it has more than one worker's share of the records.
-        if not ready or len(queue) * self.concurrency > self.records or job.read_at < ready[0].read_at:
+        if not ready or len(queue) * self.concurrency > self.records:
             ready.appendleft(job)
         elif job.read_at >= ready[-1].read_at:
             ready.append(job)
+        elif job.read_at <= ready[0].read_at:
+            ready.appendleft(job)
         else:
             insort(ready, job, key=_READ_AT)

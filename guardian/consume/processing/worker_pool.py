@@ -58,11 +58,7 @@ class WorkerPool:
         self._idle.append(worker)
 
     def overdue(self, now: float) -> list[Worker]:
-        return (
-            [worker for worker in self._workers if worker.deadline < now and worker.jobs]
-            if self.running
-            else []
-        )
+        return [each for each in self._workers if each.deadline < now and each.jobs] if self.running else []
 
     def enforce_timeout(self, now: float) -> None:
         name, timeout = self._handler.name, self._handler.timeout

@@ -184,9 +184,8 @@ def _run_batches(
         broker, keys, future = running.popleft()
         result = broker.result(future)
         if isinstance(result, CodecError) and len(keys) > 1:
-            running.extend(
-                (broker, half, broker.submit(partial(send, half))) for half in (keys[::2], keys[1::2])
-            )
+            for half in keys[::2], keys[1::2]:
+                running.append((broker, half, broker.submit(partial(send, half))))
         else:
             for key in keys:
                 yield key, result if isinstance(result, RequestError) else result.get(key, omitted)

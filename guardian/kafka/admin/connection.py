@@ -60,11 +60,8 @@ class Connection:
         self._socket = socket.create_connection(address, options.timeout, options.source_address)
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            host = (
-                socket.getnameinfo(self._socket.getpeername(), 0)[0]
-                if address in options.aliases
-                else address[0]
-            )
+            is_alias = address in options.aliases
+            host = socket.getnameinfo(self._socket.getpeername(), 0)[0] if is_alias else address[0]
             if options.tls:
                 self._socket = options.tls.wrap_socket(self._socket, server_hostname=host)
             offered = self.request(_API_VERSIONS, {}).api_keys

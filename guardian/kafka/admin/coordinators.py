@@ -27,9 +27,8 @@ def request_from_coordinators(
 
 def _locate(admin: Admin, groups: list[str], is_retry: bool) -> dict[str, Address | RequestError]:
     cached = admin.coordinators
-    locations: dict[str, Address | RequestError] = (
-        {} if is_retry else {g: cached[g] for g in groups if g in cached}
-    )
+    known = () if is_retry else cached.keys() & groups
+    locations: dict[str, Address | RequestError] = {group: cached[group] for group in known}
     unknown = [group for group in groups if group not in locations]
     while unknown:
         found = admin.request_any_broker(partial(_find, unknown[:_LOOKUPS_PER_REQUEST]))
@@ -50,10 +49,9 @@ def _find(groups: list[str], connection: Connection) -> dict[str, Address | Requ
     """
     if connection.version(_FIND_COORDINATOR) < 4:
         groups = groups[:1]
+    request = {"key": groups[0], "coordinator_keys": tuple(groups)}
     try:
-        response = connection.request(
-            _FIND_COORDINATOR, {"key": groups[0], "coordinator_keys": tuple(groups)}
-        )
+        response = connection.request(_FIND_COORDINATOR, request)
     except CodecError as error:
         return _find(groups[: len(groups) // 2], connection) if len(groups) > 1 else {groups[0]: error}
     found = {each.key: each for each in response.coordinators} if hasattr(response, "coordinators") else {}

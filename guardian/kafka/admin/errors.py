@@ -32,9 +32,8 @@ class RequestError(GuardianError):
 
     @classmethod
     def of(cls, code: ErrorCode) -> Self:
-        return cls(
-            _REASONS.get(code) or f"Kafka returned {code.name.upper()}", code, retriable=code.retriable
-        )
+        reason = _REASONS.get(code) or f"Kafka returned {code.name.upper()}"
+        return cls(reason, code, retriable=code.retriable)
 
 
 class CodecError(RequestError):

@@ -17,9 +17,7 @@ from guardian.kafka.settings import Settings
 from guardian.text import printable
 
 RETRY_AFTER = 5.0  # The minimum time between a failure and the next request for a token.
-_LOCK_TIMEOUT = (
-    30.0  # Limits the wait for another thread's token request, since an `oauth_cb` may hang.
-)
+_LOCK_TIMEOUT = 30.0  # Limits the wait for another thread's token request, since an `oauth_cb` may hang.
 _TOKEN = re.compile(r"[!-~]+")
 _EXTENSION = re.compile(r"(?!auth=)[A-Za-z]+=[ -~\t\r\n]*")
 

@@ -46,9 +46,8 @@ class TokenEndpoint:
         if not self._azure and text(settings, "sasl.oauthbearer.grant.type").lower() == _JWT_BEARER:
             self._assertion = jwt.Assertion(settings)
         elif not self._azure:
-            self._basic = b64encode(
-                f"{_client_credential(settings, 'id')}:{_client_credential(settings, 'secret')}".encode()
-            ).decode()
+            credentials = f"{_client_credential(settings, 'id')}:{_client_credential(settings, 'secret')}"
+            self._basic = b64encode(credentials.encode()).decode()
 
         # Without the default handlers, no redirect can send the credentials on to another host.
         self._opener = request.OpenerDirector()
@@ -92,9 +91,8 @@ class TokenEndpoint:
             # Their text may quote the response, or a proxy's password.
             raise GuardianError(f"the request to {self._host} failed: {type(error).__name__}") from None
         if status // 100 != 2:
-            reason = " ".join(
-                str(response[name]) for name in ("error", "error_description") if name in response
-            )
+            fields = [name for name in ("error", "error_description") if name in response]
+            reason = " ".join(str(response[name]) for name in fields)
             reason = conceal(reason, self._settings | {"secret": credential})
             raise GuardianError(f"{self._host} answered HTTP {status} {printable(reason[:300])}".rstrip())
         return response

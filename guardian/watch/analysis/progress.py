@@ -91,9 +91,7 @@ class GroupProgress:
         """Drop the state of topics that were recreated or truncated."""
         self.partitions = {name: each for name, each in self.partitions.items() if name not in topics}
         if self._first_readings:
-            self._first_readings = [
-                reading for reading in self._first_readings if reading.topic not in topics
-            ]
+            self._first_readings = [each for each in self._first_readings if each.topic not in topics]
 
     def interrupt(self) -> None:
         """A sample lacked the group, so the time until the next one does not count towards a stall."""

@@ -14,7 +14,7 @@ from confluent_kafka import (
 )
 
 from guardian.kafka import clients
-from guardian.kafka.channel import QUICK_TO_RECOVER
+from guardian.kafka.channel import FAST_RECOVERY
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import PartitionId
 from guardian.watch.analysis.topic_state import FirstRecord
@@ -45,7 +45,7 @@ _CONSUMER_SETTINGS = {
 
 class FirstRecordReader:
     def __init__(self, kafka: Settings) -> None:
-        self._settings = QUICK_TO_RECOVER | watcher_settings(kafka) | _CONSUMER_SETTINGS
+        self._settings = FAST_RECOVERY | watcher_settings(kafka) | _CONSUMER_SETTINGS
         # With debug, the client logs its back-off every millisecond, which starves the reads.
         self._settings.pop("debug", None)
         self._consumer: Consumer | None = None
