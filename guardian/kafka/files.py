@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import javaproperties
 
@@ -21,6 +22,15 @@ def read_text(path: str | Path) -> str:
     if len(text) > MAX_CHARACTERS:
         raise ConfigError(f"cannot read {path}: a file of settings may hold 1 MB at most")
     return text
+
+
+def file_content(settings: dict[str, Any], name: str, limit: int = -1) -> bytes:
+    """The content of the file that the property names, or its first `limit` bytes."""
+    try:
+        with Path(str(settings[name])).open("rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise ConfigError(f"{name}: cannot read {settings[name]}: {error.strerror}") from None
 
 
 def read_properties(path: str | Path) -> dict[str, str]:

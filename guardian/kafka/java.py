@@ -2,11 +2,11 @@
 
 import re
 import shlex
-from pathlib import Path
 from typing import Any
 
 from guardian.errors import ConfigError
 from guardian.kafka import jaas
+from guardian.kafka.files import file_content
 
 _RENAMED = {
     "fetch.max.wait.ms": "fetch.wait.max.ms",
@@ -29,7 +29,7 @@ _JAVA_ONLY = re.compile(
     | compression\.\w+\.level | metadata\.(max\.idle\.ms|cluster\.check\.enable)
     | bootstrap\.resolve\.timeout\.ms | socket\.connection\.setup\.timeout\.max\.ms
     | ssl\.(protocol|enabled\.protocols|provider|(key|trust)manager\.algorithm|secure\.random\.implementation)
-    | ssl\.truststore\.(password|type) | ssl\.keystore\.type
+    | ssl\.truststore\.(location|password|type) | ssl\.keystore\.type
     | sasl\.login\.(connect|read|refresh|retry)\..+ | sasl\.kerberos\.ticket\..+
     | sasl\.oauthbearer\.((allow|clock|expected|header|jwks)\..+|scope\.claim\.name)""",
     re.VERBOSE,
@@ -40,6 +40,7 @@ _ASSIGNORS = {
     "org.apache.kafka.clients.consumer.CooperativeStickyAssignor": "cooperative-sticky",
 }
 _JAVA_STORE_MAGIC = (b"\xfe\xed\xfe\xed", b"\xce\xce\xce\xce")  # JKS, JCEKS
+_FORMAT_BYTES = 65536  # This much of a store is read to detect its format.
 
 
 def translate(properties: dict[str, Any]) -> dict[str, Any]:
@@ -61,8 +62,8 @@ def _translate_stores(settings: dict[str, Any]) -> None:
         if java_name in settings:
             settings[name] = _with_line_breaks(str(settings.pop(java_name)))
 
-    if truststore := settings.pop("ssl.truststore.location", None):
-        if b"-----BEGIN" not in _read_start("ssl.truststore.location", truststore):
+    if truststore := settings.get("ssl.truststore.location"):
+        if b"-----BEGIN" not in file_content(settings, "ssl.truststore.location", _FORMAT_BYTES):
             raise ConfigError(
                 "ssl.truststore.location: librdkafka cannot read a JKS or PKCS12 trust store. "
                 f"Convert it with `keytool -list -rfc -keystore {shlex.quote(str(truststore))} > ca.pem`, "
@@ -72,7 +73,7 @@ def _translate_stores(settings: dict[str, Any]) -> None:
 
     # Detect the format from the content: from Java 9 on, keytool writes PKCS12 even into files named .jks.
     if keystore := settings.get("ssl.keystore.location"):
-        start = _read_start("ssl.keystore.location", keystore)
+        start = file_content(settings, "ssl.keystore.location", _FORMAT_BYTES)
         if start.startswith(_JAVA_STORE_MAGIC):
             raise ConfigError(
                 "ssl.keystore.location: librdkafka cannot read a JKS key store. Convert it with "
@@ -84,14 +85,6 @@ def _translate_stores(settings: dict[str, Any]) -> None:
             del settings["ssl.keystore.location"]
             settings.pop("ssl.keystore.password", None)
             settings["ssl.certificate.location"] = settings["ssl.key.location"] = keystore
-
-
-def _read_start(name: str, path: str) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            return file.read(65536)
-    except OSError as error:
-        raise ConfigError(f"{name}: cannot read {path}: {error.strerror}") from None
 
 
 def _with_line_breaks(pem: str) -> str:

@@ -1,4 +1,4 @@
-"""Client settings: where they come from, and which of them say how to connect.
+"""Client settings: where they come from, which of them say how to connect, and how to read one.
 
 Each source is normalized before the sources are merged, so a property also overrides its aliases.
 """
@@ -64,3 +64,23 @@ def with_environment(settings: Mapping[str, Any]) -> Settings:
 def connection(settings: Mapping[str, Any]) -> Settings:
     """Only the address and authentication settings, which Guardian's own clients inherit from the user's."""
     return {name: value for name, value in normalized(settings).items() if _CONNECTION.fullmatch(name)}
+
+
+def text(settings: Settings, name: str, default: str = "") -> str:
+    """A property's value as librdkafka reads it, whether it came as text, a number or a boolean."""
+    value = settings.get(name)
+    return default if value is None or value == "" else str(value)
+
+
+def required(settings: Settings, name: str) -> str:
+    if not (value := text(settings, name)):
+        raise ConfigError(f"sasl.mechanism={settings.get('sasl.mechanism')} needs {name}")
+    return value
+
+
+def flag(settings: Settings, name: str, *, default: bool = False) -> bool:
+    return text(settings, name, str(default)).strip().lower() in ("true", "t", "1")
+
+
+def unsupported(name: str, advice: str) -> ConfigError:
+    return ConfigError(f"{name} is not supported by the client that reads consumer groups; {advice}")

@@ -11,6 +11,10 @@ from guardian.kafka import msk
 from guardian.kafka.secrets import conceal
 from guardian.kafka.settings import Settings
 
+NO_TOKEN_SOURCE = (
+    "sasl.mechanism=OAUTHBEARER needs a source of tokens; "
+    "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
+)
 _ADDRESS = re.compile(
     r"(?:(?:plaintext|ssl|sasl_plaintext|sasl_ssl)://)?(?:[\w.-]+|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?",
     re.I,
@@ -71,10 +75,7 @@ def check_security(settings: Settings) -> None:
         or settings.get("enable.sasl.oauthbearer.unsecure.jwt")
     )
     if settings.get("sasl.mechanism") == "OAUTHBEARER" and not has_tokens:
-        raise ConfigError(
-            "sasl.mechanism=OAUTHBEARER needs a source of tokens; "
-            "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
-        )
+        raise ConfigError(NO_TOKEN_SOURCE)
 
 
 def _explain(name: str, reason: str) -> str:

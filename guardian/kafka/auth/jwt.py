@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from guardian.errors import ConfigError
-from guardian.kafka.auth.properties import file_content, flag, text
-from guardian.kafka.settings import Settings
+from guardian.kafka.files import file_content
+from guardian.kafka.settings import Settings, flag, text
 
 _ASSERTION = "sasl.oauthbearer.assertion"
 _UNSECURED_OPTIONS = {"principal", "principalClaimName", "scope", "scopeClaimName", "lifeSeconds"}
@@ -58,33 +58,26 @@ class Unsecured:
         return Token(f"{_encode({'alg': 'none'}, claims)}.", now + self._lifetime, self._extensions)
 
 
-class Assertion:
+def assertion(settings: Settings) -> str:
     """The JWT that the jwt-bearer grant (RFC 7523) exchanges for a token. As in librdkafka, its files are
     read again each time, because they may be rotated."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self.make()  # Refuse bad settings at the start.
-
-    def make(self) -> str:
-        settings = self._settings
-        if text(settings, f"{_ASSERTION}.file"):
-            return file_content(settings, f"{_ASSERTION}.file").decode(errors="replace").strip()
-        header, claims = _template(settings)
-        algorithm = text(settings, f"{_ASSERTION}.algorithm", "RS256").upper()
-        now = int(time.time())
-        claims |= {
-            "iat": now,
-            "nbf": now - int(text(settings, f"{_ASSERTION}.claim.nbf.seconds", "60")),
-            "exp": now + int(text(settings, f"{_ASSERTION}.claim.exp.seconds", "300")),
-        }
-        for claim in ("sub", "iss", "aud"):
-            if value := text(settings, f"{_ASSERTION}.claim.{claim}"):
-                claims[claim] = value
-        if flag(settings, f"{_ASSERTION}.claim.jti.include"):
-            claims["jti"] = str(uuid.uuid4())
-        content = _encode(header | {"alg": algorithm, "typ": "JWT"}, claims)
-        return f"{content}.{_base64(_sign(content.encode(), algorithm, settings))}"
+    if text(settings, f"{_ASSERTION}.file"):
+        return file_content(settings, f"{_ASSERTION}.file").decode(errors="replace").strip()
+    header, claims = _template(settings)
+    algorithm = text(settings, f"{_ASSERTION}.algorithm", "RS256").upper()
+    now = int(time.time())
+    claims |= {
+        "iat": now,
+        "nbf": now - int(text(settings, f"{_ASSERTION}.claim.nbf.seconds", "60")),
+        "exp": now + int(text(settings, f"{_ASSERTION}.claim.exp.seconds", "300")),
+    }
+    for claim in ("sub", "iss", "aud"):
+        if value := text(settings, f"{_ASSERTION}.claim.{claim}"):
+            claims[claim] = value
+    if flag(settings, f"{_ASSERTION}.claim.jti.include"):
+        claims["jti"] = str(uuid.uuid4())
+    content = _encode(header | {"alg": algorithm, "typ": "JWT"}, claims)
+    return f"{content}.{_base64(_sign(content.encode(), algorithm, settings))}"
 
 
 def _template(settings: Settings) -> tuple[dict[str, Any], dict[str, Any]]:

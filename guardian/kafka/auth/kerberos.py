@@ -6,8 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 
 from guardian.errors import ConfigError, GuardianError
-from guardian.kafka.auth.properties import text, unsupported
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, text, unsupported
 from guardian.text import printable
 
 _NO_SECURITY_LAYER = b"\x01\x00\x00\x00"  # Kafka leaves encryption to TLS.

@@ -11,9 +11,9 @@ from functools import partial
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.auth import jwt
 from guardian.kafka.auth.jwt import Token
-from guardian.kafka.auth.properties import flag, text
 from guardian.kafka.logs import TokenCallback
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, flag, text
+from guardian.kafka.validation import NO_TOKEN_SOURCE
 from guardian.text import printable
 
 RETRY_AFTER = 5.0  # The minimum time between a failure and the next request for a token.
@@ -95,10 +95,7 @@ def _token_source(settings: Settings) -> Callable[[], Token]:
         return TokenEndpoint(settings).fetch
     if flag(settings, "enable.sasl.oauthbearer.unsecure.jwt"):
         return jwt.Unsecured(settings).issue
-    raise ConfigError(
-        "sasl.mechanism=OAUTHBEARER needs a source of tokens; "
-        "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
-    )
+    raise ConfigError(NO_TOKEN_SOURCE)
 
 
 def _from_callback(callback: TokenCallback, config: str | None) -> Token:

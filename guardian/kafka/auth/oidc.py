@@ -10,9 +10,8 @@ from urllib.parse import urlencode
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.auth import jwt, tls
-from guardian.kafka.auth.properties import required, text, unsupported
 from guardian.kafka.secrets import conceal
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, required, text, unsupported
 from guardian.text import printable
 
 _MAX_RESPONSE_BYTES = 1_000_000
@@ -41,10 +40,10 @@ class TokenEndpoint:
             raise ConfigError(f"{_ENDPOINT} must read https://HOST/PATH, with no user name or spaces in it")
         self._host = url["host"]
 
-        self._assertion: jwt.Assertion | None = None
-        self._basic = ""
-        if not self._azure and text(settings, "sasl.oauthbearer.grant.type").lower() == _JWT_BEARER:
-            self._assertion = jwt.Assertion(settings)
+        grant = text(settings, "sasl.oauthbearer.grant.type").lower()
+        self._uses_assertion = not self._azure and grant == _JWT_BEARER
+        if self._uses_assertion:
+            jwt.assertion(settings)  # Refuse bad settings at the start.
         elif not self._azure:
             credentials = f"{_client_credential(settings, 'id')}:{_client_credential(settings, 'secret')}"
             self._basic = b64encode(credentials.encode()).decode()
@@ -60,20 +59,19 @@ class TokenEndpoint:
         headers = {"Accept": "application/json", "User-Agent": "guardian"}
         if self._azure:
             response = self._request(headers | {"Metadata": "true"}, None, "")
-        elif self._assertion:
-            assertion = self._assertion.make()
+        elif self._uses_assertion:
+            assertion = jwt.assertion(self._settings)
             form = {"grant_type": _JWT_BEARER, "assertion": assertion, "scope": self._scope}
             body = urlencode({name: value for name, value in form.items() if value})
             response = self._request(headers, body.encode(), assertion)
         else:
             # librdkafka does not escape this scope, so users give it escaped already.
             body = "grant_type=client_credentials" + (f"&scope={self._scope}" if self._scope else "")
-            response = self._request(
-                headers | {"Authorization": f"Basic {self._basic}"}, body.encode(), self._basic
-            )
+            headers["Authorization"] = f"Basic {self._basic}"
+            response = self._request(headers, body.encode(), self._basic)
 
         # Google answers an assertion with an `id_token`.
-        for name in ("access_token", "id_token") if self._assertion else ("access_token",):
+        for name in ("access_token", "id_token") if self._uses_assertion else ("access_token",):
             if expires := jwt.expiry(response.get(name)):
                 return jwt.Token(str(response[name]), expires, self._extensions)
         raise GuardianError(
@@ -91,8 +89,7 @@ class TokenEndpoint:
             # Their text may quote the response, or a proxy's password.
             raise GuardianError(f"the request to {self._host} failed: {type(error).__name__}") from None
         if status // 100 != 2:
-            fields = [name for name in ("error", "error_description") if name in response]
-            reason = " ".join(str(response[name]) for name in fields)
+            reason = " ".join(str(response[key]) for key in ("error", "error_description") if key in response)
             reason = conceal(reason, self._settings | {"secret": credential})
             raise GuardianError(f"{self._host} answered HTTP {status} {printable(reason[:300])}".rstrip())
         return response

@@ -8,8 +8,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 
 from guardian.errors import GuardianError
-from guardian.kafka.auth.properties import required
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, required
 
 _BASE64 = rb"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 _CHALLENGE = re.compile(rb"r=(?P<nonce>[^,]+),s=(?P<salt>%b),i=(?P<iterations>[0-9]{1,9})(,.*)?" % _BASE64)

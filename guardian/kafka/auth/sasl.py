@@ -1,26 +1,15 @@
 """Picks the SASL mechanism that the settings ask for."""
 
-from collections.abc import Callable
-from typing import Protocol
-
 from guardian.errors import ConfigError
 from guardian.kafka.auth.kerberos import Kerberos
 from guardian.kafka.auth.oauth import OAuthBearer
 from guardian.kafka.auth.passwords import Plain, Scram
-from guardian.kafka.auth.properties import text
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, text
 
-
-class Mechanism(Protocol):
-    """A SASL mechanism. Creating one does no network I/O, and it is thread-safe."""
-
-    name: str
-
-    def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
-        """Log in to the broker on `host`, or raise a GuardianError that holds no secret.
-
-        `exchange` is one SaslAuthenticate round trip. It raises if the broker refuses.
-        """
+# Each is thread-safe, and creating one does no network I/O.
+# `authenticate` logs in to the broker on `host`, or raises a GuardianError that holds no secret.
+# Its `exchange` is one SaslAuthenticate round trip, which raises if the broker refuses.
+Mechanism = Plain | Scram | OAuthBearer | Kerberos
 
 
 def mechanism(settings: Settings) -> Mechanism | None:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from guardian.errors import ConfigError
-from guardian.kafka.auth.properties import file_content, flag, text, unsupported
-from guardian.kafka.settings import Settings
+from guardian.kafka.files import file_content
+from guardian.kafka.settings import Settings, flag, text, unsupported
 
 # Python's ssl module cannot apply these.
 _UNSUPPORTED = ("ssl.engine.location", "ssl.curves.list", "ssl.sigalgs.list")
