@@ -5,10 +5,9 @@ import threading
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from concurrent.futures import as_completed
-from contextlib import suppress
-from functools import partial
-from typing import Any, Self, TypeVar
+from concurrent.futures import Future, as_completed
+from contextlib import AbstractContextManager, suppress
+from typing import Any, TypeVar
 
 from kio.schema.errors import ErrorCode
 
@@ -26,7 +25,7 @@ _METADATA = Api("metadata", 3, 4, 12)  # Before version 4, asking about a topic 
 _MAX_BACKOFF = 0.5
 
 
-class Admin:
+class Admin(AbstractContextManager["Admin"]):
     """Creating one does no network I/O. `timeout` limits the wait for one response, and a call's retries."""
 
     def __init__(self, settings: Settings, timeout: float = 5.0) -> None:
@@ -39,9 +38,6 @@ class Admin:
         self._by_address: dict[Address, Broker] = {}
         self._lock = threading.Lock()
         self._closed = False
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -175,17 +171,16 @@ def _run_batches(
     Each half is a new job, because an oversized response closes the connection.
     """
 
-    def send(keys: list[Key], connection: Connection) -> Mapping[Key, T | RequestError]:
-        return job(connection, keys)
+    def start(broker: Broker, keys: list[Key]) -> tuple[Broker, list[Key], Future[Any]]:
+        return broker, keys, broker.submit(lambda connection: job(connection, keys))
 
     omitted = RequestError("the broker's response omits it", ErrorCode.unknown_server_error)
-    running = deque((broker, keys, broker.submit(partial(send, keys))) for broker, keys in batches)
+    running = deque(start(broker, keys) for broker, keys in batches)
     while running:
         broker, keys, future = running.popleft()
         result = broker.result(future)
         if isinstance(result, CodecError) and len(keys) > 1:
-            for half in keys[::2], keys[1::2]:
-                running.append((broker, half, broker.submit(partial(send, half))))
+            running.extend([start(broker, keys[::2]), start(broker, keys[1::2])])
         else:
             for key in keys:
                 yield key, result if isinstance(result, RequestError) else result.get(key, omitted)

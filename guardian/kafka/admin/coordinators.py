@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection
-from guardian.kafka.admin.errors import CodecError, RequestError
+from guardian.kafka.admin.errors import CodecError, RequestError, error_in
 
 T = TypeVar("T")
 
@@ -55,8 +55,5 @@ def _find(groups: list[str], connection: Connection) -> dict[str, Address | Requ
     except CodecError as error:
         return _find(groups[: len(groups) // 2], connection) if len(groups) > 1 else {groups[0]: error}
     found = {each.key: each for each in response.coordinators} if hasattr(response, "coordinators") else {}
-    return {group: _location(found.get(group, response)) for group in groups}
-
-
-def _location(entry: Any) -> Address | RequestError:
-    return RequestError.of(entry.error_code) if entry.error_code else (entry.host, entry.port)
+    entries = {group: found.get(group, response) for group in groups}
+    return {group: error_in(entry) or (entry.host, entry.port) for group, entry in entries.items()}

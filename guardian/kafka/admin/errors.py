@@ -1,6 +1,6 @@
 """The admin client's errors, with messages for the user."""
 
-from typing import Self
+from typing import Any, Self
 
 from kio.schema.errors import ErrorCode
 
@@ -41,3 +41,7 @@ class CodecError(RequestError):
 
     def __init__(self, message: str) -> None:
         super().__init__(message, ErrorCode.corrupt_message)
+
+
+def error_in(entry: Any) -> RequestError | None:
+    return RequestError.of(entry.error_code) if entry.error_code else None

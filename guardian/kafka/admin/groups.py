@@ -7,7 +7,7 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection
 from guardian.kafka.admin.coordinators import request_from_coordinators
-from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.admin.errors import RequestError, error_in
 
 _LIST_GROUPS = Api("list_groups", 16, 0, 5)
 _DELETE_GROUPS = Api("delete_groups", 42, 0, 1)
@@ -31,7 +31,7 @@ def list_groups(admin: Admin) -> Listing:
 
     def send(connection: Connection, brokers: list[int]) -> dict[int, Any]:
         response = connection.request(_LIST_GROUPS, {})
-        return {brokers[0]: RequestError.of(response.error_code) if response.error_code else response.groups}
+        return {brokers[0]: error_in(response) or response.groups}
 
     admin.metadata([])
     addresses = admin.brokers
@@ -55,9 +55,7 @@ def list_groups(admin: Admin) -> Listing:
 def delete_groups(admin: Admin, groups: Iterable[str]) -> dict[str, RequestError | None]:
     def send(connection: Connection, names: list[str]) -> dict[str, RequestError | None]:
         results = connection.request(_DELETE_GROUPS, {"groups_names": tuple(names)}).results
-        return {
-            each.group_id: RequestError.of(each.error_code) if each.error_code else None for each in results
-        }
+        return {each.group_id: error_in(each) for each in results}
 
     return request_from_coordinators(admin, groups, send)
 

@@ -9,7 +9,7 @@ from kio.schema.errors import ErrorCode
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection
-from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.admin.errors import RequestError, error_in
 from guardian.kafka.topics import PartitionId
 
 EARLIEST, LATEST = -2, -1
@@ -35,17 +35,12 @@ class Leaders:
 
         def send(connection: Connection, batch: list[PartitionId]) -> dict[PartitionId, Any]:
             topics = [
-                {
-                    "name": name,
-                    "partitions": [{"partition_index": n, "timestamp": timestamp} for n in numbers],
-                }
-                for name, numbers in _by_topic(batch).items()
+                {"name": name, "partitions": [{"partition_index": n, "timestamp": timestamp} for n in each]}
+                for name, each in _by_topic(batch).items()
             ]
             request = {"replica_id": -1, "isolation_level": int(read_committed), "topics": topics}
             return {
-                (topic.name, each.partition_index): RequestError.of(each.error_code)
-                if each.error_code
-                else each
+                (topic.name, each.partition_index): error_in(each) or each
                 for topic in connection.request(_LIST_OFFSETS, request).topics
                 for each in topic.partitions
             }
@@ -93,9 +88,7 @@ def topic_configs(
         lambda connection: connection.request(_DESCRIBE_CONFIGS, {"resources": resources})
     )
     return {
-        result.resource_name: RequestError.of(result.error_code)
-        if result.error_code
-        else {entry.name: entry.value for entry in result.configs}
+        result.resource_name: error_in(result) or {entry.name: entry.value for entry in result.configs}
         for result in response.results
     }
 
