@@ -104,7 +104,6 @@ class Writer:
         )
 
     def write(self, topic: str, key: str, value: bytes | None) -> None:
-
         def on_delivery(error: KafkaError | None, _: Message) -> None:
             if not error:
                 self.delivered = time.monotonic()

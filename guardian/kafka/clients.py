@@ -4,6 +4,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar
 
 from confluent_kafka import Consumer, KafkaException, Producer
@@ -94,10 +95,8 @@ def _build(client_class: Callable[[Settings], Client], settings: Settings) -> Cl
 
 def _poll_admin(reference: "weakref.ref[AdminClient]") -> None:
     """Poll an admin client until it is garbage-collected, or its logs and errors would queue without bound."""
-    while (client := reference()) is not None:
-        try:
+    with suppress(RuntimeError):  # closed
+        while (client := reference()) is not None:
             client.poll(0)
-        except RuntimeError:  # closed
-            return
-        del client
-        time.sleep(0.25)
+            del client
+            time.sleep(0.25)

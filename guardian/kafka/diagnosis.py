@@ -6,6 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from confluent_kafka import KafkaError
 
@@ -15,48 +16,42 @@ from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
 
 _MAX_BROKERS_TRIED = 16
+# librdkafka's thread name at the start of an error, and the connection's state at the end.
+_CONTEXT = re.compile(r"^.*/(bootstrap|\d+): | \(after \d+ms in state .*$")
 _WRONG_PROTOCOL = "wrong protocol for {kafka}: security.protocol is {protocol}, but "
 _UNREACHABLE = "cannot reach {kafka}: {reason}; check the address, and that the broker is running"
 # Each pattern is searched in "<security.protocol> <librdkafka's error>". The first match gives the message.
-_CAUSES = [
-    (
-        "not valid in current SASL state",
-        _WRONG_PROTOCOL + "the listener does not use SASL; try PLAINTEXT or SSL",
+_CAUSES = {
+    "not valid in current SASL state": (
+        _WRONG_PROTOCOL + "the listener does not use SASL; try PLAINTEXT or SSL"
     ),
-    ("mechanism handshake failed", "{kafka} does not offer sasl.mechanism {mechanism}: {reason}"),
-    ("Failed to acquire SASL", "cannot get an OAuth token for {kafka}: {reason}"),
-    ("invalid_token|insufficient_scope", "{kafka} refused the OAuth token: {reason}"),
-    (
-        "invalid credentials|Invalid username or password",
+    "mechanism handshake failed": "{kafka} does not offer sasl.mechanism {mechanism}: {reason}",
+    "Failed to acquire SASL": "cannot get an OAuth token for {kafka}: {reason}",
+    "invalid_token|insufficient_scope": "{kafka} refused the OAuth token: {reason}",
+    "invalid credentials|Invalid username or password": (
         "{kafka} refused the login: wrong user name or password for {mechanism}; "
-        "check sasl.username and sasl.password",
+        "check sasl.username and sasl.password"
     ),
-    ("in state AUTH", "{kafka} refused the login: {reason}"),
-    (
-        "certificate verify failed",
+    "in state AUTH": "{kafka} refused the login: {reason}",
+    "certificate verify failed": (
         "the certificate of {kafka} is not trusted, has expired, or names another host; "
-        "set ssl.ca.location to the CA's certificate, and connect by a name in the broker's certificate",
+        "set ssl.ca.location to the CA's certificate, and connect by a name in the broker's certificate"
     ),
-    (
-        r"alert (bad certificate|certificate|unknown ca)|^\w*SSL .*Disconnected.*in state APIVERSION_QUERY",
+    r"alert (bad certificate|certificate|unknown ca)|^\w*SSL .*Disconnected.*in state APIVERSION_QUERY": (
         "{kafka} requires a client certificate that it trusts; "
-        "set ssl.certificate.location and ssl.key.location",
+        "set ssl.certificate.location and ssl.key.location"
     ),
-    (
-        "(Disconnected|reset by peer|wrong version number).*in state SSL_HANDSHAKE",
-        _WRONG_PROTOCOL + "the listener does not speak TLS; try PLAINTEXT or SASL_PLAINTEXT",
+    "(Disconnected|reset by peer|wrong version number).*in state SSL_HANDSHAKE": (
+        _WRONG_PROTOCOL + "the listener does not speak TLS; try PLAINTEXT or SASL_PLAINTEXT"
     ),
-    (
-        "(Disconnected|Invalid response size).*in state APIVERSION_QUERY",
-        _WRONG_PROTOCOL + "the listener disconnected at once, so it probably expects TLS; "
-        "try SSL or SASL_SSL",
+    "(Disconnected|Invalid response size).*in state APIVERSION_QUERY": (
+        _WRONG_PROTOCOL + "the listener disconnected at once, so it probably expects TLS; try SSL or SASL_SSL"
     ),
-    (
-        "Disconnected.*in state UP",
+    "Disconnected.*in state UP": (
         _WRONG_PROTOCOL + "the listener disconnected, so it probably expects a login; "
-        "try SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and its credentials",
+        "try SASL_SSL or SASL_PLAINTEXT, with sasl.mechanism and its credentials"
     ),
-]
+}
 
 
 class ConnectionFailures:
@@ -93,13 +88,13 @@ class ConnectionFailures:
         """Why no broker could be used."""
         report = self.login_error or self._connection_error
         protocol = str(settings.get("security.protocol", "PLAINTEXT")).upper()
-        matching = (text for pattern, text in _CAUSES if re.search(pattern, f"{protocol} {report}"))
+        matching = (text for pattern, text in _CAUSES.items() if re.search(pattern, f"{protocol} {report}"))
         advice = next(matching, _UNREACHABLE)
         return advice.format(
             kafka=f"Kafka at {','.join(addresses(settings))}",
             protocol=protocol,
             mechanism=settings.get("sasl.mechanism"),
-            reason=conceal(_strip_context(report), settings) or f"no answer in {timeout:g} s",
+            reason=conceal(_CONTEXT.sub("", report), settings) or f"no answer in {timeout:g} s",
         )
 
 
@@ -135,20 +130,12 @@ def check_advertised(settings: Settings, brokers: list[tuple[str, int]], timeout
         threading.Thread(target=connect, args=[address], daemon=True).start()
     deadline = time.monotonic() + timeout
     reason: str | None = "timed out"
-    for _ in tried:
-        try:
-            reason = outcomes.get(timeout=max(0, deadline - time.monotonic()))
-        except queue.Empty:
-            break
-        if reason is None:
-            return
+    with suppress(queue.Empty):
+        for _ in tried:
+            if (reason := outcomes.get(timeout=max(0, deadline - time.monotonic()))) is None:
+                return
     raise GuardianError(
         f"Kafka at {','.join(addresses(settings))} answers, but advertises {', '.join(names[:3])}, "
         f"which cannot be reached from here ({reason}); "
         "fix the broker's advertised.listeners, or connect to a listener meant for this network"
     )
-
-
-def _strip_context(reason: str) -> str:
-    """Remove librdkafka's thread name from the start, and the connection's state from the end."""
-    return re.sub(r"^.*/(bootstrap|\d+): | \(after \d+ms in state .*$", "", reason)

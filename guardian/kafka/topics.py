@@ -12,6 +12,7 @@ from guardian.errors import GuardianError
 PartitionId = tuple[str, int]  # A topic and a partition number.
 
 _TIMEOUT = 10.0
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED)
 
 
 def ensure_topic(admin: AdminClient, name: str, *, partitions: int, config: Mapping[str, str]) -> None:
@@ -26,10 +27,7 @@ def ensure_topic(admin: AdminClient, name: str, *, partitions: int, config: Mapp
             time.sleep(0.05)
     except KafkaException as failure:
         error = failure.args[0]
-        if error.code() not in (
-            KafkaError.TOPIC_AUTHORIZATION_FAILED,
-            KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-        ):
+        if error.code() not in _DENIED:
             raise GuardianError(f"cannot create topic {name}: {error.str()}") from None
         options = "".join(f" --config {key}={value}" for key, value in config.items())
         raise GuardianError(

@@ -13,6 +13,7 @@ MAX_DECIMAL_BYTES = 1024
 
 _BASE_VALUES = 10_000  # beyond these, values are allowed in proportion to the record's size
 _VALUES_PER_BYTE = 16
+_TOO_MANY = f"it claims more values than its size can hold, or over {MAX_VALUES:,}"
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 
 # Takes the record, where a value starts, its depth, and the values still allowed. Returns where the value ends.
@@ -131,7 +132,7 @@ def _record(fields: list[Step]) -> Step:
     def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
         budget[0] -= len(fields)
         if budget[0] < 0:
-            raise _too_many()
+            raise ValueError(_TOO_MANY)
         if depth >= MAX_DEPTH:
             raise ValueError(f"its records are nested more than {MAX_DEPTH} deep")
         depth += 1
@@ -152,13 +153,9 @@ def _blocks(parts: list[Step]) -> Step:
                 count, position = -count, _varint(data, position)[1]
             budget[0] -= count
             if budget[0] < 0:
-                raise _too_many()
+                raise ValueError(_TOO_MANY)
             for _ in range(count):
                 for part in parts:
                     position = part(data, position, depth, budget)
 
     return step
-
-
-def _too_many() -> ValueError:
-    return ValueError(f"it claims more values than its size can hold, or over {MAX_VALUES:,}")
