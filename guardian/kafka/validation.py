@@ -9,9 +9,9 @@ from confluent_kafka import KafkaException, Producer
 from guardian.errors import ConfigError
 from guardian.kafka import msk
 from guardian.kafka.secrets import conceal
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, flag
 
-NO_TOKEN_SOURCE = (
+_NO_TOKEN_SOURCE = (
     "sasl.mechanism=OAUTHBEARER needs a source of tokens; "
     "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
 )
@@ -72,10 +72,10 @@ def check_security(settings: Settings) -> None:
     has_tokens = (
         settings.get("oauth_cb")
         or str(settings.get("sasl.oauthbearer.method")).lower() == "oidc"
-        or settings.get("enable.sasl.oauthbearer.unsecure.jwt")
+        or flag(settings, "enable.sasl.oauthbearer.unsecure.jwt")
     )
     if settings.get("sasl.mechanism") == "OAUTHBEARER" and not has_tokens:
-        raise ConfigError(NO_TOKEN_SOURCE)
+        raise ConfigError(_NO_TOKEN_SOURCE)
 
 
 def _explain(name: str, reason: str) -> str:

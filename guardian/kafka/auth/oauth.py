@@ -8,12 +8,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from guardian.errors import ConfigError, GuardianError
+from guardian.errors import GuardianError
 from guardian.kafka.auth import jwt
 from guardian.kafka.auth.jwt import Token
 from guardian.kafka.logs import TokenCallback
-from guardian.kafka.settings import Settings, flag, text
-from guardian.kafka.validation import NO_TOKEN_SOURCE
+from guardian.kafka.settings import Settings, text
 from guardian.text import printable
 
 RETRY_AFTER = 5.0  # The minimum time between a failure and the next request for a token.
@@ -93,9 +92,7 @@ def _token_source(settings: Settings) -> Callable[[], Token]:
         from guardian.kafka.auth.oidc import TokenEndpoint  # imports an HTTP client
 
         return TokenEndpoint(settings).fetch
-    if flag(settings, "enable.sasl.oauthbearer.unsecure.jwt"):
-        return jwt.Unsecured(settings).issue
-    raise ConfigError(NO_TOKEN_SOURCE)
+    return jwt.Unsecured(settings).issue
 
 
 def _from_callback(callback: TokenCallback, config: str | None) -> Token:
