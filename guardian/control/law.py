@@ -85,7 +85,7 @@ class BudgetController:
             self._capacity = max(self._capacity, group.drain_rate)
         if not loads and self._rate is not None:
             loads = [group.whole_topic(max(self._capacity, 1.0))]
-        elif self._rate is not None:
+        elif self._rate is not None and group.fastest_drain_rate:
             # A guess from one commit or a few partitions is high, and must not inflate the budget.
             loads = [load.at_most(MAX_CAPACITY_FACTOR * max(group.fastest_drain_rate, 1.0)) for load in loads]
         if self._would_have_refused:

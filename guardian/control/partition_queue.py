@@ -10,6 +10,8 @@ LATE_TOLERANCE = 0.45  # A record must have waited this much longer than usual t
 MARKER_LAG = 1  # A transaction marker may remain after a commit. A lag this small is not a backlog.
 CATCH_UP_COMMITS = 3  # After this many timely commits, a partition has caught up.
 DEFAULT_COMMIT_INTERVAL = 5.0  # That of Kafka's clients.
+# With no earlier rate, one commit shows capacity only within these. Less may be mostly latency, and more a stop.
+_SHORTEST_FIRST_SPAN, _LONGEST_FIRST_SPAN = 4.0, 10.0
 _MAX_LATENCY_RISE = 0.02  # Seconds a second.
 _INFLOW_DECAY_TIME = 10.0
 
@@ -21,6 +23,7 @@ class PartitionQueue:
         self.progress = progress
         self.readable = Arrivals()  # Of the last stable offset.
         self.readable.observe(now, stable)
+        self._first_seen = now, progress.position
         self.backlog = 0
         self.inflow = 0.0  # Records that arrived, with exponential decay.
         self.latency = 0.0  # The shortest recent wait. It is time in the handler, not in a queue.
@@ -64,17 +67,18 @@ class PartitionQueue:
     def capacity(self, since: float, window: float) -> float | None:
         """The drain rate over about `window`, in an overload that began at `since`."""
         times, positions = self.progress.history()
-        if len(times) < 2 or times[-1] <= since:
+        if not times or times[-1] <= since:
             return None
         first = max(bisect_left(times, since), bisect_right(times, times[-1] - window) - 1)
         if first < len(times) - 1:
             return (positions[-1] - positions[first]) / (times[-1] - times[first])
         # With only one commit, guess high, so that nothing is refused without need: assume that all of its
         # work was done in the overload. A lower rate than before is taken for a stop, not a slowdown.
+        at, position = (times[-2], positions[-2]) if len(times) > 1 else self._first_seen
         before = self.drain_rates()[0]
-        if not before:
+        if not before and not _SHORTEST_FIRST_SPAN <= times[-1] - at <= _LONGEST_FIRST_SPAN:
             return None
-        return max((positions[-1] - positions[-2]) / (times[-1] - max(times[-2], since)), before)
+        return max((positions[-1] - position) / (times[-1] - max(at, since)), before)
 
     def drain_rates(self) -> tuple[float, float]:
         """The drain rate up to the second-last checkpoint, and the rate since."""

@@ -69,7 +69,8 @@ def test_an_overload_stays_fresh_and_consumers_stay_busy(run, loads, group, peak
 def test_an_overload_that_starts_with_the_watcher_stays_fresh_with_a_stock_consumer(commit_every, seed):
     """It commits in poll(), so a poll whose records take 2.5 s delays its commits by up to that."""
     group = Group(200, by_fetch=True, commit_every=commit_every)
-    assert Simulation(Scenario([Load(600)], [group], weights=(1,) * 6, seconds=50, seed=seed)).run().peak <= 1
+    loads = [Load({0: 0, seed % 2: 600})]  # It starts just before the first sample, or just after.
+    assert Simulation(Scenario(loads, [group], weights=(1,) * 6, seconds=50, seed=seed)).run().peak <= 1
 
 
 def test_double_load_is_admitted_at_a_steady_rate(run):
@@ -89,6 +90,8 @@ def test_double_load_is_admitted_at_a_steady_rate(run):
         pytest.param(SHORT_BURST, Group(by_fetch=True), 0, id="burst-one-partition-at-a-time"),
         pytest.param([Load({0: 5, 30: 5000})], Group(10_000), 0, id="jump-within-capacity"),
         pytest.param([Load({0: 300, 70: 3000})], Group(10_000, latency=1.5), 0, id="long-handlers"),
+        pytest.param([Load({0: 0, 30: 3000})], Group(10_000, latency=2), 0, id="long handlers, from idle"),
+        pytest.param([Load({0: 0, 30: 400})], Group(commit_every=5, by_fetch=True), 0, id="stock, from idle"),
         pytest.param([Load(480, random_arrivals=True)], Group(), 0, id="just-within-capacity"),
     ],
 )

@@ -156,7 +156,7 @@ class HandlerRunner:
             pool.reserve(worker, now)
 
     def _shed_if_expired(self, job: Job) -> bool:
-        written = job.message.timestamp()[1]
+        written: int = job.message.timestamp()[1]
         age = time.time() - written / 1000
         if expired := written >= 0 and age > (self.handler.expire_after or math.inf):
             self._failures.expire(job, age)
