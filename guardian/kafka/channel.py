@@ -24,7 +24,7 @@ _TOPIC_CHECK_INTERVAL = 3.0
 _MISSING_TOPIC = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 
 
-def side_settings(kafka: Settings, on_error: OnError) -> Settings:
+def signal_settings(kafka: Settings, on_error: OnError) -> Settings:
     """The connection settings of `kafka`, for a client that logs nothing and recovers quickly."""
 
     def error_cb(error: KafkaError) -> None:
@@ -41,10 +41,10 @@ class Reader:
     """Follows topics from the given offsets, without joining a group or committing."""
 
     def __init__(self, kafka: Settings, starts: Mapping[str, int], partition: int, on_error: OnError) -> None:
-        self.behind = set(starts)  # The topics whose end has not been reached yet.
+        self.catching_up = set(starts)  # The topics whose end has not been reached yet.
         self._on_error, self._next_topic_check = on_error, time.monotonic() + 1
         self._consumer = clients.consumer(
-            side_settings(kafka, on_error)
+            signal_settings(kafka, on_error)
             | {
                 "group.id": "guardian-signal",  # librdkafka requires one, even for `assign`.
                 "enable.auto.commit": False,
@@ -60,7 +60,7 @@ class Reader:
 
     def read(self, timeout: float, limit: int = 1000) -> list[Message]:
         """Wait for one record, and return it with up to `limit` more that are already fetched."""
-        if self.behind and time.monotonic() > self._next_topic_check:
+        if self.catching_up and time.monotonic() > self._next_topic_check:
             self._check_topics()
         first = self._consumer.poll(timeout)
         records = []
@@ -69,7 +69,7 @@ class Reader:
             if error is None:
                 records.append(message)
             elif error.code() == KafkaError._PARTITION_EOF:
-                self.behind.discard(message.topic() or "")
+                self.catching_up.discard(message.topic() or "")
             elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is never used.
                 self._on_error(_explain(error, message.topic(), "Read"))
         return records
@@ -80,7 +80,7 @@ class Reader:
     def _check_topics(self) -> None:
         """Report missing topics. librdkafka gives no error for an assigned topic that does not exist."""
         with suppress(KafkaException):  # `error_cb` reports an outage.
-            for topic in sorted(self.behind):
+            for topic in sorted(self.catching_up):
                 if error := self._consumer.list_topics(topic, timeout=0.5).topics[topic].error:
                     self._on_error(_explain(error, topic, "Read"))
         self._next_topic_check = time.monotonic() + _TOPIC_CHECK_INTERVAL
@@ -91,9 +91,9 @@ class Writer:
 
     def __init__(self, kafka: Settings, partition: int, on_error: OnError, timeout: float = 3.0) -> None:
         self._partition, self._on_error = partition, on_error
-        self.delivered: float | None = None  # The monotonic time of the last acknowledgement.
+        self.delivered_at: float | None = None  # The monotonic time of the last acknowledgement.
         self._producer = clients.producer(
-            side_settings(kafka, on_error)
+            signal_settings(kafka, on_error)
             | {
                 "linger.ms": 2,
                 "message.timeout.ms": int(timeout * 1000),
@@ -106,7 +106,7 @@ class Writer:
     def write(self, topic: str, key: str, value: bytes | None) -> None:
         def on_delivery(error: KafkaError | None, _: Message) -> None:
             if not error:
-                self.delivered = time.monotonic()
+                self.delivered_at = time.monotonic()
             elif error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
                 self._on_error(_explain(error, topic, "Write"))
 
@@ -117,7 +117,7 @@ class Writer:
         except KafkaException as error:
             self._on_error(_explain(error.args[0], topic, "Write"))
 
-    def serve(self) -> None:
+    def poll(self) -> None:
         """Call often: it reports failed deliveries and refreshes OAuth tokens."""
         self._producer.poll(0)
 

@@ -13,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import diagnosis, msk
 from guardian.kafka.logs import ClientLogger, TokenCallback
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings, connection, normalized
 from guardian.kafka.validation import addresses, check_properties, check_security
 
@@ -89,7 +89,7 @@ def _build(client_class: Callable[[Settings], Client], settings: Settings) -> Cl
     try:
         return client_class({"logger": ClientLogger(settings)} | settings)
     except KafkaException as error:
-        reason = conceal(error.args[0].str(), settings)
+        reason = redact(error.args[0].str(), settings)
         raise ConfigError(tokens.failure or diagnosis.explain_config_error(reason)) from None
 
 

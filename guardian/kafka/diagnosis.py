@@ -11,7 +11,7 @@ from contextlib import suppress
 from confluent_kafka import KafkaError
 
 from guardian.errors import GuardianError
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
 
@@ -94,7 +94,7 @@ class ConnectionFailures:
             kafka=f"Kafka at {','.join(addresses(settings))}",
             protocol=protocol,
             mechanism=settings.get("sasl.mechanism"),
-            reason=conceal(_CONTEXT.sub("", report), settings) or f"no answer in {timeout:g} s",
+            reason=redact(_CONTEXT.sub("", report), settings) or f"no answer in {timeout:g} s",
         )
 
 

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from guardian.clock import Clock
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.logs import RateLimitedLog
 from guardian.text import printable
@@ -24,7 +24,7 @@ class ClientLogger:
     def log(self, level: int, template: str, *values: str) -> None:
         if not log.isEnabledFor(level):
             return
-        line = conceal(template % values, self._settings)
+        line = redact(template % values, self._settings)
         if level <= logging.DEBUG:
             log.log(level, "%s", printable(line))
         else:
@@ -43,7 +43,7 @@ class TokenCallback:
         try:
             return self._settings["oauth_cb"](config)
         except Exception as error:
-            cause = conceal(f"{type(error).__name__}: {error}", self._settings)
+            cause = redact(f"{type(error).__name__}: {error}", self._settings)
             self.failure = f"cannot get an OAuth token: {printable(cause)}"
             log.error("%s", self.failure)
             raise

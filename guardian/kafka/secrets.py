@@ -36,7 +36,7 @@ def _look_up(provider: str, location: str) -> str:
     return properties[key]
 
 
-def conceal(text: str, settings: Mapping[str, Any]) -> str:
+def redact(text: str, settings: Mapping[str, Any]) -> str:
     """Redact the secrets of `settings` from text that librdkafka, a broker or a token server wrote."""
     for name, value in settings.items():
         if isinstance(value, str) and value.strip() and _SECRET.search(name):

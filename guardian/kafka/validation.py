@@ -8,7 +8,7 @@ from confluent_kafka import KafkaException, Producer
 
 from guardian.errors import ConfigError
 from guardian.kafka import msk
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings, flag
 
 _NO_TOKEN_SOURCE = (
@@ -58,7 +58,7 @@ def check_properties(settings: Settings) -> None:
         except KafkaException as error:
             reason = error.args[0].str()
             if _SENTINEL not in reason:
-                raise ConfigError(_explain(name, conceal(reason, settings))) from None
+                raise ConfigError(_explain(name, redact(reason, settings))) from None
         except (TypeError, ValueError) as error:
             raise ConfigError(f"Kafka property {name}: {error}") from None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
 
 from guardian.kafka import clients
-from guardian.kafka.channel import side_settings
+from guardian.kafka.channel import signal_settings
 from guardian.kafka.settings import Settings
 from guardian.wire.signals import PARTITION, SignalTopics
 
@@ -23,7 +23,7 @@ class Election:
         self._group, self._on_error = topics.election_group(name), on_error
         self._elected = False
         self._consumer = clients.consumer(
-            side_settings(kafka, on_error)
+            signal_settings(kafka, on_error)
             | {
                 "group.id": self._group,
                 "group.protocol": "classic",  # Under KIP-848 the broker sets the session timeout: 45 s.

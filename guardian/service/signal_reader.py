@@ -28,7 +28,7 @@ class SignalReader:
 
     @property
     def ready(self) -> bool:
-        return self.topics.budgets not in self._reader.behind or bool(self._budgets)
+        return self.topics.budgets not in self._reader.catching_up or bool(self._budgets)
 
     def poll(self, timeout: float = 0) -> None:
         """Call at least once a second."""

@@ -116,11 +116,13 @@ class ThrottleLoop:
                     self._add_error(error)
                 self._set_publishing(election.poll())
                 # Publish only once the stored overrides have been read, but wait at most 5 s for them.
-                if self._publishing and (topics.overrides not in reader.behind or started - connected_at > 5):
+                if self._publishing and (
+                    topics.overrides not in reader.catching_up or started - connected_at > 5
+                ):
                     for budget in budgets:
                         writer.write(topics.budgets, budget.topic, budget.encode())
-                writer.serve()
-                self._published_at = writer.delivered or self._published_at
+                writer.poll()
+                self._published_at = writer.delivered_at or self._published_at
                 self._update_overview(budgets, sample.at)
                 # Sleep at least as long as the CPU time used, which leaves half a core to the other threads.
                 if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - cpu)):

@@ -4,7 +4,7 @@ from click.testing import CliRunner
 
 from guardian.cli.options import kafka_options
 from guardian.errors import ConfigError
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import connection, from_file, with_environment
 from guardian.kafka.validation import addresses, check_properties
 
@@ -130,4 +130,4 @@ def test_a_bad_property_is_named(settings, cause):
 
 def test_secrets_are_redacted_from_text():
     settings = {"sasl.password": SECRET, "sasl.username": "alice", "sasl.oauthbearer.config": "a=1 key=k3y"}
-    assert conceal(f"alice:{SECRET} near key=k3y", settings) == "alice:*** near ***"
+    assert redact(f"alice:{SECRET} near key=k3y", settings) == "alice:*** near ***"

@@ -38,8 +38,8 @@ def test_what_is_denied_is_named_and_the_rest_is_reported(secured_kafka, watch):
         (allowed, 300, False)
     ]
     assert [error.message for error in report.errors] == [
-        f"cannot read group {denied}: denied; it takes Describe on the group",
-        f"cannot read topic {hidden}: denied; it takes Describe on the topic",
+        f"cannot read group {denied}: denied; it needs Describe on the group",
+        f"cannot read topic {hidden}: denied; it needs Describe on the topic",
     ]
 
 
@@ -54,7 +54,7 @@ def test_without_the_right_to_read_records_the_age_is_a_marked_estimate(secured_
         assert reading.age == pytest.approx(report.time - written, abs=2)
         assert [(error.message, error.minor) for error in report.errors] == [
             (f"ages on {topic} are estimates: exact ones take Read on the topic", True),
-            (f"no forecast of retention on {topic}: it takes DescribeConfigs", True),
+            (f"no forecast of retention on {topic}: it needs DescribeConfigs", True),
         ]
 
 

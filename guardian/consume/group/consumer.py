@@ -31,7 +31,7 @@ from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.runner import HandlerRunner
 from guardian.consume.processing.scheduler import PartitionState
 from guardian.errors import GuardianError
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import PartitionId
 from guardian.logs import RateLimitedLog
@@ -226,7 +226,7 @@ class GroupConsumer:
         self._seeks[tp] = offset
 
     def _on_error(self, error: KafkaError) -> None:
-        text = conceal(error.str(), self._settings)
+        text = redact(error.str(), self._settings)
         if error.fatal() or error.code() == KafkaError._FATAL:
             raise GuardianError(f"the consumer cannot go on: {text}")
         if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:

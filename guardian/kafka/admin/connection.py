@@ -14,7 +14,7 @@ from guardian.kafka.admin import codec
 from guardian.kafka.admin.codec import Api, Fields, UnknownTag
 from guardian.kafka.admin.errors import CodecError, RequestError
 from guardian.kafka.auth import sasl, tls
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
 from guardian.text import printable
@@ -130,7 +130,7 @@ class Connection:
         def exchange(message: bytes) -> bytes:
             response = self.request(_SASL_AUTHENTICATE, {"auth_bytes": message})
             if response.error_code:
-                reason = conceal(response.error_message or response.error_code.name, self._options.settings)
+                reason = redact(response.error_message or response.error_code.name, self._options.settings)
                 raise GuardianError(f"the broker refused the login: {printable(reason)}")
             if lifetime := getattr(response, "session_lifetime", None):
                 self._expires_at = time.monotonic() + 0.8 * lifetime.total_seconds()

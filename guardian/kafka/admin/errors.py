@@ -7,9 +7,9 @@ from kio.schema.errors import ErrorCode
 from guardian.errors import GuardianError
 
 _REASONS = {
-    ErrorCode.group_authorization_failed: "denied; it takes Describe on the group",
-    ErrorCode.topic_authorization_failed: "denied; it takes Describe on the topic",
-    ErrorCode.cluster_authorization_failed: "denied; it takes Describe on the cluster",
+    ErrorCode.group_authorization_failed: "denied; it needs Describe on the group",
+    ErrorCode.topic_authorization_failed: "denied; it needs Describe on the topic",
+    ErrorCode.cluster_authorization_failed: "denied; it needs Describe on the cluster",
     ErrorCode.unknown_topic_or_partition: "it does not exist",
     ErrorCode.leader_not_available: "no leader; its broker is down",
     ErrorCode.not_leader_or_follower: "its leader is moving to another broker",

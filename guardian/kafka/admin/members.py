@@ -79,7 +79,7 @@ def _describe(
 
 def _description(kind: str, entry: Any) -> Description | RequestError:
     if entry.error_code is ErrorCode.topic_authorization_failed:
-        return Description(kind, None, None, "denied; it takes Describe on every topic that they read")
+        return Description(kind, None, None, "denied; it needs Describe on every topic that they read")
     if entry.error_code:
         return RequestError.of(entry.error_code)
     state = "rebalancing" if entry.group_state.lower() in _REBALANCING else entry.group_state.lower()

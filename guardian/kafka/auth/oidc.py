@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.auth import jwt, tls
-from guardian.kafka.secrets import conceal
+from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings, required, text, unsupported
 from guardian.text import printable
 
@@ -90,7 +90,7 @@ class TokenEndpoint:
             raise GuardianError(f"the request to {self._host} failed: {type(error).__name__}") from None
         if status // 100 != 2:
             reason = " ".join(str(response[key]) for key in ("error", "error_description") if key in response)
-            reason = conceal(reason, self._settings | {"secret": credential})
+            reason = redact(reason, self._settings | {"secret": credential})
             raise GuardianError(f"{self._host} answered HTTP {status} {printable(reason[:300])}".rstrip())
         return response
 

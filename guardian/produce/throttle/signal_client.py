@@ -116,7 +116,7 @@ class SignalClient:
                 self._writer = self._writer or Writer(self._kafka, PARTITION, self._warn)
                 self._writer.write(self._topics.demand, demand.topic, demand.encode())
         if self._writer:
-            self._writer.serve()
+            self._writer.poll()
 
     def _warn(self, problem: str) -> None:
         self._log_once(f"Throttle: {problem}. Producing continues.", kind=problem)

@@ -61,7 +61,7 @@ class RetentionSampler:
             topic_state.retention = Retention()
         else:
             denied = error.code is ErrorCode.topic_authorization_failed
-            self._missing[topic] = _NO_FORECAST + ("it takes DescribeConfigs" if denied else str(error))
+            self._missing[topic] = _NO_FORECAST + ("it needs DescribeConfigs" if denied else str(error))
 
     def _read_sizes(self, topics: Collection[str], topic_states: TopicStates, sample: Sample) -> None:
         offsets = {
