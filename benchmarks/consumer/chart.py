@@ -21,7 +21,7 @@ def draw(results: Results, path: Path) -> None:
         workload: keys for workload in CHARTED if (keys := [key for name, key in results if name == workload])
     }
     heights = [len(keys) + 0.4 for keys in panels.values()]
-    figure = Figure(figsize=(10, 0.27 * sum(heights) + 0.65 * len(panels) + 0.2), layout="constrained")
+    figure = Figure(figsize=(11, 0.27 * sum(heights) + 0.65 * len(panels) + 0.2), layout="constrained")
     plots = figure.subplots(len(panels), squeeze=False, height_ratios=heights)[:, 0]
     for plot, (workload, keys) in zip(plots, panels.items(), strict=True):
         _draw_panel(plot, results, workload, keys)
@@ -39,6 +39,6 @@ def _draw_panel(plot: Axes, results: Results, workload: str, keys: list[str]) ->
         text = f"{rate:,.0f}  ({contestant.guarantees})"
         plot.text(high + highest / 100, label, text, va="center", fontsize=8.5)
     plot.set_title(WORKLOADS[workload].title, loc="left", fontweight="bold")
-    plot.set_xlim(0, highest * 1.55)
+    plot.set_xlim(0, highest * 1.75)
     plot.xaxis.set_major_formatter(EngFormatter(sep=""))
     plot.spines[["top", "right"]].set_visible(False)

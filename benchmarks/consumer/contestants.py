@@ -16,6 +16,7 @@ from tests.services import jvm, processes, programs
 
 ROOT = Path(__file__).parents[2]
 
+_JAVA_OPTIONS = ("-Xmx1g", "-XX:+UseParallelGC")
 _CONFLUENT = "confluent-kafka==2.16.2"
 # What the handlers use, in the same versions for every Python contestant.
 _SHARED = ("aiohttp==3.14.5", "asyncpg==0.32.0", "pydantic==2.12.5", "uvloop==0.24.0")
@@ -66,7 +67,7 @@ CONTESTANTS = {
         "The limit",
         "from_memory.py",
         _GUARDIAN,
-        "none: no Kafka",
+        "the handler alone, with no Kafka",
         "The same handler on uvloop, with Guardian's batch size and concurrency, fed from a list in memory",
         ordered=False,
         kind="baseline",
@@ -76,13 +77,13 @@ CONTESTANTS = {
         _quix,
         label="Quix Streams 3.28, sink",
         guarantees="at least once, one batch at a time",
-        settings="A `BatchingSink`, with `commit_every=5000` and `commit_interval=1`",
+        settings="A `BatchingSink`, with `commit_every=5000`",
         variant="sink",
     ),
     "quix-concurrent": replace(
         _quix,
         label="Quix Streams 3.28, concurrent sink",
-        guarantees="at least once, no order",
+        guarantees="at least once, no order; concurrency is user code",
         settings="The same sink, with code of the benchmark's own that makes a batch's calls concurrently",
         variant="concurrent",
         ordered=False,
@@ -91,7 +92,7 @@ CONTESTANTS = {
     "faststream-concurrent": replace(
         _faststream,
         label="FastStream 0.7.8, concurrent batches",
-        guarantees="at least once, no order",
+        guarantees="at least once, no order; concurrency is user code",
         settings="The same batches, with code of the benchmark's own that makes a batch's calls concurrently",
         variant="concurrent",
         ordered=False,
@@ -130,10 +131,10 @@ CONTESTANTS = {
     "parallel-consumer": Contestant(
         "parallel-consumer 0.5.3.3 (Java)",
         "WithParallelConsumer.java",
-        ("io.confluent.parallelconsumer:parallel-consumer-core:0.5.3.3", "org.slf4j:slf4j-simple:1.7.36"),
+        ("io.confluent.parallelconsumer:parallel-consumer-core:0.5.3.3", "org.slf4j:slf4j-simple:2.0.13"),
         "at least once, key order",
-        "`KEY` order; a buffer of 10,000 records and fetches of 128 kB a partition, as Guardian has; the "
-        "default JIT, which warms up on the first half of a longer backlog",
+        "`KEY` order; a buffer of 40,000 records, polls of 5,000 and fetches of 128 kB a partition; the parallel "
+        "collector with a 1 GB heap; the default JIT, which warms up on the first half of a longer backlog",
         timed=(0.5, 0.85),
     ),
     "poll": Contestant(
@@ -162,7 +163,7 @@ def install(contestant: Contestant, python: str) -> list[str | Path]:
     """Install a contestant in the tests' cache, unless it is there, and return the command that runs it."""
     source = Path(__file__).parent / "programs" / contestant.program
     if source.suffix == ".java":
-        return [*jvm.java(options=()), "-cp", _compile(source, contestant.requirements), source.stem]
+        return [*jvm.java(_JAVA_OPTIONS), "-cp", _compile(source, contestant.requirements), source.stem]
     interpreter = _environment(python, (*contestant.requirements, *_SHARED))
     module = f"{__package__}.programs.{source.stem}"
     if contestant.kind == "guardian":

@@ -27,13 +27,12 @@ class Workload:
 
 
 _wait_64 = Workload("A wait of 10 ms, 64 at once", {"guardian": 20_000}, sleep=WAIT, concurrency=64)
-_wait_1000 = Workload("A wait of 10 ms, 1,000 at once", {"guardian": 250_000}, sleep=WAIT, concurrency=1000)
+_wait_1000 = Workload("A wait of 10 ms, 1,000 at once", {"guardian": 200_000}, sleep=WAIT, concurrency=1000)
 
 HEADLINE = {
     "postgres": Workload(
         "JSON orders, validated and written to PostgreSQL in batches",
-        dict.fromkeys(["guardian", "limit"], 250_000)
-        | dict.fromkeys(["quix-sink", "faststream-batches"], 150_000),
+        {"guardian": 140_000, "limit": 140_000, "quix-sink": 100_000, "faststream-batches": 140_000},
         handler="postgres",
         concurrency=4,
         batch=1000,
@@ -41,19 +40,19 @@ HEADLINE = {
     ),
     "http": Workload(
         "An HTTP call of 10 ms for each record, 256 at once",
-        dict.fromkeys(["guardian", "limit", "quix-concurrent", "faststream-concurrent"], 30_000)
-        | {"arroyo": 10_000, "pyrallel": 10_000, "faststream-partitions": 1500, "quix": 150},
+        dict.fromkeys(["guardian", "limit", "quix-concurrent", "faststream-concurrent"], 25_000)
+        | {"arroyo": 10_000, "pyrallel": 7000, "faststream-partitions": 1500, "quix": 200},
         handler="http",
         concurrency=256,
     ),
     "wait-64": replace(_wait_64, records=_wait_64.records | {"parallel-consumer": 40_000}),
-    "wait-1000": replace(_wait_1000, records=_wait_1000.records | {"parallel-consumer": 600_000}),
+    "wait-1000": replace(_wait_1000, records=_wait_1000.records | {"parallel-consumer": 400_000}),
     "await-once": Workload(
-        "A handler that awaits once; Quix's does nothing", {"guardian": 600_000, "quix": 400_000}
+        "A handler that awaits once; Quix's does nothing", {"guardian": 400_000, "quix": 400_000}
     ),
     "await-batches": Workload(
         "Batches of 1,000 that await once",
-        dict.fromkeys(["guardian", "faststream-ack-first"], 1_200_000),
+        dict.fromkeys(["guardian", "faststream-ack-first"], 1_000_000),
         batch=1000,
     ),
     "skewed-keys": replace(
@@ -71,7 +70,7 @@ _hot_partition = replace(
 )
 # Their targets allow a quarter more CPU, and a shared host's speed varies by more than that. So the three
 # run back to back, three times a round, and each run is compared with the one beside it.
-_cpu_baseline = Workload("`await-once`, on 8 partitions with 10,000 keys", {"guardian": 400_000}, repeats=3)
+_cpu_baseline = Workload("`await-once`, on 8 partitions with 10,000 keys", {"guardian": 300_000}, repeats=3)
 
 EXTRA = {
     "distinct-keys": replace(

@@ -25,13 +25,14 @@ public class WithParallelConsumer {
                 "group.id", setup("GROUP"),
                 "auto.offset.reset", "earliest",
                 "enable.auto.commit", false,
+                "max.poll.records", 5000,
                 // Small fetches mix the partitions, so that its buffer holds more distinct keys.
                 "max.partition.fetch.bytes", 131072);
         var options = ParallelConsumerOptions.<String, byte[]>builder()
                 .consumer(new KafkaConsumer<>(config, new StringDeserializer(), new ByteArrayDeserializer()))
                 .ordering(ParallelConsumerOptions.ProcessingOrder.KEY)
                 .maxConcurrency(Integer.parseInt(setup("CONCURRENCY")))
-                .messageBufferSize(10_000) // by default it grows its buffer in steps two seconds apart
+                .messageBufferSize(40_000) // by default it grows its buffer in steps two seconds apart
                 .build();
         long sleepMillis = Math.round(1000 * Double.parseDouble(setup("SLEEP")));
         var processor = ParallelStreamProcessor.createEosStreamProcessor(options);

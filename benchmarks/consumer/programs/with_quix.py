@@ -33,7 +33,8 @@ app = Application(
     auto_create_topics=False,
     loglevel="WARNING",
     consumer_extra_config={"fetch.queue.backoff.ms": 10},
-    **({"commit_every": 5000, "commit_interval": 1} if setup.variant else {}),
+    # A sink's backlog is a multiple of this, or its last records would wait 5 s for the commit interval.
+    commit_every=5000 if setup.variant else 0,
 )
 values = app.dataframe(app.topic(setup.topic, key_deserializer="bytes", value_deserializer="bytes"))
 if setup.variant:
