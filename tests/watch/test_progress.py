@@ -67,7 +67,8 @@ def test_a_group_that_keeps_up_is_unknown_and_then_healthy(seed):
 def test_a_group_that_is_steady_but_too_slow_is_falling_behind_and_the_throttle_agrees(seed):
     world = protect(any_consumer(seed, 2))
     early = set(world.verdicts(3 * world.commit + 40))
-    assert early <= {"unknown", "falling_behind"}
+    # An empty group with old records is no_members until something commits for it.
+    assert early <= {"unknown", "falling_behind"} | (set() if world.joined else {"no_members"})
     assert world.verdicts(500) == ["falling_behind"]
     assert world.readings[-1].drain_rate == pytest.approx(world.drain, rel=0.25)
     assert not any(map(stopped, world.budgets))

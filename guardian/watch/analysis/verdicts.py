@@ -56,9 +56,9 @@ class VerdictDecider:
         if self._had_members or group.kind in _NEED_MEMBERS or trend.stopped:
             return True
         waiting = [part for part in parts if has_work(part)]
-        if self._one_shot:  # Go by age: to wait 75 s for each empty group would be too slow.
-            return not waiting or any((part.age or 0) >= INITIAL_STALL_TIMEOUT for part in waiting)
-        return not waiting and trend.watched_for >= INITIAL_STALL_TIMEOUT
+        if waiting:  # No job that keeps up leaves records this old, however rarely it commits.
+            return any((part.age or 0) >= INITIAL_STALL_TIMEOUT for part in waiting)
+        return self._one_shot or trend.watched_for >= INITIAL_STALL_TIMEOUT
 
     def _update_direction(self, now: float, trend: Trend) -> None:
         """Decide the direction. Growth must exceed the noise to start one, and a third of the noise to keep it."""
