@@ -17,7 +17,6 @@ from guardian.consume.failures.breaker import Breaker
 from guardian.consume.failures.retries import FailureHandler
 from guardian.consume.handler import Handler
 from guardian.consume.monitoring.stats import HandlerStats
-from guardian.consume.processing.context import in_own_context
 from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
 from guardian.consume.processing.worker import Revoked, Worker
@@ -25,7 +24,7 @@ from guardian.consume.processing.worker_pool import WorkerPool
 from guardian.consume.record import sizes_of
 from guardian.retry import NeverRetry
 
-_TIME_SLICE = 0.005  # Calls that never await let the event loop run this often.
+_TIME_SLICE = 0.005  # A busy handler lets the event loop and the dispatcher run at least this often.
 _POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled.
 _SLOW_POOL_RECHECK = 0.02  # Once partitions are paused for the pool.
 _PROBES_BEFORE_PAUSE = 5  # About a second and a half.
@@ -60,8 +59,7 @@ class HandlerRunner:
         self._shed = self._shed_if_expired if handler.expire_after else None
         self._request_dispatch = request_dispatch
         self._clock = clock
-        self._dispatches = 0  # If this changes during a call, the call has let the event loop run.
-        self._slice_ends = math.inf  # When workers must stop taking records by themselves, and yield.
+        self._slice_ends = -math.inf  # When workers that take records by themselves must request a dispatch.
         self._next_call = -math.inf  # By `rate`.
         self._paused_for_pool = False
 
@@ -83,8 +81,7 @@ class HandlerRunner:
         self._failures.release_due(now)
         if self._shed:
             self.scheduler.shed_first(self._shed)
-        self._dispatches += 1
-        self._slice_ends = again = math.inf
+        self._slice_ends, again = now + _TIME_SLICE, math.inf
         self.limiting_pool = None
         while self.scheduler.ready and self.workers.running < self.scheduler.concurrency:
             if (again := self._earliest_start(now)) > now:
@@ -170,11 +167,11 @@ class HandlerRunner:
         await worker.wakeup
         now = clock()
         while True:
-            started, dispatches, jobs = now, self._dispatches, worker.jobs
+            started, jobs = now, worker.jobs
             if now >= stats.next_sample:
                 stats.sample(jobs[0].message, jobs[0].waiting_since, now)
             stats.started += len(jobs)
-            error = await in_own_context(worker.call(now))
+            error = await worker.call(now)
             if self.workers.closed:
                 return
             now = clock()
@@ -183,11 +180,10 @@ class HandlerRunner:
                 stats.handled += len(jobs)
                 breaker.succeeded(started)
                 scheduler.finish(jobs)
-                in_slice = now < self._slice_ends or dispatches != self._dispatches
-                if takes_next and in_slice and not breaker.open and (jobs := scheduler.take(1, shed)):
-                    if self._slice_ends == math.inf:
-                        self._slice_ends = now + _TIME_SLICE
-                        self._request_dispatch()
+                if slice_ended := now >= self._slice_ends:
+                    self._request_dispatch()
+                goes_on = takes_next and not breaker.open and (worker.has_awaited or not slice_ended)
+                if goes_on and (jobs := scheduler.take(1, shed)):
                     worker.jobs = jobs
                     continue
             else:

@@ -20,6 +20,7 @@ from guardian.consume.failures.breaker import RetryState
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.kafka.topics import PartitionId
 
+_NO_LIMIT = 2**29
 _READ_AT = attrgetter("read_at")
 _HOT_QUEUE = 16  # When a key's queue grows to this length, the job that holds the key goes first.
 
@@ -42,6 +43,18 @@ class PartitionState:
 class Job:
     """A record in flight."""
 
+    __slots__ = (
+        "batch_limit",
+        "holds_key",
+        "key",
+        "message",
+        "offset",
+        "partition",
+        "read_at",
+        "retry",
+        "size",
+    )
+
     partition: PartitionState
     offset: int
     key: Hashable  # What it is ordered by; None if it has no order.
@@ -49,8 +62,8 @@ class Job:
     message: Any
     read_at: float
     holds_key: bool
-    batch_limit: float = math.inf
-    retry: RetryState | None = None
+    batch_limit: int
+    retry: RetryState | None
 
     @property
     def waiting_since(self) -> float:
@@ -87,12 +100,12 @@ class Scheduler:
             self._revoked_keys[partition.tp] = partition.keys
             for key, queue in partition.keys.items():
                 partition.keys[key] = None
-                self._remove(queue or ())
+                self.finish(queue or (), done=False)
         self.partitions = [partition for partition in self.partitions if partition.active]
         holders = [*self.ready, *(job for _, _, job in self._delayed)]
         self.ready = deque(job for job in self.ready if job.partition.active)
         self._delayed = sorted(entry for entry in self._delayed if entry[2].partition.active)
-        self._remove([job for job in holders if not job.partition.active])
+        self.finish([job for job in holders if not job.partition.active], done=False)
         self._revoked_keys = {tp: keys for tp, keys in self._revoked_keys.items() if keys}
 
     def add(
@@ -110,6 +123,8 @@ class Scheduler:
             job.size = size
             job.message = message
             job.read_at = now
+            job.batch_limit = _NO_LIMIT
+            job.retry = None
             count += 1
             total += size
             if key in keys:
@@ -140,7 +155,7 @@ class Scheduler:
                 break
         return count
 
-    def take(self, limit: float, shed: Callable[[Job], bool] | None = None) -> list[Job]:
+    def take(self, limit: int, shed: Callable[[Job], bool] | None = None) -> list[Job]:
         """Up to `limit` jobs, each key's in order. `shed` sees each first, and returns True if it has removed it."""
         ready = self.ready
         jobs: list[Job] = []
@@ -168,10 +183,18 @@ class Scheduler:
                 return self.ready.appendleft(job)
         return None
 
-    def finish(self, jobs: Sequence[Job]) -> None:
+    def finish(self, jobs: Collection[Job], *, done: bool = True) -> None:
+        """Forget these jobs. Unless they are `done`, their offsets stay unfinished."""
+        self.records -= len(jobs)
         for job in jobs:
-            job.partition.offsets.finish(job.offset)
-        self._remove(jobs)
+            partition = job.partition
+            if done:
+                partition.offsets.finish(job.offset)
+            partition.records -= 1
+            partition.bytes -= job.size
+            self.bytes -= job.size
+            if job.holds_key and job.key is not None:
+                self._pass_key_on(job)
 
     def release_key(self, job: Job) -> None:
         """Let the rest of a taken job's key go on without it. Only for a job that no handler will see."""
@@ -183,7 +206,7 @@ class Scheduler:
         """Return jobs unfinished: to the front of the ready ones, or delayed until a time."""
         for job in reversed(jobs):
             if not job.partition.active:
-                self._remove([job])
+                self.finish([job], done=False)
             elif not job.holds_key:
                 self._queue_for(job).appendleft(job)
             elif until is None:
@@ -217,16 +240,6 @@ class Scheduler:
         if queue is None:
             queue = job.partition.keys[job.key] = deque()
         return queue
-
-    def _remove(self, jobs: Collection[Job]) -> None:
-        self.records -= len(jobs)
-        for job in jobs:
-            partition = job.partition
-            partition.records -= 1
-            partition.bytes -= job.size
-            self.bytes -= job.size
-            if job.holds_key and job.key is not None:
-                self._pass_key_on(job)
 
     def _pass_key_on(self, holder: Job) -> None:
         partition, ready = holder.partition, self.ready

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
 import math
-from collections.abc import Awaitable
+import types
+from collections.abc import Awaitable, Generator
 from concurrent.futures import Future
 from typing import Any
 
@@ -43,6 +45,7 @@ class Worker:
         self._must_retry: Exception | None = None  # A failure that a middleware cannot suppress.
         self.jobs: list[Job] = []
         self.deadline = math.inf
+        self.has_awaited = False  # The last call let the event loop run.
         self.wakeup: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     def time_out(self) -> None:
@@ -55,21 +58,37 @@ class Worker:
         self._revoked = True
         self._cancel()
 
-    async def call(self, now: float) -> BaseException | None:
-        """Run the handler on `jobs`, and return why it failed."""
-        self._cancellable = True
+    @types.coroutine
+    def call(self, now: float) -> Generator[Any, Any, BaseException | None]:
+        """Run the handler on `jobs`, and return why it failed.
+
+        This awaits `_run` by hand, so that each of its steps runs in this call's own copy of the context.
+        """
+        jobs = self.jobs
+        for job in jobs:
+            if not job.partition.active:
+                return Revoked()
+        batch = self._handler.batch
+        coroutine = self._run(
+            [record_of(job.message) for job in jobs] if batch else record_of(jobs[0].message)
+        )
+        in_context = contextvars.copy_context().run
+        self._cancellable, self.has_awaited = True, False
         self.deadline = now + self._timeout
         try:
-            records = []
-            for job in self.jobs:
-                if not job.partition.active:
-                    raise Revoked
-                records.append(record_of(job.message))
-            await self._run(records if self._handler.batch else records[0])
+            awaited = in_context(send := coroutine.send, None)
+            self.has_awaited = True
+            while True:
+                try:
+                    yield awaited
+                except BaseException as interruption:
+                    awaited = in_context(coroutine.throw, interruption)
+                else:
+                    awaited = in_context(send, None)
+        except StopIteration:
+            return Revoked() if self._revoked else None
         except (Exception, asyncio.CancelledError) as error:
             return Revoked() if self._revoked else self._timeout_error() if self._timed_out else error
-        else:
-            return Revoked() if self._revoked else None
         finally:
             self._cancellable = self._timed_out = self._revoked = False
             self._must_retry = None
