@@ -79,9 +79,9 @@ def microseconds(call: Callable[[], object], records: int) -> float:
 
 
 @click.command(help=__doc__)
-@click.option("--turns", default=15, type=click.IntRange(2), show_default=True)
+@click.option("--rounds", default=15, type=click.IntRange(2), show_default=True)
 @click.option("--records", default=5000, type=click.IntRange(100), show_default=True)
-def main(turns: int, records: int) -> None:
+def main(rounds: int, records: int) -> None:
     with registry.start() as url:
         cases = {"Two fields": decoders(url, *SMALL), "An order of five lines": decoders(url, *ORDER)}
         click.echo(
@@ -90,9 +90,9 @@ def main(turns: int, records: int) -> None:
         click.echo("|---|---|---|---|---|---|")
         ratios = []
         for name, calls in cases.items():
-            rounds = [[microseconds(call, records) for call in calls] for _ in range(turns)]
-            times = " | ".join(f"{statistics.median(column):.1f}" for column in zip(*rounds, strict=True))
-            low, ratio, high = statistics.quantiles(tuned / ours for _, tuned, ours, _ in rounds)
+            timings = [[microseconds(call, records) for call in calls] for _ in range(rounds)]
+            times = " | ".join(f"{statistics.median(column):.1f}" for column in zip(*timings, strict=True))
+            low, ratio, high = statistics.quantiles(tuned / ours for _, tuned, ours, _ in timings)
             click.echo(f"| {name} | {times} | {ratio:.1f}x ({low:.1f} to {high:.1f}) |")
             ratios.append(ratio)
     click.echo(f"\nThe target is {TARGET}x on two fields: {'met' if ratios[0] >= TARGET else 'MISSED'}")

@@ -1,6 +1,7 @@
 """Middleware: the user's code around decoding, the handler, and the acknowledgement of its outputs."""
 
 import asyncio
+import contextlib
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
@@ -70,9 +71,10 @@ def _wrap(middleware: Middleware, inner: CallNext) -> CallNext:
                 raise GuardianError(not_awaited)
         finally:
             returned = True
-            if running:
-                for task in running:
-                    task.cancel()
-                await asyncio.wait(running)
+            for task in running:
+                task.cancel()
+            while running:  # This call has already failed, so a further cancellation adds nothing.
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.wait(running)
 
     return run

@@ -233,7 +233,7 @@ class CapacityEstimator:
         now, queues = self.now, self._queues.values()
         if late:
             if self._overloaded_since is None:
-                self._overloaded_since = now - max(late.values())
+                self._overloaded_since = now - max(late.values())  # When the first queue formed.
                 for queue in queues:  # All count as behind until their next commits show otherwise.
                     queue.behind = max(queue.behind, 2 * (not queue.stuck))
             self._late_queues, self._late_at = list(late), now

@@ -12,6 +12,7 @@ CATCH_UP_COMMITS = 3  # After this many timely commits, a partition has caught u
 DEFAULT_COMMIT_INTERVAL = 5.0  # That of Kafka's clients.
 # With no earlier rate, one commit shows capacity only within these. Less may be mostly latency, and more a stop.
 _SHORTEST_FIRST_SPAN, _LONGEST_FIRST_SPAN = 4.0, 10.0
+_WAIT_FOR_NEXT_COMMIT = 2.0
 _MAX_LATENCY_RISE = 0.02  # Seconds a second.
 _INFLOW_DECAY_TIME = 10.0
 
@@ -76,7 +77,9 @@ class PartitionQueue:
         # work was done in the overload. A lower rate than before is taken for a stop, not a slowdown.
         at, position = (times[-2], positions[-2]) if len(times) > 1 else self._first_seen
         before = self.drain_rates()[0]
-        if not before and not _SHORTEST_FIRST_SPAN <= times[-1] - at <= _LONGEST_FIRST_SPAN:
+        usable = _SHORTEST_FIRST_SPAN <= times[-1] - at <= _LONGEST_FIRST_SPAN
+        # A consumer that commits often, and may only have slow handlers, soon gives a true rate.
+        if not before and (not usable or self.sampled_at - times[-1] < _WAIT_FOR_NEXT_COMMIT):
             return None
         return max((positions[-1] - position) / (times[-1] - max(at, since)), before)
 

@@ -8,13 +8,13 @@ from guardian.doctor.needs import Need
 from guardian.doctor.survey import Resource, Survey
 from guardian.watch import formatting
 
-Status = Literal["ok", "warn", "FAIL"]
+Severity = Literal["ok", "warn", "FAIL"]
 
 
 @dataclass(frozen=True)
 class Finding:
     need: Need
-    status: Status
+    status: Severity
     remark: str = ""
     # What would fix it:
     grant: bool = False
@@ -24,7 +24,7 @@ class Finding:
 
 def examine(need: Need, survey: Survey) -> Finding:
     resources = {name: survey[need.kind, name] for name in need.names}
-    severity: Status = "warn" if need.optional else "FAIL"
+    severity: Severity = "warn" if need.optional else "FAIL"
     if not resources:
         return _unmatched(need, survey, severity)
     rights = {name: resource.rights for name, resource in resources.items() if resource.rights is not None}
@@ -55,7 +55,7 @@ def _is_acceptable(key: str, actual: str | None, wanted: str) -> bool:
     return actual is None or (int(actual) >= int(wanted) if key == "max.message.bytes" else actual == wanted)
 
 
-def _unmatched(need: Need, survey: Survey, severity: Status) -> Finding:
+def _unmatched(need: Need, survey: Survey, severity: Severity) -> Finding:
     if not need.probe_name:
         return Finding(need, "warn", "none is visible; Kafka lists only those with a Describe ACL")
     if survey[need.kind, need.probe_name].rights == ():
@@ -63,7 +63,7 @@ def _unmatched(need: Need, survey: Survey, severity: Status) -> Finding:
     return Finding(need, "warn", "none exists yet")
 
 
-def _absent(need: Need, topic: Resource, severity: Status) -> Finding:
+def _absent(need: Need, topic: Resource, severity: Severity) -> Finding:
     """Kafka reports no rights on a topic that does not exist, so the status is never ok."""
     if not need.config:
         return Finding(need, severity, "it does not exist", create=True)

@@ -27,8 +27,8 @@ async def test_partitions_pause_at_the_limit_and_every_record_comes_once(kafka, 
         seen[record.partition].append(record.offset)
 
     async with app.running():
-        for episode in 1, 2:
-            await shows(app, paused={reason: 2}, in_flight=40, pauses=2 * episode)
+        for times in 1, 2:
+            await shows(app, paused={reason: 2}, in_flight=40, pauses=2 * times)
             for _ in range(20):
                 permits.release()
         for _ in range(400):

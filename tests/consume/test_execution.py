@@ -326,6 +326,67 @@ async def test_a_middleware_that_logs_and_goes_on_loses_nothing_to_an_outage(fee
     assert (len(caught), len(fed.sent)) == (2, 1)
 
 
+@pytest.mark.parametrize("cause", ["its own timeout", "an earlier part"])
+async def test_a_middleware_that_handles_a_batch_in_parts_loses_no_output(feed, cause):
+    app, tries = App("billing"), []
+
+    async def send(outputs):
+        tries.append(outputs)
+        if len(tries) == 1:
+            if cause == "its own timeout":
+                await asyncio.Event().wait()
+            raise GuardianError("no such topic")
+        fed.sent += outputs
+
+    @app.middleware
+    async def in_parts(records, call_next):
+        for record in records:
+            with contextlib.suppress(Exception):
+                async with asyncio.timeout(0.2):
+                    await call_next([record])
+
+    @app.handler("t", batch=2)
+    async def handle(records):
+        app.produce("out", records[0].value)
+
+    fed = feed(app)
+    fed.send = send
+    fed.give(b"first", b"second")
+    await fed.finish()
+    assert {output.value for output in fed.sent} == {b"first", b"second"}
+
+
+async def test_a_call_revoked_before_it_began_does_not_affect_the_workers_next(feed):
+    app, calls = App("billing"), []
+
+    @app.handler("t", concurrency=1)
+    async def handle(record):
+        calls.append(record.value)
+
+    (fed := feed(app)).give(b"revoked")
+    fed.runner.dispatch(time.monotonic())
+    await fed.engine.drain(fed.engine.revoke([("t", 0)]), 0)
+    fed.engine.assign(("t", 0), OffsetTracker(0))
+    fed.partition = fed.engine.partitions[0]
+    fed.give(b"next")
+    await fed.finish()
+    assert calls == [b"next"]
+
+
+async def test_a_hot_key_does_not_use_up_the_rate(feed):
+    app, calls = App("billing"), []
+
+    @app.handler("t", rate=100, concurrency=64)
+    async def handle(record):
+        calls.append(record.value)
+
+    (fed := feed(app)).give(b"hot", shared_key=b"hot")
+    fed.give(b"cold")
+    fed.give(*[b"hot"] * 30, shared_key=b"hot")
+    await fed.finish()
+    assert calls.index(b"cold") == 1
+
+
 async def test_a_timeout_fails_that_record_alone(feed):
     now, calls = 0.0, []
     app = App("billing", clock=lambda: now)

@@ -96,7 +96,7 @@ def test_it_may_skip_records_or_change_their_bytes(app):
     async def unwrap(records, call_next):
         for each in records:
             each.value = each.value.removeprefix(b"v1:")
-        await call_next([each for each in records if each.value != b"skip"])
+        await call_next(each for each in records if each.value != b"skip")
 
     app.handler("t", batch=2, decode=int, concurrency=1)(lambda rs: batches.append([r.value for r in rs]))
     assert testing.run(app, [record("t", value) for value in ("v1:7", "skip", "skip", "skip")]).handled == 4

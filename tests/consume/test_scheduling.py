@@ -146,7 +146,8 @@ def test_a_keys_next_record_goes_before_those_that_came_after_it():
 
 def test_a_hot_key_starts_early_and_so_sets_the_pace_alone():
     """Four workers, and calls of equal length. The hot key's 100 records are read after 200 others."""
-    scheduler = Scheduler(concurrency=4)
+    scheduler = Scheduler()
+    scheduler.workers = 4
     for number, keys in enumerate([range(200), ["hot"] * 100]):
         partition = scheduler.assign(("t", number), OffsetTracker(0))
         offsets = partition.offsets.add(range(len(keys)), now=number)

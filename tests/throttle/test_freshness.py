@@ -91,6 +91,7 @@ def test_double_load_is_admitted_at_a_steady_rate(run):
         pytest.param([Load({0: 5, 30: 5000})], Group(10_000), 0, id="jump-within-capacity"),
         pytest.param([Load({0: 300, 70: 3000})], Group(10_000, latency=1.5), 0, id="long-handlers"),
         pytest.param([Load({0: 0, 30: 3000})], Group(10_000, latency=2), 0, id="long handlers, from idle"),
+        pytest.param([Load({0: 0, 30: 1000})], Group(10_000, latency=4), 0, id="4 s handlers, from idle"),
         pytest.param([Load({0: 0, 30: 400})], Group(commit_every=5, by_fetch=True), 0, id="stock, from idle"),
         pytest.param([Load(480, random_arrivals=True)], Group(), 0, id="just-within-capacity"),
     ],

@@ -75,7 +75,6 @@ class GroupConsumer:
         self.engine = Engine(handlers, writer, clock, strict=self.strict)
         self._pause_log = PauseLog(self.engine.runners)
         self._fairness = FetchFairness(lambda partition: self._client.watermarks(partition.tp)[1])
-        self._one_topic = [len(handler.topics) for handler in handlers] == [1] and bool(handlers[0].names)
         self._seeks: dict[PartitionId, int] = {}  # To be made before the next read.
         self._log_error = RateLimitedLog(log, logging.ERROR)
 
@@ -151,7 +150,7 @@ class GroupConsumer:
         start = 0
         events = compress(count(), map(Message.error, messages)) if any(map(Message.error, messages)) else ()
         for index in [*events, len(messages)]:
-            for topic, of_topic in self._by_topic(messages[start:index]):
+            for topic, of_topic in groupby(messages[start:index], Message.topic):
                 for number, run in groupby(of_topic, Message.partition):
                     if assigned := self._assigned((topic, number)):
                         self._accept(*assigned, list(run))
@@ -160,11 +159,6 @@ class GroupConsumer:
                     self._on_error(event.error())
                 elif assigned := self._assigned((event.topic(), event.partition())):
                     self._on_end(*assigned, event.offset())
-
-    def _by_topic(self, messages: list[Any]) -> Iterable[tuple[Any, Iterable[Any]]]:
-        if messages and self._one_topic:
-            return [(messages[0].topic(), messages)]
-        return groupby(messages, Message.topic)
 
     def _assigned(self, tp: Any) -> tuple[HandlerRunner, PartitionState] | None:
         return None if self.stopping or tp in self._seeks else self.engine.assigned.get(tp)

@@ -3,7 +3,7 @@
 import asyncio
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
@@ -29,14 +29,9 @@ _DEAD_LETTERS = {
 }
 
 
-class _Producer(Protocol):
-    """As much of `guardian.AsyncProducer` as is needed here."""
-
-    produce: Callable[..., Any]
-    close: Callable[..., Any]
-
-
 class KafkaWriter:
+    """`make_producer` is `guardian.AsyncProducer`, which this package may not import."""
+
     def __init__(
         self,
         admin: AdminClient,
@@ -52,7 +47,7 @@ class KafkaWriter:
             "outputs": _OUTPUTS | connection(kafka) | producer,
             "dead letters": _DEAD_LETTERS | connection(kafka),
         }
-        self._producers: dict[str, _Producer] = {}
+        self._producers: dict[str, Any] = {}
         self._thread = ThreadPool(1, "guardian-dead-letters")
         self._created: dict[str, asyncio.Task[None]] = {}
         if producer:  # So that a wrong property fails at the start.
@@ -115,7 +110,7 @@ class KafkaWriter:
     def _create(self, topic: str) -> None:
         ensure_topic(self._admin, topic, partitions=1, config=dead_letter.TOPIC_CONFIG)
 
-    def _producer(self, purpose: str) -> _Producer:
+    def _producer(self, purpose: str) -> Any:
         if purpose not in self._producers:
             throttle = "off" if purpose == "dead letters" else None
             self._producers[purpose] = self._make_producer(self._settings[purpose], throttle=throttle)

@@ -55,7 +55,7 @@ def _handler(runner: HandlerRunner, now: float) -> Status:
     stats.flush()
     paused = Counter(runner.policy.paused().values())
     # Calls that are long past their timeout and cannot be cancelled end only with a restart.
-    stuck = len(runner.workers.overdue(now - _STUCK_AFTER)) >= scheduler.concurrency
+    stuck = len(runner.workers.overdue(now - _STUCK_AFTER)) >= runner.concurrency
     return {
         "name": runner.handler.name,
         "state": "stuck" if stuck else "paused" if paused else "busy" if scheduler.records else "idle",
@@ -68,7 +68,7 @@ def _handler(runner: HandlerRunner, now: float) -> Status:
         "in_flight": scheduler.records,
         "in_flight_bytes": scheduler.bytes,
         "running": runner.workers.running,
-        "concurrency": scheduler.concurrency,
+        "concurrency": runner.concurrency,
         "oldest": _oldest(runner, now),
         "outcomes": {outcome: getattr(stats, outcome) for outcome in OUTCOMES},
         "waited": stats.waited,

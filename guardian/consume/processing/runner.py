@@ -24,7 +24,7 @@ from guardian.consume.processing.worker_pool import WorkerPool
 from guardian.consume.record import sizes_of
 from guardian.retry import NeverRetry
 
-_TIME_SLICE = 0.005  # A busy handler lets the event loop and the dispatcher run at least this often.
+_TIME_SLICE = 0.005  # After this long, a worker whose calls never await lets the event loop run.
 _POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled.
 _SLOW_POOL_RECHECK = 0.02  # Once partitions are paused for the pool.
 _PROBES_BEFORE_PAUSE = 5  # About a second and a half.
@@ -45,7 +45,8 @@ class HandlerRunner:
         self.handler = handler
         self.pools = pools
         self._auto = AutoLimit() if handler.concurrency == "auto" else None
-        self.scheduler = Scheduler(self._auto.limit if self._auto else int(handler.concurrency))
+        self.concurrency = self._auto.limit if self._auto else int(handler.concurrency)
+        self.scheduler = Scheduler()
         self.policy = PausePolicy(self.scheduler, handler.max_in_flight, handler.max_in_flight_bytes)
         self.breaker = Breaker(handler.attempts, handler.give_up_after, strict=strict)
         self.stats = HandlerStats()
@@ -83,11 +84,13 @@ class HandlerRunner:
             self.scheduler.shed_first(self._shed)
         self._slice_ends, again = now + _TIME_SLICE, math.inf
         self.limiting_pool = None
-        while self.scheduler.ready and self.workers.running < self.scheduler.concurrency:
+        while self.scheduler.ready and self.workers.running < self.concurrency:
             if (again := self._earliest_start(now)) > now:
                 break
             self._start(now)
             again = math.inf
+        if not self.handler.batch:  # A batch takes a key's whole queue, so a hot key needs no early start.
+            self.scheduler.workers = self.workers.running
         self.limited_since = min(self.limited_since, now) if self.limiting_pool else math.inf
         return min(again, self.scheduler.next_due)
 
@@ -101,7 +104,7 @@ class HandlerRunner:
         # Reading goes on through the first probes, since good records may lie just past a run of bad ones.
         if self.breaker.probes >= _PROBES_BEFORE_PAUSE and ready and not ready[-1].retry:
             reason = "breaker"
-        idle_workers = self.workers.running + len(ready) < self.scheduler.concurrency
+        idle_workers = self.workers.running + len(ready) < self.concurrency
         return HandlerLoad(idle_workers, reason, pause_delay)
 
     def cancel_revoked(self) -> None:
@@ -195,10 +198,10 @@ class HandlerRunner:
 
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):
-            has_more_work = self.workers.running + len(self.scheduler.ready) > self.scheduler.concurrency
+            has_more_work = self.workers.running + len(self.scheduler.ready) > self.concurrency
             saturated = has_more_work and not self.limiting_pool and now >= self._next_call
             self._auto.observe(started, now, succeeded=error is None, saturated=saturated)
-            self.scheduler.concurrency = self._auto.limit
+            self.concurrency = self._auto.limit
         for pool in self.pools:
             pool.release(worker)
             pool.read(now)  # Otherwise the connection that it returned would hide one that a new call takes.

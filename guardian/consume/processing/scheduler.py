@@ -77,8 +77,8 @@ KeyQueues = dict[Hashable, deque[Job] | None]  # Each key that is held, and the 
 
 
 class Scheduler:
-    def __init__(self, concurrency: int = 1) -> None:
-        self.concurrency = concurrency
+    def __init__(self) -> None:
+        self.workers = 0  # How many jobs run at once. Below two, no key is hot.
         self.partitions: list[PartitionState] = []  # The active ones.
         self.ready: deque[Job] = deque()
         self.records = 0
@@ -141,7 +141,7 @@ class Scheduler:
         partition.bytes += total
         self.records += count
         self.bytes += total
-        if hot:
+        if hot and self.workers > 1:
             self.ready = deque(sorted(ready, key=lambda job: job.key not in hot))
 
     def startable(self, limit: int) -> int:
@@ -180,8 +180,8 @@ class Scheduler:
         """Offer the ready jobs to `shed`, in order, until it leaves one."""
         while self.ready:
             if not shed(job := self.ready.popleft()):
-                return self.ready.appendleft(job)
-        return None
+                self.ready.appendleft(job)
+                break
 
     def finish(self, jobs: Collection[Job], *, done: bool = True) -> None:
         """Forget these jobs. Unless they are `done`, their offsets stay unfinished."""
@@ -250,7 +250,7 @@ class Scheduler:
         job.holds_key = True
         job.partition.waiting -= 1
         # A key is hot if it has more than one worker's share of the records.
-        if not ready or len(queue) * self.concurrency > self.records:
+        if not ready or len(queue) * self.workers > self.records:
             ready.appendleft(job)
         elif job.read_at >= ready[-1].read_at:
             ready.append(job)

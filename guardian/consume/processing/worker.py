@@ -17,7 +17,8 @@ from guardian.consume.processing import django
 from guardian.consume.processing.decoding import decode
 from guardian.consume.processing.outputs import Outbox, OutputWriter, current_outbox
 from guardian.consume.processing.scheduler import Job
-from guardian.consume.record import record_of
+from guardian.consume.record import Record, record_of
+from guardian.errors import GuardianError
 from guardian.retry import Inconclusive, RetryAfter
 from guardian.threads import ThreadPool
 
@@ -42,7 +43,8 @@ class Worker:
         self._chain = middleware.chain(handler.middleware, self._handle_for_middleware)
         self._run = self._run_middleware if handler.middleware else self._handle
         self._cancellable = self._timed_out = self._revoked = False
-        self._must_retry: Exception | None = None  # A failure that a middleware cannot suppress.
+        self._must_retry: dict[Record, Exception] = {}  # Failures that a middleware cannot suppress.
+        self._failed_waits = 0  # For a schema, or for outputs to be acknowledged.
         self.jobs: list[Job] = []
         self.deadline = math.inf
         self.has_awaited = False  # The last call let the event loop run.
@@ -64,18 +66,18 @@ class Worker:
 
         This awaits `_run` by hand, so that each of its steps runs in this call's own copy of the context.
         """
-        jobs = self.jobs
-        for job in jobs:
-            if not job.partition.active:
-                return Revoked()
-        batch = self._handler.batch
-        coroutine = self._run(
-            [record_of(job.message) for job in jobs] if batch else record_of(jobs[0].message)
-        )
-        in_context = contextvars.copy_context().run
+        jobs, in_context = self.jobs, contextvars.copy_context().run
         self._cancellable, self.has_awaited = True, False
         self.deadline = now + self._timeout
         try:
+            for job in jobs:
+                if not job.partition.active:
+                    raise Revoked
+            coroutine = self._run(
+                [record_of(job.message) for job in jobs]
+                if self._handler.batch
+                else record_of(jobs[0].message)
+            )
             awaited = in_context(send := coroutine.send, None)
             self.has_awaited = True
             while True:
@@ -91,7 +93,6 @@ class Worker:
             return Revoked() if self._revoked else self._timeout_error() if self._timed_out else error
         finally:
             self._cancellable = self._timed_out = self._revoked = False
-            self._must_retry = None
             self.deadline = math.inf
             while self.task.cancelling():  # Ours, or left over from a TaskGroup in the handler.
                 self.task.uncancel()
@@ -119,24 +120,28 @@ class Worker:
         outbox.closed = False
         try:
             await self._chain(argument)
+            for error in self._must_retry.values():
+                raise error
         finally:
             outbox.closed = True
-        if self._must_retry:
-            raise self._must_retry
+            self._must_retry.clear()
         if outbox:
             await self._send(outbox)
 
     async def _handle_for_middleware(self, argument: Any) -> None:
         if self._revoked:
             raise Revoked
-        outbox, self._must_retry = current_outbox.get(), None
+        records = list(argument) if self._handler.batch else [argument]
+        outbox, failed_waits = current_outbox.get(), self._failed_waits
         try:
-            if argument:  # The middleware may have left nothing of a batch.
-                await self._handle(argument)
-        except (RetryAfter, Inconclusive) as error:
-            self._must_retry = error
-            raise
-        except asyncio.CancelledError:
+            if records:  # The middleware may have left nothing of a batch.
+                await self._handle(records[:] if self._handler.batch else argument)
+        except (Exception, asyncio.CancelledError) as error:
+            if isinstance(error, RetryAfter | Inconclusive) or self._failed_waits > failed_waits:
+                cancelled = GuardianError("a middleware cancelled the wait for a schema or an output")
+                self._must_retry |= dict.fromkeys(
+                    records, error if isinstance(error, Exception) else cancelled
+                )
             if self._revoked or not self._timed_out or asyncio.current_task() is not self.task:
                 raise
             # The middleware gets the real cause, and time of its own to deal with it.
@@ -145,6 +150,8 @@ class Worker:
             raise self._timeout_error() from None
         finally:
             current_outbox.set(outbox)
+        for record in records:
+            self._must_retry.pop(record, None)
 
     async def _call_on_thread(self, threads: ThreadPool, argument: Any) -> None:
         running = True
@@ -179,17 +186,16 @@ class Worker:
     async def _send(self, outbox: Outbox) -> None:
         if self._revoked:
             raise Revoked
-        try:
-            await self._without_timeout(self._writer.send(outbox))
-        except Exception as error:
-            self._must_retry = error
-            raise
+        await self._without_timeout(self._writer.send(outbox))
 
     async def _without_timeout(self, waiting: Awaitable[object]) -> None:
         """Time spent waiting for a schema or a throttled output is not the handler's."""
         self.deadline = math.inf
         try:
             await waiting
+        except BaseException:
+            self._failed_waits += 1
+            raise
         finally:
             self.deadline = self._clock() + self._timeout
 

@@ -28,10 +28,9 @@ class Committer:
         self._gaps: list[float] = []
 
     def inherit(self, previous: "Committer") -> None:
-        """Until it has an interval of its own, assume that of a partition's previous owner, as after a deploy."""
-        if self.interval is None:
-            self._gaps, self.interval = previous._gaps, previous.interval
-            self.interval_known = previous.interval_known
+        """Assume the interval of a partition's previous owner, as after a deploy."""
+        self._gaps, self.interval = previous._gaps, previous.interval
+        self.interval_known = previous.interval_known
 
     def add(self, gap: float) -> None:
         """Use the second-longest of the last five gaps, so that one restart is ignored."""

@@ -154,7 +154,8 @@ class GroupProgress:
         for topic, partitions in self.partitions.items():
             for number, partition in partitions.items():
                 committer = owners.get((topic, number), self._whole_group)
-                committer.inherit(partition.committer)
+                if committer.interval is None or committer is self._whole_group:
+                    committer.inherit(partition.committer)
                 partition.committer = committer
 
     @staticmethod
