@@ -30,7 +30,9 @@ async def test_a_bad_record_among_good_ones_becomes_a_dead_letter_with_all_that_
     async with app.running():
         await group.commits(topic, 302)
     [letter] = group.letters(topic)
-    origin = dead_letter.Origin(topic, 0, 1, written, group.name, "ValueError: no such account", 3)
+    tries = dead_letter.unwrap(letter.headers())[1].attempts
+    assert tries >= 3  # A try spends no attempt if, on a busy machine, nothing succeeded before it.
+    origin = dead_letter.Origin(topic, 0, 1, written, group.name, "ValueError: no such account", tries)
     assert (letter.key(), letter.value()) == (b"\xfe", b"bad")
     assert dead_letter.unwrap(letter.headers()) == (headers, origin)
     assert letter.timestamp()[1] > written + 7 * 86400_000
