@@ -3,10 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
+from confluent_kafka import Message
+
 from guardian.retry import NeverRetry
 
 # What confluent-kafka raises for a header whose name is not UTF-8, which a client in C can write.
 UNREADABLE_HEADERS = (SystemError, UnicodeDecodeError)
+
+
+class ReplayedMessage(Message):
+    """A message that was rebuilt from its dead letter."""
 
 
 class Record:
@@ -47,6 +53,11 @@ class Record:
         """Seconds since the epoch, like `time.time()`."""
         milliseconds: int = self._message.timestamp()[1]
         return milliseconds / 1000 if milliseconds >= 0 else None
+
+    @property
+    def replayed(self) -> bool:
+        """It comes from `guardian dlq replay`, so later records of its key may have been handled already."""
+        return isinstance(self._message, ReplayedMessage)
 
     def __repr__(self) -> str:
         return f"<Record {self.topic}[{self.partition}]@{self.offset}>"
