@@ -14,7 +14,7 @@ from guardian.consume.group.consumer import GroupConsumer
 from guardian.consume.group.settings import consumer_settings
 from guardian.consume.group.writer import KafkaWriter
 from guardian.consume.handler import Handler, HandlerOptions, Topic, declare
-from guardian.consume.middleware import Middleware
+from guardian.consume.middleware import Middleware, name_of, takes
 from guardian.consume.middleware import check as check_middleware
 from guardian.consume.monitoring import status
 from guardian.consume.monitoring.metrics import metrics
@@ -58,7 +58,7 @@ class App:
         consumer_settings(self.kafka, group, 0)
         self.clock = clock
         self.handlers: list[Handler] = []
-        self._middleware: tuple[Middleware, ...] = ()
+        self._for_all_handlers: dict[str, Any] = {}  # Fields of `Handler`.
         self._startup: list[Callable[[], Any]] = []
         self._shutdown: list[Callable[[], Any]] = []
         self._status = status.StatusSnapshot(group)
@@ -78,7 +78,7 @@ class App:
                     )
                 if old.name == new.name:
                     raise ConfigError(f"two handlers are called {new.name}; give one of them another name=")
-            self.handlers.append(dataclasses.replace(new, middleware=self._middleware))
+            self.handlers.append(dataclasses.replace(new, **self._for_all_handlers))
             return function
 
         return register
@@ -95,8 +95,20 @@ class App:
         acknowledged. For a batch handler, `record` is the list. The first one added is the outermost.
         """
         check_middleware(middleware)
-        self._middleware += (middleware,)
-        self.handlers = [dataclasses.replace(each, middleware=self._middleware) for each in self.handlers]
+        self._add_to_handlers("middleware", middleware)
+
+    def on_dead_letter(self, hook: Function) -> Function:
+        """Call `hook(record, error)`, async or plain, once a dead letter is stored. Its key and value are bytes."""
+        if not takes(hook, 2):
+            raise ConfigError(f"{name_of(hook)} must take two arguments: the record, and the error")
+        self._add_to_handlers("on_dead_letter", hook)
+        return hook
+
+    def dead_letter_on(self, name: str) -> None:
+        """What `guardian run --dead-letter-on` does: errors of the class with this name always spend attempts."""
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise ConfigError(f"{name!r} is not the name of an exception class, such as KeyError")
+        self._add_to_handlers("dead_letter_names", name.rpartition(".")[2])
 
     def on_startup(self, hook: Function) -> Function:
         """Call `hook`, async or plain, before the first record. This is where pools are opened."""
@@ -189,6 +201,10 @@ class App:
             stack.callback(metrics.apps.remove, self.status)
             stack.callback(asyncio.create_task(self._publish_status(consumer)).cancel)
             yield consumer
+
+    def _add_to_handlers(self, field: str, value: object) -> None:
+        self._for_all_handlers[field] = (*self._for_all_handlers.get(field, ()), value)
+        self.handlers = [dataclasses.replace(each, **self._for_all_handlers) for each in self.handlers]
 
     async def _publish_status(self, consumer: GroupConsumer) -> None:
         while True:

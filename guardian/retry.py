@@ -28,8 +28,12 @@ class NeverRetry(Exception):
     """The record itself is at fault: it goes to dead letters at once."""
 
 
+class Expired(Exception):
+    """The record is older than `expire_after`. Hooks get this as the error of its dead letter."""
+
+
 class Inconclusive(Exception):
-    """A decoder cannot tell a bad record from an outage, so this is a failed attempt like a handler's."""
+    """A decoder failed, and the record may not be at fault. So this is a failure like a handler's."""
 
 
 class NotReady(Exception):

@@ -1,7 +1,7 @@
 """Runs an app's handlers on records that a test makes, with no broker.
 
 Order, middleware, decoding, batches, timeouts and hooks are the real ones. So that a test is fast and exact,
-back-off and `rate` are left out, and every failure spends an attempt, as it does while other records succeed.
+back-off, `RetryAfter`'s wait and `rate` are left out, and failures are judged as they are while other records succeed.
 """
 
 import asyncio
@@ -60,7 +60,10 @@ def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Resul
 async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
     """`run`, on the event loop of an async test."""
     result = Result()
-    handlers = [dataclasses.replace(handler, backoff=0, rate=None) for handler in app.handlers]
+    handlers = [
+        dataclasses.replace(handler, backoff=0, max_backoff=0, max_retry_after=0, rate=None)
+        for handler in app.handlers
+    ]
     async with app.hooks():
         engine = Engine(handlers, _Writer(result), app.clock, strict=True)
         try:
@@ -69,10 +72,14 @@ async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 
             deadline = time.monotonic() + seconds(timeout, "timeout")
             left = await engine.drain(engine.partitions, deadline)
             engine.check()
+            failing = [
+                retry for runner in engine.runners for retry in runner.failures.policy.failing.values()
+            ]
         finally:
             await engine.close()
     if left:
-        raise TimeoutError(f"{left} records were not finished within the timeout of {timeout}")
+        why = f"; one waits because of {failing[0].failure.text}" if failing else ""
+        raise TimeoutError(f"{left} records were not finished within the timeout of {timeout}{why}")
     result.handled = sum(runner.stats.handled for runner in engine.runners)
     result.expired = sum(runner.stats.expired for runner in engine.runners)
     return result

@@ -19,6 +19,7 @@ from guardian.listen import address
 Examples:
   guardian run billing:app -b localhost:9092
   guardian run billing:app --listen 0.0.0.0:9309 --log-format json
+  guardian run billing:app --dead-letter-on KeyError
   guardian run billing:app -X group.protocol=consumer""",
 )
 @click.argument("target", metavar="MODULE:APP")
@@ -36,14 +37,26 @@ Examples:
     show_envvar=True,
     help="The longest that a stop may take, in place of the app's own.",
 )
+@click.option(
+    "--dead-letter-on",
+    metavar="CLASS",
+    multiple=True,
+    envvar="GUARDIAN_DEAD_LETTER_ON",
+    show_envvar=True,
+    help="Records that fail with this exception become dead letters, even if all do. Repeat it, or use commas.",
+)
 @kafka_options
 @log_options
-def command(target: str, listen: str | None, grace: str | None, kafka: Settings) -> None:
+def command(
+    target: str, listen: str | None, grace: str | None, dead_letter_on: tuple[str, ...], kafka: Settings
+) -> None:
     """Run a consumer until SIGTERM or Ctrl-C.
 
     The module is found from the working directory. Kafka options override the app's own properties.
     """
     app = load(target)
     app.grace = checked_grace(grace or app.grace)
+    for name in " ".join(dead_letter_on).replace(",", " ").split():
+        app.dead_letter_on(name)
     with serving(address(listen), app.status) if listen else contextlib.nullcontext():
         run_until_signal(lambda stop: app.serve(stop, kafka), app.grace)

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import random
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -9,7 +10,8 @@ from difflib import get_close_matches
 from typing import Any, Literal, TypedDict, get_args
 
 from guardian.codecs.plain import Decode, Decoder, decoder
-from guardian.consume.middleware import Middleware, is_async, name_of
+from guardian.consume.middleware import Middleware, is_async, name_of, takes
+from guardian.consume.record import Record
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
 from guardian.patterns import is_pattern, matches
@@ -20,6 +22,8 @@ from guardian.wire.signals import Priority, is_signal_topic
 Order = Literal["key", "partition", "none"]
 Expiry = Literal["skip", "dead_letter"]
 Topic = str | re.Pattern[str]
+ErrorRule = type[BaseException] | Callable[[Any], object]
+DeadLetterHook = Callable[[Record, BaseException], object]
 
 
 class HandlerOptions(TypedDict, total=False):
@@ -41,6 +45,8 @@ class HandlerOptions(TypedDict, total=False):
     backoff: Duration
     max_backoff: Duration
     give_up_after: Duration
+    wait_on: ErrorRule | Sequence[ErrorRule]
+    dead_letter_on: ErrorRule | Sequence[ErrorRule]
     timeout: Duration | None
     expire_after: Duration | None
     expired: Expiry
@@ -66,10 +72,16 @@ class Handler:
     backoff: float = 0.1
     max_backoff: float = 10.0
     give_up_after: float = 180.0
+    wait_on: tuple[ErrorRule, ...] = ()
+    dead_letter_on: tuple[ErrorRule, ...] = ()
     timeout: float | None = 300.0
     expire_after: float | None = None
     expired: Expiry = "skip"
-    middleware: tuple[Middleware, ...] = ()  # The app's.
+    # Set by the app, by `guardian run` or by `guardian.testing`:
+    middleware: tuple[Middleware, ...] = ()
+    on_dead_letter: tuple[DeadLetterHook, ...] = ()
+    dead_letter_names: tuple[str, ...] = ()
+    max_retry_after: float = math.inf
 
     @property
     def is_async(self) -> bool:
@@ -79,6 +91,9 @@ class Handler:
     def names(self) -> list[str]:
         """Those of its topics that are not patterns."""
         return [topic for topic in self.topics if isinstance(topic, str) and not is_pattern(topic)]
+
+    def backoff_after(self, tries: int) -> float:
+        return min(self.max_backoff, self.backoff * 2.0 ** min(tries - 1, 40)) * random.uniform(0.5, 1)
 
     def matches(self, topic: str) -> bool:
         """Patterns never match Kafka's and Guardian's own topics, which only a name can select."""
@@ -108,10 +123,8 @@ def declare(function: Callable[[Any], Any], topics: Sequence[Topic], options: Ha
 def _check_function(function: Callable[[Any], Any]) -> None:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise ConfigError("a generator would never run; send records with app.produce, not with yield")
-    try:
-        inspect.signature(function).bind(None)
-    except TypeError:
-        raise ConfigError("it must take one argument, the record or the batch") from None
+    if not takes(function, 1):
+        raise ConfigError("it must take one argument, the record or the batch")
 
 
 def _topic(topic: object) -> Topic:
@@ -120,6 +133,12 @@ def _topic(topic: object) -> Topic:
     if isinstance(topic, str) and re.fullmatch(r"[A-Za-z0-9._*?!\[\]-]{1,249}", topic):
         return topic
     raise ConfigError(f'{topic!r} is no topic name, pattern such as "orders.*", or re.compile(...)')
+
+
+def _is_error_rule(rule: Any) -> bool:
+    if isinstance(rule, type):
+        return issubclass(rule, BaseException)
+    return takes(rule, 1) and not is_async(rule)
 
 
 _CHOICES = {"order": Order, "priority": Priority, "expired": Expiry}
@@ -146,6 +165,10 @@ def _check(option: str, value: Any) -> Any:
             valid, expected = value > 0, "a duration above 0, or None"
         case "decode" | "decode_key", _:
             return decoder(value, option)
+        case "wait_on" | "dead_letter_on", _:
+            value = tuple(value) if isinstance(value, list | tuple | set) else (value,)
+            valid = all(map(_is_error_rule, value))
+            expected = "an exception class, a plain function of the error, or a list of those"
         case "pools", _:
             pools = tuple(value) if isinstance(value, list | tuple) else (value,)
             for pool in pools:

@@ -22,16 +22,22 @@ def name_of(function: object) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
+def takes(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        return False
+    return True
+
+
 def check(middleware: Middleware) -> None:
     name = name_of(middleware)
     if inspect.isclass(middleware):
         raise ConfigError(f"middleware {name} is a class; pass an instance, as in add_middleware({name}())")
     if not is_async(middleware):
         raise ConfigError(f"middleware {name} must be `async def`, even around plain handlers")
-    try:
-        inspect.signature(middleware).bind(None, None)
-    except TypeError:
-        raise ConfigError(f"middleware {name} must take two arguments: the record, and call_next") from None
+    if not takes(middleware, 2):
+        raise ConfigError(f"middleware {name} must take two arguments: the record, and call_next")
 
 
 def chain(middleware: Sequence[Middleware], innermost: CallNext) -> CallNext:

@@ -18,10 +18,11 @@ class ReplayedMessage(Message):
 class Record:
     """One Kafka record. `key` and `value` are bytes or None, unless the handler decodes them."""
 
-    __slots__ = ("_decoded", "_message", "key", "value")
+    __slots__ = ("_decoded", "_message", "attempt", "key", "value")
 
     _decoded: bool
     _message: Any
+    attempt: int  # 1 on the first try in this process.
     key: Any
     value: Any
 
@@ -63,10 +64,11 @@ class Record:
         return f"<Record {self.topic}[{self.partition}]@{self.offset}>"
 
 
-def record_of(message: Any) -> Record:
+def record_of(message: Any, attempt: int = 1) -> Record:
     record = Record()  # Setting the fields here is a third faster than an __init__.
     record._decoded = False
     record._message = message
+    record.attempt = attempt
     record.key = message.key()
     record.value = message.value()
     return record

@@ -5,6 +5,7 @@ what the client has prefetched. So reading stops first, and a pause follows only
 """
 
 import math
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from guardian.consume.processing.scheduler import PartitionState, Scheduler
@@ -16,12 +17,17 @@ SHORT_PAUSE_DELAY = 0.05  # The same, where that keeps records from workers that
 MAX_READ = 2000
 _LOW_MARK = 0.5
 _MAX_PARTITION_SHARE = 0.75  # Of the limits, for one partition's waiting records.
+# Healthy records may lie just past failing ones. So while any fail, no partition is paused as blocked until waiting
+# records fill the first share of the limits, and none stays paused below the second.
+_READ_PAST_FAILURES = 0.7, 0.6
 
 
 class HandlerLoad(NamedTuple):
     idle_workers: bool = False  # There are fewer ready records than free workers.
     pause_for: Reason | None = None  # Why no call has been starting.
     pause_delay: float = PAUSE_DELAY
+    failing: bool = False  # Some record waits for a retry.
+    breaker_open: bool = False
 
 
 class PausePolicy:
@@ -34,15 +40,28 @@ class PausePolicy:
         self._stopped: tuple[float, Reason] | None = None  # Since when no record is read, and why.
         self._blocking_since = math.inf  # Since when waiting records have kept workers idle.
         self._blocked: dict[PartitionState, int] = {}  # With how many records waited when each was paused.
+        self._breaker_open = False
 
     def paused(self) -> dict[PartitionState, Reason]:
         everything = dict.fromkeys(self._scheduler.partitions, self._reason) if self._reason else {}
-        return everything | {partition: "blocked" for partition in self._blocked if partition.active}
+        paused = everything | {partition: "blocked" for partition in self._blocked if partition.active}
+        return dict.fromkeys(paused, "breaker") if self._breaker_open else paused
 
     def decide(self, now: float, load: HandlerLoad) -> int | None:
         """How many records may be read now. None if all partitions are paused."""
         scheduler = self._scheduler
-        self._blocked = {p: n for p, n in self._blocked.items() if p.active and p.waiting > n * _LOW_MARK}
+        self._breaker_open = load.breaker_open
+        waiting = (
+            sum(_shares(scheduler.partitions, self._max_records, self._max_bytes).values())
+            if load.failing
+            else 1
+        )
+        may_block, may_stay_blocked = (waiting >= share for share in _READ_PAST_FAILURES)
+        self._blocked = {
+            p: n
+            for p, n in self._blocked.items()
+            if may_stay_blocked and p.active and p.waiting > n * _LOW_MARK
+        }
         # The marks apply to the room that blocked partitions leave.
         room = self._max_records - sum(partition.records for partition in self._blocked)
         byte_room = self._max_bytes - sum(partition.bytes for partition in self._blocked)
@@ -52,13 +71,10 @@ class PausePolicy:
         used = max(by_records, by_bytes)
         slices = min(16, 2 * max(1, len(scheduler.partitions)))  # One read fills at most one of these.
 
-        shares = {  # The part of the room that each partition's waiting records take.
-            p: p.waiting * max(1 / max(1, room), p.bytes / p.records / max(1, byte_room))
-            for p in (scheduler.partitions if scheduler.records else ())
-            if p.waiting and p not in self._blocked
-        }
+        unblocked = (p for p in scheduler.partitions if p not in self._blocked)
+        shares = _shares(unblocked, room, byte_room) if scheduler.records else {}
         largest = max(shares.values(), default=0.0)
-        blocking = load.idle_workers and shares and (largest >= 1 / slices or self._stopped)
+        blocking = load.idle_workers and shares and ((may_block and largest >= 1 / slices) or self._stopped)
         self._blocking_since = min(self._blocking_since, now) if blocking else math.inf
         if now - self._blocking_since >= SHORT_PAUSE_DELAY:
             limit = min(largest, 1 / slices)
@@ -81,3 +97,12 @@ class PausePolicy:
             return 0
         fitting = min(spare_bytes, byte_room // slices) // max(1, self.record_size)
         return max(1, min(MAX_READ, spare, room // slices, fitting))
+
+
+def _shares(partitions: Iterable[PartitionState], room: int, byte_room: int) -> dict[PartitionState, float]:
+    """The part of the room that each partition's waiting records take."""
+    return {
+        p: p.waiting * max(1 / max(1, room), p.bytes / p.records / max(1, byte_room))
+        for p in partitions
+        if p.waiting
+    }

@@ -13,7 +13,7 @@ _WHY: dict[Reason, str] = {
     "bytes": "max_in_flight_bytes is reached",
     "blocked": "records are piling up behind slow ones of their key",
     "pool": "a pool is at its high mark",
-    "breaker": "every record fails, so the downstream is probed until one succeeds",
+    "breaker": "the downstream is away, and is probed until a record succeeds",
 }
 
 

@@ -1,20 +1,19 @@
-"""What becomes of records that fail or expire: a batch is split, and a record is retried or dead-lettered."""
+"""Acts on the policy: a failed batch is split, and a failed record is tried again, held or dead-lettered."""
 
-import asyncio
-import itertools
-import logging
 import random
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from guardian.consume import log
-from guardian.consume.failures.breaker import Breaker, RetryState
+from guardian.consume.failures.breaker import Breaker, RetryBudget
+from guardian.consume.failures.dead_letter_tasks import DeadLetterTasks
+from guardian.consume.failures.diagnosis import Failure, diagnose
+from guardian.consume.failures.policy import FailurePolicy, RetryState
 from guardian.consume.handler import Handler
 from guardian.consume.monitoring.stats import HandlerStats
-from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job, Scheduler
 from guardian.consume.processing.worker import Revoked
 from guardian.logs import RateLimitedLog, describe
-from guardian.retry import NeverRetry, RetryAfter
+from guardian.retry import Expired
 
 
 class FailureHandler:
@@ -22,118 +21,121 @@ class FailureHandler:
         self,
         handler: Handler,
         scheduler: Scheduler,
-        breaker: Breaker,
-        writer: OutputWriter,
+        dead_letters: DeadLetterTasks,
         stats: HandlerStats,
-        request_dispatch: Callable[[], None],
+        *,
+        strict: bool,
     ) -> None:
         self._handler = handler
         self._scheduler = scheduler
-        self._breaker = breaker
-        self._writer = writer
+        self._dead_letters = dead_letters
         self._stats = stats
-        self._request_dispatch = request_dispatch
         self._logger = RateLimitedLog(log)
-        self.dead_letter_tasks: dict[asyncio.Task[None], Job] = {}
+        self.policy = FailurePolicy[Job](
+            handler.attempts, handler.give_up_after, lambda: scheduler.records, strict=strict
+        )
+        self.breaker = Breaker(handler.max_backoff)
+        self.budget = RetryBudget(handler.max_backoff)
+        self.calls = 0  # Numbers the calls, for the policy.
 
-    def handle(self, jobs: list[Job], error: BaseException, now: float) -> None:
+    def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
+        self.policy.succeeded(jobs, started)
+        self.breaker.succeeded(started)
+        if recovered := sum(job.retry.budgeted for job in jobs if job.retry):
+            self.budget.earn(recovered, now)
+
+    def failed(self, jobs: list[Job], error: BaseException, call_number: int, now: float) -> None:
+        """Take back the jobs of a call that failed."""
         job = jobs[0]
-        if isinstance(error, NeverRetry):
-            self._breaker.probe_again()
         if isinstance(error, Revoked):
             self._scheduler.put_back(jobs)
-        elif (wait := _requested_wait(error)) is not None:
-            self._stats.deferred += len(jobs)
-            if not job.retry:
-                self._breaker.count_failure(now)
-            for deferred in jobs:
-                deferred.retry = deferred.retry or RetryState(failed_at=now)
-            self._log("wait", job, f"waits: {error}")
-            self._scheduler.put_back(jobs, now + max(wait, self._handler.backoff) * random.uniform(1, 1.1))
-        elif len(jobs) > 1:
-            if not isinstance(error, NeverRetry):
+            return
+        failure = diagnose(error, self._handler)
+        if len(jobs) > 1 and failure.fault != "downstream":
+            if failure.fault != "never retry":
                 self._stats.failed += 1
                 self._log("failure", job, f"and {len(jobs) - 1} more failed; splitting the batch", error)
+            self.calls -= 1  # It says nothing yet about any one record.
+            self.breaker.probe_again()
             self._scheduler.split(jobs)
-        elif isinstance(error, NeverRetry):
-            self._dead_letter(job, describe(error), 1 + (job.retry.failures if job.retry else 0))
-        else:
-            self._retry(job, error, now)
+            return
+        given_up = job.retry and job.retry.given_up  # While its outputs were being sent again.
+        retry = job.retry if job.retry and given_up else self.note(jobs, failure, error, call_number, now)
+        if retry.given_up:
+            self._dead_letters.start(job, error, retry.failure.text, retry.failures)
+            return
+        if failure.fault != "downstream":
+            job.batch_limit = 1
+        self._scheduler.put_back(jobs, now + self.delay(job, retry))
+
+    def note(
+        self, jobs: list[Job], failure: Failure, error: BaseException, call_number: int, now: float
+    ) -> RetryState:
+        """Count and log a failure, and return the first job's state."""
+        if failure.fault == "downstream" and not all(job.retry for job in jobs):
+            self.breaker.failed(now)
+        elif failure.fault in ("record", "never retry", "dead_letter_on"):
+            self.breaker.probe_again()
+        for job in reversed(jobs):
+            job.retry = retry = self.policy.failed(job, failure, call_number, now)
+        self.policy.revoke(job for job in jobs if not job.partition.active and not retry.given_up)
+        if retry.budgeted and retry.spends:
+            self.budget.earn(1, now)
+        if failure.wait is not None:
+            self._stats.deferred += len(jobs)
+            self._log("wait", jobs[0], f"waits: {failure.text}")
+        elif failure.fault != "never retry":
+            self._stats.failed += 1
+            self._log("failure", jobs[0], f"failed on try {retry.failures}: {failure.text}", error)
+        return retry
+
+    def delay(self, job: Job, retry: RetryState) -> float:
+        handler = self._handler
+        if retry.failure.wait is not None:
+            return max(retry.failure.wait, handler.backoff) * random.uniform(1, 1.1)
+        tries = retry.spent if retry.spends and retry.tries > handler.attempts else retry.tries
+        # A key with many bad records would never catch up if each took its full back-off.
+        if (
+            retry.spends
+            and retry.failure.fault != "unknown"
+            and retry.since - job.read_at > handler.max_backoff
+        ):
+            tries = 1
+        return handler.backoff_after(tries)
+
+    def needs_budget(self, retry: RetryState) -> bool:
+        """Whether the next try could be one of endless ones, with no wait that the downstream asked for."""
+        retry.budgeted = retry.failure.wait is None and not self.policy.would_spend(retry)
+        return retry.budgeted
+
+    def release_due(self, now: float, *, may_probe: bool) -> None:
+        """Queue the retries whose back-off has ended, as far as the budget allows."""
+        scheduler = self._scheduler
+        scheduler.release_due(now, self.needs_budget)
+        while scheduler.held and self.budget.take_credit(now):
+            scheduler.release_held()
+        if scheduler.held and may_probe and self.budget.take_probe(now):
+            scheduler.release_held()
+
+    def starting(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            if job.retry:
+                job.retry.spends = self.policy.would_spend(job.retry)
+
+    def revoked(self) -> None:
+        self.policy.revoke([job for job in self.policy.failing if not job.partition.active])
 
     def expire(self, job: Job, age: float) -> None:
         """No handler will see this record, so the rest of its key need not wait for it."""
-        why = f"it is {age:,.1f} s old, and expire_after is {self._handler.expire_after:g} s"
+        error = Expired(f"it is {age:,.1f} s old, and expire_after is {self._handler.expire_after:g} s")
         self._stats.expired += 1
-        self._log("expiry", job, f"expired: {why}")
+        self._log("expiry", job, f"expired: {error}")
+        self.policy.forget(job)
         self._scheduler.release_key(job)
         if self._handler.expired == "skip":
             self._scheduler.finish([job])
         else:
-            self._dead_letter(job, f"Expired: {why}", 0)
+            self._dead_letters.start(job, error, describe(error), 0)
 
-    def release_due(self, now: float) -> None:
-        """Act on the records whose back-off has ended."""
-        for job in self._scheduler.take_due(now):
-            if job.retry and self._breaker.exhausted(job.retry):
-                self._dead_letter(job, job.retry.error, job.retry.failures)
-            else:
-                self._scheduler.put_back([job])
-
-    def _retry(self, job: Job, error: BaseException, now: float) -> None:
-        retry = job.retry = job.retry or RetryState()
-        retry.error = describe(error)
-        job.batch_limit = 1
-        self._stats.failed += 1
-        give_up = self._breaker.failed(retry, error, now)
-        self._log("failure", job, f"failed on try {retry.failures}: {retry.error}", error)
-        if give_up:
-            self._dead_letter(job, retry.error, retry.failures)
-        else:
-            self._scheduler.put_back([job], now + self._backoff(retry.failures))
-
-    def _backoff(self, failures: int) -> float:
-        longest = min(self._handler.max_backoff, self._handler.backoff * 2.0 ** min(failures - 1, 40))
-        return longest * random.uniform(0.5, 1)
-
-    def _dead_letter(self, job: Job, error: str, attempts: int) -> None:
-        """The key stays blocked until the dead letter is acknowledged. The worker is free."""
-        task = asyncio.create_task(self._write_dead_letter(job, error, attempts))
-        self.dead_letter_tasks[task] = job
-        task.add_done_callback(self._dead_letter_done)
-
-    async def _write_dead_letter(self, job: Job, error: str, attempts: int) -> None:
-        for tries in itertools.count(1):
-            try:
-                await self._writer.dead_letter(job.message, error, attempts)
-            except Exception as refusal:
-                text = f"stays uncommitted, with no dead letter: {refusal}"
-                self._log("refusal", job, text, level=logging.ERROR)
-                job.partition.waiting += 1  # So that a partition full of these is paused as blocked.
-                try:
-                    await asyncio.sleep(max(1, self._backoff(tries)))
-                finally:
-                    job.partition.waiting -= 1
-            else:
-                self._stats.dead_lettered += 1
-                self._log("dead letter", job, f"went to dead letters: {error}")
-                return
-
-    def _dead_letter_done(self, task: "asyncio.Task[None]") -> None:
-        jobs = [self.dead_letter_tasks.pop(task)]
-        if task.cancelled() or task.exception():
-            self._scheduler.put_back(jobs)
-        else:
-            self._scheduler.finish(jobs)
-        self._request_dispatch()
-
-    def _log(
-        self, kind: str, job: Job, text: str, error: BaseException | None = None, level: int | None = None
-    ) -> None:
-        self._logger(f"{self._handler.name}: {job} {text}", error, kind=kind, level=level)
-
-
-def _requested_wait(error: BaseException) -> float | None:
-    if isinstance(error, RetryAfter):
-        return error.seconds
-    # `Throttled`, from a guardian.Producer that the handler uses by itself.
-    return getattr(error, "retry_after", None) if isinstance(error, BufferError) else None
+    def _log(self, kind: str, job: Job, text: str, error: BaseException | None = None) -> None:
+        self._logger(f"{self._handler.name}: {job} {text}", error, kind=kind)

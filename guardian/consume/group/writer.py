@@ -5,15 +5,33 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from confluent_kafka import KafkaException, Message
+from confluent_kafka import KafkaError, KafkaException, Message
 from confluent_kafka.admin import AdminClient
 
 from guardian.consume.group.dead_letter_writer import DeadLetterWriter
-from guardian.consume.processing.outputs import Output
-from guardian.errors import GuardianError
+from guardian.consume.processing.outputs import Output, OutputError
 from guardian.kafka.settings import Settings, connection
+from guardian.logs import describe
 
-_SETTINGS = {"linger.ms": 2, "queue.buffering.max.kbytes": 128 * 1024}
+_SETTINGS = {
+    "linger.ms": 2,
+    "queue.buffering.max.kbytes": 128 * 1024,
+    # A missing topic is noticed within seconds, and so is its creation.
+    "topic.metadata.propagation.max.ms": 3000,
+    "topic.metadata.refresh.interval.ms": 3000,
+    "metadata.max.age.ms": 900_000,
+}
+_DEFAULT_MAX_BYTES = 1_000_000
+_RECORD_OVERHEAD = 36  # As librdkafka counts it.
+_OUTPUT_AT_FAULT = {
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+    KafkaError.INVALID_MSG,
+    KafkaError.TOPIC_EXCEPTION,
+    KafkaError._INVALID_ARG,
+    KafkaError._UNKNOWN_PARTITION,
+}
 
 
 class KafkaWriter:
@@ -36,18 +54,31 @@ class KafkaWriter:
 
     async def send(self, outputs: Sequence[Output]) -> None:
         producer = self._connect()
+        limit = int(self._settings.get("message.max.bytes", _DEFAULT_MAX_BYTES)) - _RECORD_OVERHEAD
+        for output in outputs:  # First, so that a record which fails for this has sent nothing.
+            if output.size > limit:
+                text = f"{output.size:,} bytes are too many for the producer's message.max.bytes"
+                raise OutputError(f"cannot write to {output.topic}: {text}", "record", outputs)
         deliveries = []
+        failures: dict[int, Exception] = {}
         try:
-            for output in outputs:
-                deliveries.append(await producer.produce(**output._asdict(), max_wait=math.inf))
-            for output, delivery in zip(outputs, deliveries, strict=True):  # noqa: B007
-                await delivery
-        except KafkaException as failure:
-            raise GuardianError(f"cannot write to {output.topic}: {failure.args[0].str()}") from None
+            try:
+                for output in outputs:
+                    deliveries.append(await producer.produce(**output._asdict(), max_wait=math.inf))
+            except Exception as error:  # The later ones are not sent either, so that they keep their order.
+                failures = dict.fromkeys(range(len(deliveries), len(outputs)), error)
+            for index, delivery in enumerate(deliveries):
+                try:
+                    await delivery
+                except KafkaException as error:
+                    failures[index] = error
         finally:
             for delivery in deliveries:
                 if not delivery.cancel() and not delivery.cancelled():
-                    delivery.exception()  # Mark it as seen: only the first failure is raised.
+                    delivery.exception()  # Mark it as seen, in case this call was cancelled.
+        if failures:
+            first = failures[min(failures)]
+            raise _output_error(first, [outputs[index] for index in sorted(failures)]) from first
 
     async def dead_letter(self, message: Message, error: str, attempts: int) -> None:
         await self._dead_letters.write(message, error, attempts)
@@ -61,3 +92,13 @@ class KafkaWriter:
     def _connect(self) -> Any:
         self._producer = self._producer or self._make_producer(self._settings)
         return self._producer
+
+
+def _output_error(cause: Exception, unsent: list[Output]) -> OutputError:
+    if isinstance(cause, KafkaException):
+        why, at_fault = cause.args[0].str(), cause.args[0].code() in _OUTPUT_AT_FAULT
+    else:
+        why, at_fault = describe(cause), True
+    return OutputError(
+        f"cannot write to {unsent[0].topic}: {why}", "record" if at_fault else "downstream", unsent
+    )

@@ -23,7 +23,9 @@ _BY_HANDLER: list[tuple[type[Counter] | type[Gauge], str, str, Callable[[Status]
     (Gauge, "in_flight_bytes", "Their keys, values and headers.", lambda h: h["in_flight_bytes"]),
     (Gauge, "running_calls", "Calls of the handler under way.", lambda h: h["running"]),
     (Gauge, "concurrency_limit", "Calls allowed at once.", lambda h: h["concurrency"]),
-    (Gauge, "breaker_open", "1 while every record fails.", lambda h: h["breaker_open"]),
+    (Gauge, "breaker_open", "1 while every call finds the downstream away.", lambda h: h["breaker_open"]),
+    (Gauge, "failing_records", "Records that have failed and will be tried again.", lambda h: h["failing"]),
+    (Gauge, "stuck", "1 while nothing succeeds, and waiting will not help.", lambda h: h["state"] == "stuck"),
     (Gauge, "pool_limited", "1 while a pool keeps calls back.", lambda h: bool(h["limiting_pool"])),
     (Gauge, "oldest_unfinished_seconds", "Time since the oldest unfinished record was read.", _oldest),
     (Counter, "pauses", "Times that a partition was paused.", lambda h: h["pauses"]),
@@ -53,7 +55,14 @@ class ConsumerMetrics(Collector):
         paused = Gauge(_PREFIX + "paused_partitions", "Paused now.", labels=[*_LABELS, "reason"])
         outcomes = Counter(_PREFIX + "records", "Records, by outcome.", labels=[*_LABELS, "outcome"])
         ages = Histogram(_PREFIX + "record_age_seconds", "Age at the start of a call.", labels=_LABELS)
+        holding = Gauge(
+            _PREFIX + "holding_seconds",
+            "For how long an error has held records.",
+            labels=[*_LABELS, "fault", "error"],
+        )
         for labels, handler in handlers.items():
+            if hold := handler["holding"]:
+                holding.add_metric([*labels, hold["fault"], hold["error_class"]], hold["seconds"])
             for topic, count in handler["topics"].items():
                 held.add_metric([*labels, topic], count)
             for reason in get_args(Reason):
@@ -67,7 +76,7 @@ class ConsumerMetrics(Collector):
         for labels, pool in {(s["group"], p["name"]): p for s in statuses for p in s["pools"]}.items():
             if pool["size"]:
                 pools.add_metric(labels, pool["used"] / pool["size"])
-        yield from (held, paused, outcomes, ages, pools)
+        yield from (held, paused, outcomes, ages, holding, pools)
 
 
 metrics = ConsumerMetrics()

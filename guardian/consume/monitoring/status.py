@@ -24,6 +24,7 @@ def snapshot(group: str, consumer: GroupConsumer) -> Status:
         "group": group,
         "state": "stopped" if consumer.ended else "stopping" if consumer.stopping else state,
         "connected": time.monotonic() - consumer.topics.answered_at < _DISCONNECTED_AFTER,
+        "problem": consumer.problem,
         "handlers": handlers,
         "pools": [{"name": pool.name, **pool.usage._asdict()} for pool in pools],
     }
@@ -33,7 +34,13 @@ class StatusSnapshot:
     """Holds the latest status. If that is not renewed, it means that the event loop is blocked."""
 
     def __init__(self, group: str) -> None:
-        self._blank: Status = {"group": group, "connected": False, "handlers": [], "pools": []}
+        self._blank: Status = {
+            "group": group,
+            "connected": False,
+            "problem": None,
+            "handlers": [],
+            "pools": [],
+        }
         self.clear("stopped")
 
     def clear(self, state: str) -> None:
@@ -44,9 +51,11 @@ class StatusSnapshot:
 
     def read(self, now: float) -> Status:
         status, published_at = self._latest
-        state = "stuck" if published_at is not None and now - published_at > _STUCK_AFTER else status["state"]
-        live = state not in ("stuck", "stopped")
-        ready = live and status["connected"] and state != "stopping"
+        blocked = published_at is not None and now - published_at > _STUCK_AFTER
+        state = "stuck" if blocked else status["state"]
+        # A restart ends a blocked loop and hung calls, but not an error that every record has.
+        live = not (blocked or state == "stopped" or any(handler["hung"] for handler in status["handlers"]))
+        ready = live and status["connected"] and not status["problem"] and state not in ("stuck", "stopping")
         return status | {"state": state, "live": live, "ready": ready}
 
 
@@ -55,7 +64,9 @@ def _handler(runner: HandlerRunner, now: float) -> Status:
     stats.flush()
     paused = Counter(runner.policy.paused().values())
     # Calls that are long past their timeout and cannot be cancelled end only with a restart.
-    stuck = len(runner.workers.overdue(now - _STUCK_AFTER)) >= runner.concurrency
+    hung = len(runner.workers.overdue(now - _STUCK_AFTER)) >= runner.concurrency
+    hold = runner.holds.hold
+    stuck = hung or (hold and hold.stuck)
     return {
         "name": runner.handler.name,
         "state": "stuck" if stuck else "paused" if paused else "busy" if scheduler.records else "idle",
@@ -64,10 +75,13 @@ def _handler(runner: HandlerRunner, now: float) -> Status:
         "paused": dict(paused),
         "pauses": stats.pauses,
         "limiting_pool": runner.limiting_pool.name if runner.limiting_pool else None,
-        "breaker_open": runner.breaker.open,
+        "breaker_open": runner.failures.breaker.open,
+        "failing": len(runner.failures.policy.failing),
+        "holding": hold._asdict() | {"since": hold.since} if hold else None,
+        "hung": hung,
         "in_flight": scheduler.records,
         "in_flight_bytes": scheduler.bytes,
-        "running": runner.workers.running,
+        "running": runner.running,
         "concurrency": runner.concurrency,
         "oldest": _oldest(runner, now),
         "outcomes": {outcome: getattr(stats, outcome) for outcome in OUTCOMES},

@@ -27,7 +27,7 @@ class Engine:
         *,
         strict: bool = False,
     ) -> None:
-        """If `strict`, every failure spends an attempt."""
+        """If `strict`, a failure spends an attempt even if no other record succeeds."""
         self._dispatcher = dispatcher = Dispatcher.of_running_loop(clock)
         self.clock = clock
         self.handlers = handlers
@@ -56,13 +56,13 @@ class Engine:
         """From now on, no record of these partitions starts."""
         leaving = [self.assigned.pop(tp) for tp in list(tps) if tp in self.assigned]
         for runner in self.runners:
-            runner.scheduler.revoke([partition for owner, partition in leaving if owner is runner])
+            runner.revoke([partition for owner, partition in leaving if owner is runner])
         return [partition for _, partition in leaving]
 
     def halt(self) -> None:
         """Start no further record, but keep the partitions until they are revoked."""
         for runner in self.runners:
-            runner.scheduler.revoke(runner.scheduler.partitions)
+            runner.revoke(runner.scheduler.partitions)
 
     async def drain(self, partitions: Sequence[PartitionState], deadline: float) -> int:
         """Wait for these partitions' records until a `time.monotonic()`, and return how many are left.

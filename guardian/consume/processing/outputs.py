@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 from contextvars import ContextVar
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from confluent_kafka import Message
 
@@ -22,11 +22,26 @@ class Output(NamedTuple):
     partition: int
     priority: Priority
 
+    @property
+    def size(self) -> int:
+        parts = [self.value, self.key, *(part for header in self.headers for part in header)]
+        return sum(len(part) for part in parts if part)
+
+
+class OutputError(GuardianError):
+    """Kafka did not take some of a call's outputs."""
+
+    def __init__(self, text: str, fault: Literal["downstream", "record"], unsent: Sequence[Output]) -> None:
+        super().__init__(text)
+        self.fault = fault
+        self.unsent = unsent
+
 
 class OutputWriter(Protocol):
     """Stores outputs and dead letters. Each method returns only when its records are acknowledged."""
 
-    async def send(self, outputs: Sequence[Output]) -> None: ...
+    async def send(self, outputs: Sequence[Output]) -> None:
+        """Raises OutputError."""
 
     async def dead_letter(self, message: Message, error: str, attempts: int) -> None: ...
 

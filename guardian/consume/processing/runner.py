@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,9 +13,11 @@ from guardian.clock import Clock
 from guardian.consume.backpressure.concurrency import AutoLimit
 from guardian.consume.backpressure.pause import PAUSE_DELAY, HandlerLoad, PausePolicy, Reason
 from guardian.consume.backpressure.pools import PoolLimiter
-from guardian.consume.failures.breaker import Breaker
+from guardian.consume.failures.dead_letter_tasks import DeadLetterTasks
+from guardian.consume.failures.resends import OutputSender
 from guardian.consume.failures.retries import FailureHandler
 from guardian.consume.handler import Handler
+from guardian.consume.monitoring.holds import HoldMonitor
 from guardian.consume.monitoring.stats import HandlerStats
 from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
@@ -27,7 +29,7 @@ from guardian.retry import NeverRetry
 _TIME_SLICE = 0.005  # After this long, a worker whose calls never await lets the event loop run.
 _POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled.
 _SLOW_POOL_RECHECK = 0.02  # Once partitions are paused for the pool.
-_PROBES_BEFORE_PAUSE = 5  # About a second and a half.
+_HOLD_CHECK_INTERVAL = 1.0
 _RATE_SLACK = 0.005  # How late a timer may fire without lowering the rate.
 
 
@@ -46,23 +48,31 @@ class HandlerRunner:
         self.pools = pools
         self._auto = AutoLimit() if handler.concurrency == "auto" else None
         self.concurrency = self._auto.limit if self._auto else int(handler.concurrency)
-        self.scheduler = Scheduler()
+        self.scheduler = scheduler = Scheduler()
         self.policy = PausePolicy(self.scheduler, handler.max_in_flight, handler.max_in_flight_bytes)
-        self.breaker = Breaker(handler.attempts, handler.give_up_after, strict=strict)
-        self.stats = HandlerStats()
-        self.workers = WorkerPool(handler, writer, self._work, clock)
+        self.stats = stats = HandlerStats()
+        self._dead_letters = DeadLetterTasks(handler, scheduler, writer, stats, request_dispatch, clock)
+        self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, strict=strict)
+        self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters, clock)
+        self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
+        self.workers = WorkerPool(handler, self._outputs.send, self._work, clock)
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.
-        self._failures = FailureHandler(
-            handler, self.scheduler, self.breaker, writer, self.stats, request_dispatch
-        )
         self._shed = self._shed_if_expired if handler.expire_after else None
         self._request_dispatch = request_dispatch
         self._clock = clock
         self._slice_ends = -math.inf  # When workers that take records by themselves must request a dispatch.
         self._next_call = -math.inf  # By `rate`.
         self._paused_for_pool = False
+        self._retrying: set[Worker] = set()
+        self._retried_last = False  # The last call that was dispatched is a retry.
+        self._next_hold_check = -math.inf
+
+    @property
+    def running(self) -> int:
+        """The calls that count toward `concurrency`."""
+        return self.workers.running - self._outputs.idle
 
     def accept(self, partition: PartitionState, offsets: Sequence[int], messages: list[Any]) -> None:
         """Take in messages that were read from a partition, by ascending offset."""
@@ -79,20 +89,27 @@ class HandlerRunner:
 
     def dispatch(self, now: float) -> float:
         """Start the calls that may start, and return when to dispatch again."""
-        self._failures.release_due(now)
+        scheduler = self.scheduler
+        if now >= self._next_hold_check:
+            self._next_hold_check = now + _HOLD_CHECK_INTERVAL
+            self.holds.update(now)
+            if self._shed:
+                scheduler.shed_held(self._shed)
+        probe_waits = scheduler.due and (retry := scheduler.due[0].retry) and retry.budgeted
+        self.failures.release_due(now, may_probe=self._has_room_for_retry() and not probe_waits)
         if self._shed:
-            self.scheduler.shed_first(self._shed)
+            scheduler.shed_first(self._shed)
         self._slice_ends, again = now + _TIME_SLICE, math.inf
         self.limiting_pool = None
-        while self.scheduler.ready and self.workers.running < self.concurrency:
+        while (scheduler.ready or scheduler.due) and self.running < self.concurrency:
             if (again := self._earliest_start(now)) > now:
                 break
             self._start(now)
             again = math.inf
         if not self.handler.batch:  # A batch takes a key's whole queue, so a hot key needs no early start.
-            self.scheduler.workers = self.workers.running
+            scheduler.workers = self.running
         self.limited_since = min(self.limited_since, now) if self.limiting_pool else math.inf
-        return min(again, self.scheduler.next_due)
+        return min(again, scheduler.next_due)
 
     def load(self, now: float, pause_delay: float) -> HandlerLoad:
         ready = self.scheduler.ready
@@ -100,22 +117,24 @@ class HandlerRunner:
             self._paused_for_pool and bool(ready) and not all(pool.at_low_mark for pool in self.pools)
         )
         reason: Reason | None = "pool" if self._paused_for_pool else None
-        # With no untried record left to probe with, only a new one can show that the downstream works.
-        # Reading goes on through the first probes, since good records may lie just past a run of bad ones.
-        if self.breaker.probes >= _PROBES_BEFORE_PAUSE and ready and not ready[-1].retry:
-            reason = "breaker"
-        idle_workers = self.workers.running + len(ready) < self.concurrency
-        return HandlerLoad(idle_workers, reason, pause_delay)
+        idle_workers = self.running + len(ready) + len(self.scheduler.due) < self.concurrency
+        failures = self.failures
+        return HandlerLoad(
+            idle_workers, reason, pause_delay, bool(failures.policy.failing), failures.breaker.open
+        )
+
+    def revoke(self, partitions: Collection[PartitionState]) -> None:
+        self.scheduler.revoke(partitions)
+        self.failures.revoked()
+        self._outputs.revoked()
 
     def cancel_revoked(self) -> None:
         """Cancel whatever still runs for a revoked partition."""
         self.workers.cancel_revoked()
-        for task, job in self._failures.dead_letter_tasks.items():
-            if not job.partition.active:
-                task.cancel()
+        self._dead_letters.cancel_revoked()
 
     def close(self) -> list["asyncio.Task[None]"]:
-        tasks = [*self.workers.close(), *self._failures.dead_letter_tasks]
+        tasks = [*self.workers.close(), *self._dead_letters.close()]
         for task in tasks:
             task.cancel()
         return tasks
@@ -129,9 +148,9 @@ class HandlerRunner:
 
     def _earliest_start(self, now: float) -> float:
         start, batch = self._next_call, self.handler.batch
-        if self.breaker.open:
-            start = max(start, self.breaker.next_probe)
-        if batch and self.scheduler.startable(batch) < batch:
+        if self.failures.breaker.open:
+            start = max(start, self.failures.breaker.next_probe)
+        if batch and not self.scheduler.due and self.scheduler.startable(batch) < batch:
             start = max(start, self.scheduler.ready[0].read_at + self.handler.linger)
         if start <= now:
             for pool in self.pools:
@@ -141,16 +160,31 @@ class HandlerRunner:
                     return now + (_SLOW_POOL_RECHECK if paused else _POOL_RECHECK)
         return start
 
+    def _has_room_for_retry(self) -> bool:
+        return 2 * len(self._retrying) < self.concurrency
+
     def _start(self, now: float) -> None:
-        if self.breaker.open and not self.breaker.probes % 2:
-            self.scheduler.ready.rotate()  # Every other probe is the newest record, far from a run of bad ones.
-        if not (jobs := self.scheduler.take(self.handler.batch or 1, self._shed)):
+        """While untried records are ready, retries get at most every other call, and half of the workers."""
+        scheduler, breaker, limit = self.scheduler, self.failures.breaker, self.handler.batch or 1
+        retries = bool(scheduler.due) and (
+            not scheduler.ready or (not self._retried_last and self._has_room_for_retry())
+        )
+        if retries:
+            scheduler.prefer_due(limit)
+        elif breaker.open and breaker.probes % 4 < 2:
+            scheduler.ready.rotate()  # The newest record is the farthest from those that have failed.
+        if not (jobs := scheduler.take(limit, self._shed)):
             return
-        if self.breaker.open:
-            self.breaker.probed(now)
+        self._retried_last = retries
+        if self.failures.policy.failing:
+            self.failures.starting(jobs)
+        if breaker.open:
+            breaker.probed(now)
         if self.handler.rate:
             self._next_call = max(self._next_call, now - _RATE_SLACK) + 1 / self.handler.rate
         worker = self.workers.start(jobs)
+        if jobs[0].retry:
+            self._retrying.add(worker)
         self.limited_since = math.inf
         for pool in self.pools:
             pool.reserve(worker, now)
@@ -159,13 +193,13 @@ class HandlerRunner:
         written: int = job.message.timestamp()[1]
         age = time.time() - written / 1000
         if expired := written >= 0 and age > (self.handler.expire_after or math.inf):
-            self._failures.expire(job, age)
+            self.failures.expire(job, age)
         return expired
 
     async def _work(self, worker: Worker) -> None:
         """A worker's task. Where only concurrency limits the calls, it takes its next record by itself."""
-        handler, scheduler, breaker, stats = self.handler, self.scheduler, self.breaker, self.stats
-        clock, shed = self._clock, self._shed
+        handler, scheduler, failures, stats = self.handler, self.scheduler, self.failures, self.stats
+        clock, shed, breaker = self._clock, self._shed, failures.breaker
         takes_next = not (self.pools or handler.rate or self._auto or handler.batch)
         await worker.wakeup
         now = clock()
@@ -174,6 +208,7 @@ class HandlerRunner:
             if now >= stats.next_sample:
                 stats.sample(jobs[0].message, jobs[0].waiting_since, now)
             stats.started += len(jobs)
+            worker.call_number = failures.calls = failures.calls + (not jobs[0].retry)
             error = await worker.call(now)
             if self.workers.closed:
                 return
@@ -181,16 +216,17 @@ class HandlerRunner:
             stats.worked += now - started
             if error is None:
                 stats.handled += len(jobs)
-                breaker.succeeded(started)
+                failures.succeeded(jobs, started, now)
                 scheduler.finish(jobs)
                 if slice_ended := now >= self._slice_ends:
                     self._request_dispatch()
-                goes_on = takes_next and not breaker.open and (worker.has_awaited or not slice_ended)
+                goes_on = takes_next and (worker.has_awaited or not slice_ended)
+                goes_on = goes_on and not (breaker.open or scheduler.due or jobs[0].retry)
                 if goes_on and (jobs := scheduler.take(1, shed)):
                     worker.jobs = jobs
                     continue
             else:
-                self._failures.handle(jobs, error, now)
+                failures.failed(jobs, error, worker.call_number, now)
             self._release(worker, error, started, now)
             del jobs, error
             await worker.wakeup
@@ -198,12 +234,19 @@ class HandlerRunner:
 
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):
-            has_more_work = self.workers.running + len(self.scheduler.ready) > self.concurrency
+            has_more_work = self.running + len(self.scheduler.ready) > self.concurrency
             saturated = has_more_work and not self.limiting_pool and now >= self._next_call
             self._auto.observe(started, now, succeeded=error is None, saturated=saturated)
             self.concurrency = self._auto.limit
+        self._free(worker)
+        self.workers.release(worker)
+
+    def _free(self, worker: Worker) -> None:
+        """Let other calls have what this one had reserved."""
+        self._retrying.discard(worker)
         for pool in self.pools:
             pool.release(worker)
-            pool.read(now)  # Otherwise the connection that it returned would hide one that a new call takes.
-        self.workers.release(worker)
+            pool.read(
+                self._clock()
+            )  # Otherwise its returned connection would hide one that a new call takes.
         self._request_dispatch()

@@ -1,7 +1,8 @@
 """Which of one handler's records may run next.
 
-A job is in exactly one place: ready, queued behind its key, delayed, or taken by a caller. Of the jobs of one
-key only the oldest, which *holds* the key, is ever ready or delayed. So order survives retries and batches.
+A job is in exactly one place: ready, queued behind its key, taken by a caller, or waiting for a retry. A retry is
+*delayed* during its back-off, then perhaps *held* for the retry budget, and then *due*. Of the jobs of one key only
+the oldest, which *holds* the key, is ever ready or waiting for a retry. So order survives retries and batches.
 
 The oldest ready job goes first. A *hot* key is the exception: its records run one by one, so a long queue of them
 takes longer than all the rest do side by side, and has to start early.
@@ -16,7 +17,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
-from guardian.consume.failures.breaker import RetryState
+from guardian.consume.failures.policy import RetryState
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.kafka.topics import PartitionId
 
@@ -37,7 +38,7 @@ class PartitionState:
         self.leader_epoch = -2  # Of the last record read; -1 where the broker gives none.
         self.records = 0
         self.bytes = 0
-        self.waiting = 0  # Records that are queued behind their key, or delayed.
+        self.waiting = 0  # Records that are queued behind their key, or wait for a retry.
 
 
 class Job:
@@ -84,6 +85,9 @@ class Scheduler:
         self.records = 0
         self.bytes = 0
         self._delayed: list[tuple[float, int, Job]] = []
+        # By fewest failures and then newest, so that a passing failure does not queue behind a long outage.
+        self.held: list[tuple[float, int, Job]] = []
+        self.due: deque[Job] = deque()
         self._ties = itertools.count()
         self._revoked_keys: dict[PartitionId, KeyQueues] = {}
 
@@ -102,7 +106,9 @@ class Scheduler:
                 partition.keys[key] = None
                 self.finish(queue or (), done=False)
         self.partitions = [partition for partition in self.partitions if partition.active]
-        holders = [*self.ready, *(job for _, _, job in self._delayed)]
+        holders = [*self.ready, *self.due, *(job for _, _, job in self._delayed + self.held)]
+        self.due = deque(job for job in self.due if job.partition.active)
+        self.held = sorted(entry for entry in self.held if entry[2].partition.active)
         self.ready = deque(job for job in self.ready if job.partition.active)
         self._delayed = sorted(entry for entry in self._delayed if entry[2].partition.active)
         self.finish([job for job in holders if not job.partition.active], done=False)
@@ -183,6 +189,15 @@ class Scheduler:
                 self.ready.appendleft(job)
                 break
 
+    def shed_held(self, shed: Callable[[Job], bool]) -> None:
+        """Offer every held job to `shed`."""
+        held, self.held = self.held, []
+        for entry in held:
+            if shed(job := entry[2]):
+                job.partition.waiting -= 1
+            else:
+                heapq.heappush(self.held, entry)
+
     def finish(self, jobs: Collection[Job], *, done: bool = True) -> None:
         """Forget these jobs. Unless they are `done`, their offsets stay unfinished."""
         self.records -= len(jobs)
@@ -225,13 +240,25 @@ class Scheduler:
     def next_due(self) -> float:
         return self._delayed[0][0] if self._delayed else math.inf
 
-    def take_due(self, now: float) -> list[Job]:
-        """The jobs whose delay is over. The caller finishes them or puts them back."""
-        due = []
+    def release_due(self, now: float, is_held: Callable[[RetryState], bool]) -> None:
+        """Make the jobs whose delay is over due, or held."""
         while self.next_due <= now:
-            due.append(job := heapq.heappop(self._delayed)[2])
+            job = heapq.heappop(self._delayed)[2]
+            if job.retry and is_held(job.retry):
+                heapq.heappush(self.held, (job.retry.failures, -next(self._ties), job))
+            else:
+                self.due.append(job)
+
+    def release_held(self) -> None:
+        self.due.appendleft(heapq.heappop(self.held)[2])
+
+    def prefer_due(self, limit: int) -> None:
+        """Put enough due jobs for one call at the front of the ready ones."""
+        for count in range(limit):
+            if not self.due or count >= self.due[0].batch_limit:
+                break
+            self.ready.insert(count, job := self.due.popleft())
             job.partition.waiting -= 1
-        return due
 
     def _queue_for(self, job: Job) -> deque[Job]:
         """The queue behind `job`'s key, which `job` is about to join."""

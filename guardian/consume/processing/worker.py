@@ -6,21 +6,24 @@ import contextvars
 import inspect
 import math
 import types
-from collections.abc import Awaitable, Generator
+from collections.abc import Awaitable, Callable, Generator
 from concurrent.futures import Future
 from typing import Any
 
 from guardian.clock import Clock
 from guardian.consume import middleware
+from guardian.consume.failures.classify import leaves
 from guardian.consume.handler import Handler
 from guardian.consume.processing import django
 from guardian.consume.processing.decoding import decode
-from guardian.consume.processing.outputs import Outbox, OutputWriter, current_outbox
+from guardian.consume.processing.outputs import Outbox, current_outbox
 from guardian.consume.processing.scheduler import Job
 from guardian.consume.record import Record, record_of
 from guardian.errors import GuardianError
 from guardian.retry import Inconclusive, RetryAfter
 from guardian.threads import ThreadPool
+
+Send = Callable[["Worker", Outbox], Awaitable[None]]  # Returns when a call's outputs are acknowledged.
 
 
 class Revoked(asyncio.CancelledError):
@@ -32,11 +35,9 @@ class Worker:
 
     task: "asyncio.Task[None]"
 
-    def __init__(
-        self, handler: Handler, writer: OutputWriter, threads: ThreadPool | None, clock: Clock
-    ) -> None:
+    def __init__(self, handler: Handler, send: Send, threads: ThreadPool | None, clock: Clock) -> None:
         self._handler = handler
-        self._writer = writer
+        self._send_outputs = send
         self._threads = threads
         self._clock = clock
         self._timeout = handler.timeout or math.inf
@@ -46,6 +47,7 @@ class Worker:
         self._must_retry: dict[Record, Exception] = {}  # Failures that a middleware cannot suppress.
         self._failed_waits = 0  # For a schema, or for outputs to be acknowledged.
         self.jobs: list[Job] = []
+        self.call_number = 0
         self.deadline = math.inf
         self.has_awaited = False  # The last call let the event loop run.
         self.wakeup: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -74,9 +76,9 @@ class Worker:
                 if not job.partition.active:
                     raise Revoked
             coroutine = self._run(
-                [record_of(job.message) for job in jobs]
+                [record_of(job.message, job.retry.failures + 1 if job.retry else 1) for job in jobs]
                 if self._handler.batch
-                else record_of(jobs[0].message)
+                else record_of(job.message, job.retry.failures + 1 if job.retry else 1)
             )
             awaited = in_context(send := coroutine.send, None)
             self.has_awaited = True
@@ -89,7 +91,9 @@ class Worker:
                     awaited = in_context(send, None)
         except StopIteration:
             return Revoked() if self._revoked else None
-        except (Exception, asyncio.CancelledError) as error:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as error:  # sys.exit() too.
             return Revoked() if self._revoked else self._timeout_error() if self._timed_out else error
         finally:
             self._cancellable = self._timed_out = self._revoked = False
@@ -137,7 +141,8 @@ class Worker:
             if records:  # The middleware may have left nothing of a batch.
                 await self._handle(records[:] if self._handler.batch else argument)
         except (Exception, asyncio.CancelledError) as error:
-            if isinstance(error, RetryAfter | Inconclusive) or self._failed_waits > failed_waits:
+            asks_for_retry = any(isinstance(each, RetryAfter | Inconclusive) for each in leaves(error))
+            if asks_for_retry or self._failed_waits > failed_waits:
                 cancelled = GuardianError("a middleware cancelled the wait for a schema or an output")
                 self._must_retry |= dict.fromkeys(
                     records, error if isinstance(error, Exception) else cancelled
@@ -186,7 +191,7 @@ class Worker:
     async def _send(self, outbox: Outbox) -> None:
         if self._revoked:
             raise Revoked
-        await self._without_timeout(self._writer.send(outbox))
+        await self._without_timeout(self._send_outputs(self, outbox))
 
     async def _without_timeout(self, waiting: Awaitable[object]) -> None:
         """Time spent waiting for a schema or a throttled output is not the handler's."""

@@ -9,9 +9,8 @@ from guardian.consume import log
 from guardian.consume.backpressure.concurrency import MAX_CONCURRENCY
 from guardian.consume.handler import Handler
 from guardian.consume.processing import django
-from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job
-from guardian.consume.processing.worker import Worker
+from guardian.consume.processing.worker import Send, Worker
 from guardian.errors import GuardianError
 from guardian.logs import RateLimitedLog
 from guardian.threads import ThreadPool
@@ -21,7 +20,7 @@ class WorkerPool:
     def __init__(
         self,
         handler: Handler,
-        writer: OutputWriter,
+        send: Send,
         work: Callable[[Worker], Coroutine[Any, Any, None]],
         clock: Clock,
     ) -> None:
@@ -30,7 +29,7 @@ class WorkerPool:
         self.closed = False
         self.crash: BaseException | None = None  # What ended a worker's task.
         self._handler = handler
-        self._writer = writer
+        self._send = send
         self._work = work
         self._clock = clock
         threads = MAX_CONCURRENCY if handler.concurrency == "auto" else handler.concurrency
@@ -42,7 +41,7 @@ class WorkerPool:
     def start(self, jobs: list[Job]) -> Worker:
         """The call begins in the event loop's next iteration."""
         if not self._idle or (worker := self._idle.pop()).wakeup.done():
-            worker = Worker(self._handler, self._writer, self._threads, self._clock)
+            worker = Worker(self._handler, self._send, self._threads, self._clock)
             worker.task = asyncio.create_task(self._work(worker), name=f"guardian:{self._handler.name}")
             worker.task.add_done_callback(self._ended)
             self._workers.append(worker)

@@ -1,0 +1,127 @@
+"""Decides which failures spend an attempt, and so which records become dead letters. It does no I/O.
+
+An error that blames the downstream never spends one. Any other does only on evidence that the handler works for
+other records: little if the error blames the record, and much if it is unknown. The evidence is judged when a try
+starts, so a try that began during an outage is never judged by the recovery.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, TypeVar
+
+from guardian.consume.failures.diagnosis import Failure
+
+Item = TypeVar("Item", bound=Hashable)
+
+FEW = 3  # So many records may fail in a row, or at once, and still be taken for bad ones.
+_RETRY_WEIGHT = 0.2  # Of a success on a retry: a downstream that fails at random gives many of those.
+_CLUSTER_SAMPLE = 16
+
+
+@dataclass(slots=True, eq=False)
+class RetryState:
+    """One record's failures."""
+
+    failure: Failure  # The latest.
+    first_failed_at: float
+    failed_at: float
+    call_number: int
+    failures: int = 0
+    # These start again when the kind of fault changes.
+    since: float = -math.inf
+    successes_before: float = 0.0
+    tries: int = 0
+    spent: int = 0
+    spends: bool = False  # Whether the latest try spends an attempt if it fails.
+    budgeted: bool = False  # Whether that try had to wait for the retry budget.
+    given_up: bool = False
+
+
+class FailurePolicy(Generic[Item]):
+    def __init__(
+        self, attempts: int, give_up_after: float, in_flight: Callable[[], int], *, strict: bool = False
+    ) -> None:
+        """If `strict`, it asks for no evidence."""
+        self._attempts = attempts
+        self._give_up_after = give_up_after
+        self._in_flight = in_flight
+        self._strict = strict
+        self.failing: dict[Item, RetryState] = {}  # Oldest first.
+        self.succeeded_at = -math.inf  # When the latest successful call started.
+        self._latest_held: Item | None = None
+        self._successes = 0.0
+        self._in_a_row = 0  # Records that have begun to fail since the last success.
+        self._timed_one_out = False  # By `give_up_after`, since the last success.
+
+    @property
+    def latest_held(self) -> RetryState | None:
+        """The record that last failed a retry without spending an attempt, if it is still failing."""
+        return None if self._latest_held is None else self.failing.get(self._latest_held)
+
+    def succeeded(self, items: Iterable[Item], started: float) -> None:
+        for item in items:
+            self._successes += _RETRY_WEIGHT if self.failing.pop(item, None) else 1
+        if started > self.succeeded_at:
+            self.succeeded_at = started
+        self._in_a_row, self._timed_one_out = 0, False
+
+    def failed(self, item: Item, failure: Failure, call_number: int, now: float) -> RetryState:
+        """Note a failure. If the result is `given_up`, the record goes to dead letters."""
+        retry = self.failing.setdefault(item, RetryState(failure, now, now, call_number))
+        changed = not retry.failures or failure.fault != retry.failure.fault
+        retry.failure, retry.failed_at = failure, now
+        self._in_a_row += not retry.failures and failure.fault != "never retry"
+        retry.failures += 1
+        if changed:
+            retry.since, retry.successes_before, retry.tries, retry.spent = now, self._successes, 0, 0
+            retry.spends = self.would_spend(retry)
+        retry.tries += 1
+        retry.spent += retry.spends
+        # Evidence takes time to come, so the first tries count if the last of them does.
+        exhausted = retry.spends and self._attempts in (retry.tries, retry.spent)
+        timed_out = retry.tries >= self._attempts and now >= self.gives_up_at(retry)
+        self._timed_one_out |= timed_out
+        if failure.fault == "never retry" or exhausted or timed_out:
+            retry.given_up = True
+            del self.failing[item]
+        elif retry.failures > 1 and not retry.spends:
+            self._latest_held = item
+        return retry
+
+    def would_spend(self, retry: RetryState) -> bool:
+        """Whether a try that starts now spends an attempt if it fails in the same way."""
+        match retry.failure.fault:
+            case "downstream":
+                return False
+            case "record" if not self._strict:
+                return self.succeeded_at > retry.since or self._in_a_row <= FEW
+            case "unknown" if not self._strict:
+                successes = self._successes - retry.successes_before
+                # The records behind failed keys are never tried, so an outage can hide behind the few keys
+                # that need no downstream. Where the failures came together, those records count too.
+                return successes >= 2 * len(self.failing) + 2 and (
+                    successes >= self._in_flight() or not self._failed_together()
+                )
+        return True
+
+    def gives_up_at(self, retry: RetryState) -> float:
+        """When a record with an unknown error is given up for lack of other records to judge it by."""
+        alone = retry.failure.fault == "unknown" and len(self.failing) <= FEW and not self._timed_one_out
+        return retry.since + self._give_up_after if alone else math.inf
+
+    def forget(self, item: Item) -> None:
+        """For a record that has expired."""
+        self.failing.pop(item, None)
+
+    def revoke(self, items: Iterable[Item]) -> None:
+        """Forget records that have left. The rest need new evidence, since theirs included the same partitions."""
+        if [self.failing.pop(item) for item in items]:
+            for retry in self.failing.values():
+                retry.successes_before = self._successes
+
+    def _failed_together(self) -> bool:
+        """Whether most calls failed in the stretch where the oldest failures are."""
+        numbers = [retry.call_number for retry in islice(self.failing.values(), _CLUSTER_SAMPLE)]
+        return len(numbers) > FEW and max(numbers) - min(numbers) < 2 * len(numbers)
