@@ -67,10 +67,15 @@ def _most_cautious(faults: Sequence[Fault | None]) -> Fault | None:
 def _look_up(error: BaseException) -> Fault | None:
     """What this one error says."""
     try:
-        names = [f"{str(kind.__module__).partition('.')[0]}.{kind.__name__}" for kind in type(error).__mro__]
+        names = [_class_name(kind) for kind in type(error).__mro__]
         return _by_library_code(error, names) or _by_standard_code(error) or _by_class(error, names)
     except BaseException:  # The error's own methods may raise anything.
         return "unknown"
+
+
+def _class_name(kind: type) -> str:
+    package = str(kind.__module__).partition(".")[0]
+    return f"{known.PACKAGE_ALIASES.get(package, package)}.{kind.__name__}"
 
 
 def _by_library_code(error: Any, names: list[str]) -> Fault | None:
@@ -107,8 +112,8 @@ def _by_standard_code(error: BaseException) -> Fault | None:
         for name in ("status_code", "http_status_code", "status"):
             if fault := _by_http_status(_attribute(holder, name)):
                 return fault
-    if isinstance(error, OSError) and isinstance(error.errno, int):
-        return known.ERRNO.get(errno.errorcode.get(error.errno, ""))
+    if issubclass(type(error), OSError) and isinstance(number := _attribute(error, "errno"), int):
+        return known.ERRNO.get(errno.errorcode.get(number, ""))
     return None
 
 

@@ -84,6 +84,9 @@ ERRNO = _table(
     """
 )
 
+# Forks that keep the original's class names.
+PACKAGE_ALIASES = {"httpx2": "httpx", "httpcore2": "httpcore", "valkey": "redis"}
+
 # Classes, for errors with no code. The nearest in the MRO decides.
 CLASSES = _table(
     downstream="""
@@ -94,7 +97,7 @@ CLASSES = _table(
         httpx.NetworkError httpx.ConnectTimeout httpx.PoolTimeout
         httpcore.NetworkError httpcore.ConnectTimeout httpcore.PoolTimeout
         requests.ConnectionError
-        urllib3.ConnectTimeoutError urllib3.EmptyPoolError urllib3.SSLError
+        urllib3.ConnectTimeoutError urllib3.EmptyPoolError urllib3.SSLError urllib3.IncompleteRead
         psycopg.OperationalError psycopg2.OperationalError psycopg2.PoolError
         asyncpg.TargetServerAttributeNotMatched
         sqlalchemy.TimeoutError sqlalchemy.DisconnectionError
@@ -139,6 +142,7 @@ MESSAGES: dict[str, dict[str, Fault]] = {
     "builtins.BufferError": {"Local: Queue full": "downstream"},  # librdkafka's
     "urllib.URLError": {"<urlopen error .*timed out>": "downstream"},  # Read timeouts are not wrapped.
     "urllib3.ResponseError": {"too many (429|502|503|504) error responses": "downstream"},
+    "urllib3.ProtocolError": {"Response ended prematurely": "downstream"},
     "httpx.RemoteProtocolError": {"Server disconnected|peer closed|<ConnectionTerminated": "downstream"},
     "aiohttp.ClientPayloadError": {"Response payload is not completed": "downstream"},
     "requests.ConnectionError": {r"HTTPS?ConnectionPool\S* \S* Read timed out": "unknown"},
@@ -162,5 +166,5 @@ RAISED_IN = {
     # Elsewhere it may be a peer that hung up.
     "builtins.EOFError": _table(record="fastavro gzip"),
     # The body of a response, such as a proxy's error page, says nothing about the record.
-    "json.JSONDecodeError": _table(unknown="httpx aiohttp urllib3"),
+    "json.JSONDecodeError": _table(unknown="httpx httpx2 aiohttp urllib3"),
 }
