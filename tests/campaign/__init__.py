@@ -1,1 +1,1 @@
-"""A seeded fault campaign: consumers and brokers are stopped, killed and frozen, and the guarantees are checked."""
+"""A seeded fault campaign: consumers, brokers, downstreams and topics fail, and the guarantees are checked."""

@@ -36,19 +36,26 @@ from tests.services import kafka
 @click.option(
     "--early-commit", is_flag=True, help="Make the client commit too early, to show that the checker notices."
 )
+@click.option(
+    "--code",
+    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    help="Run the consumers on the `guardian` package in this folder, such as an earlier release.",
+)
 @click.option("--keep", is_flag=True, help="Keep the logs and journals even if every check passes.")
-def main(early_commit, keep, **options):
+def main(early_commit, code, keep, **options):
     plan, started = Plan(**options), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="guardian-campaign-"))
     module = "tests.campaign.early_commit" if early_commit else "guardian"
     click.echo(f"{plan}\nLogs and journals are in {folder}")
     with kafka.start(3, BROKER) as cluster:
-        result, faults = run(cluster, plan, folder, module=module, log=_log)
+        result, _ = run(cluster, plan, folder, module=module, code=code, log=_log)
     click.echo(f"\n{plan}: {time.monotonic() - started:.0f} s")
-    click.echo(f"{len(faults)} faults: {_format_counts(Counter(fault.kind for fault in faults))}")
+    click.echo(f"{plan.faults} faults: {_format_counts(Counter(step.kind for step in plan.steps()))}")
     click.echo(
-        f"{result.handled:,} handled, {result.dead_lettered:,} dead letters, {result.failed_calls:,} failed calls"
+        f"{result.written:,} records: {result.handled:,} handled, {result.dead_lettered:,} dead letters, "
+        f"{result.deleted:,} deleted with their topic"
     )
+    click.echo(f"{result.outputs:,} outputs, {result.failed_calls:,} failed calls")
     click.echo(f"Repeats that a fault accounts for: {_format_counts(result.repeats)}")
     click.echo(
         f"Violations: {_format_counts(Counter({k: len(cases) for k, cases in result.violations.items()}))}"

@@ -1,5 +1,6 @@
 """Injects a plan's faults. Each runs on its own thread, so they overlap."""
 
+import contextlib
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +10,17 @@ from tests.campaign.plan import SESSION_TIMEOUT
 from tests.services.waiting import until
 
 _TIMEOUT = 120
-_ONE_AT_A_TIME = {"broker", "outage", "join"}
+_ONE_AT_A_TIME = {"broker", "outage", "join", "recreate"}
+_LONGEST_STAY = 4  # seconds, of a member that joins
 
 
 class FaultInjector:
-    def __init__(self, cluster, members, folder, log):
+    def __init__(self, cluster, members, feed, recreated, outages, log):
         self._cluster = cluster
         self._members = members
-        self._outage = folder / "outage"
+        self._feed = feed
+        self._recreated = recreated
+        self._outages = outages
         self._log = log
         self.started = 0
         self.done = []
@@ -25,16 +29,16 @@ class FaultInjector:
         with ThreadPoolExecutor(len(steps)) as threads:
             futures, latest = [], {}
             for step in steps:
-                family = step.kind.partition("-")[0]
-                if family in _ONE_AT_A_TIME and family in latest:
+                families = {part.partition("-")[0] for part in step.kind.split("+")}
+                for family in families & _ONE_AT_A_TIME & latest.keys():
                     latest[family].result()
                 if not step.immediate:
                     self._pick_target(step)
                 time.sleep(step.delay / 4 if step.immediate else step.delay)
                 target = self._pick_target(step)
-                target.reserved = step.kind in ("kill", "stop", "freeze")
-                latest[family] = threads.submit(self._run, step, target)
-                futures.append(latest[family])
+                target.reserved = bool(families & {"kill", "stop", "freeze"})
+                futures.append(threads.submit(self._run, step, target))
+                latest |= dict.fromkeys(families, futures[-1])
                 self.started += 1
             for future in futures:
                 future.result()
@@ -48,23 +52,48 @@ class FaultInjector:
         return found[step.choice % len(found)]
 
     def _run(self, step, member):
-        if step.kind.startswith("broker"):
+        kind = step.kind.removesuffix("+recreate")
+        if kind.startswith("broker"):
             index = step.choice % len(self._cluster.nodes)
-            self._record(step, f"broker-{index}", lambda: self._restart_broker(index, step))
-        elif step.kind == "outage":
-            self._record(step, "downstream", lambda: self._fail_all(step.duration / 2))
-        elif step.kind == "join":
+            self._record(kind, f"broker-{index}", lambda: self._restart_broker(index, step))
+        elif kind.startswith("outage"):
+            self._record(kind, "downstream", lambda: self._outages.run(step))
+        elif kind == "burst":
+            self._record(kind, "main", lambda: self._feed.write_burst(step))
+        elif kind == "recreate":
+            self._recreated.keep_busy()
+            self._recreate(step)
+        elif kind == "join":
             joiner = self._members.start()
-            self._record(step, joiner.name, lambda: self._stop_after_work(joiner, step.duration))
+            joiner.reserved = True
+            self._record(kind, joiner.name, lambda: self._stop_after_work(joiner, step))
         else:
-            action = {"kill": self._kill, "stop": self._stop, "freeze": self._freeze}[step.kind]
-            self._record(step, member.name, lambda: action(member))
+            action = {"kill": self._kill, "stop": self._stop, "freeze": self._freeze}[kind]
+            with self._recreating_if_planned(step):
+                self._record(kind, member.name, lambda: action(member))
 
-    def _record(self, step, target, action):
-        self._log(f"{step.kind} {target}")
+    def _record(self, kind, target, action):
+        self._log(f"{kind} {target}")
         start = time.monotonic()
         action()
-        self.done.append(Fault(step.kind, target, start, time.monotonic()))
+        self.done.append(Fault(kind, target, start, time.monotonic()))
+
+    @contextlib.contextmanager
+    def _recreating_if_planned(self, step):
+        """Make the topic again while the block runs, with calls on the old one still running."""
+        if not step.kind.endswith("+recreate"):
+            yield
+            return
+        self._recreated.keep_busy()
+        time.sleep(0.2)
+        with ThreadPoolExecutor(1) as thread:
+            recreating = thread.submit(self._recreate, step)
+            yield
+            recreating.result()
+
+    def _recreate(self, step):
+        time.sleep(1.5 * step.size)
+        self._record("recreate", "topic", lambda: self._recreated.recreate(shorter=step.choice % 4 == 0))
 
     def _kill(self, member):
         member.process.kill()
@@ -81,20 +110,15 @@ class FaultInjector:
         member.process.send_signal(signal.SIGCONT)
         member.reserved = False
 
-    def _stop_after_work(self, joiner, duration):
-        joiner.reserved = True
-        until(
-            lambda: joiner.has_worked,
-            _TIMEOUT,
-            message=lambda: f"{joiner.name} was given no work; its exit status is {joiner.process.poll()}",
-        )
-        time.sleep(duration)
-        self._members.stop(joiner)
+    def _stop_after_work(self, joiner, step):
+        def message():
+            return f"{joiner.name} was given no work; its exit status is {joiner.process.poll()}"
 
-    def _fail_all(self, duration):
-        self._outage.touch()
-        time.sleep(duration)
-        self._outage.unlink()
+        until(lambda: joiner.has_started, _TIMEOUT, message=message)
+        with self._recreating_if_planned(step):
+            until(lambda: joiner.has_worked, _TIMEOUT, message=message)
+        time.sleep(_LONGEST_STAY * step.size)
+        self._members.stop(joiner)
 
     def _restart_broker(self, index, step):
         self._cluster.stop_broker(index, kill=step.kind == "broker-kill")

@@ -3,31 +3,25 @@
 import itertools
 import time
 
-from confluent_kafka import KafkaException, Producer
+from tests.campaign.plan import HOT_KEYS, KEYS, PARTITIONS
+from tests.campaign.writer import Writer
 
 _TICK = 0.02
 _SECONDS_PER_FAULT = 3.0  # a first guess
+_LARGEST_BURST = 800
 
 
 class Feed:
-    def __init__(self, cluster, topic, plan):
-        self._errors = []
-        self._producer = Producer(
-            cluster.settings
-            | {"enable.idempotence": True, "log_level": 0, "queue.buffering.max.messages": 0}
-            | {"delivery.report.only.error": True, "on_delivery": lambda error, _: self._errors.append(error)}
-        )
-        self._producer.list_topics(topic, timeout=30)
-        self._topic = topic
+    def __init__(self, cluster, plan):
+        self.topic = cluster.create_topic(PARTITIONS)
+        self._writer = Writer(cluster, self.topic, "main", 0)
         self._plan = plan
         self._contents = plan.contents()
         self._remaining = plan.records
 
     def write(self, count):
-        for key, value in itertools.islice(self._contents, count):
-            self._producer.produce(self._topic, value, key)
-            self._remaining -= 1
-        self._producer.poll(0)
+        self._writer.write(itertools.islice(self._contents, count))
+        self._remaining = max(0, self._remaining - count)
 
     def pace(self, faults_started, stop):
         """Write until `stop` is set, always keeping some records for the faults that are still to come."""
@@ -41,10 +35,20 @@ class Feed:
             )
             self.write(int(due))
             due, last = due % 1, now
-
-    def finish(self):
         self.write(self._remaining)
-        if self._producer.flush(120):
-            raise TimeoutError("the records were not acknowledged")
-        if self._errors:
-            raise KafkaException(self._errors[0])
+
+    def write_burst(self, step):
+        """Bad records in a row: with new keys on one partition, or with the usual keys on all."""
+        count = int(_LARGEST_BURST * step.size)
+        if step.choice % 2:
+            self._writer.write([(None, "poison")] * count, step.choice // 2 % PARTITIONS)
+        else:
+            self._writer.write((str(key), "poison") for key in range(HOT_KEYS, KEYS)[:count])
+
+    def write_healthy(self):
+        """One for each partition, with a new key. Without others' successes a consumer rightly holds bad records."""
+        for partition in range(PARTITIONS):
+            self._writer.write([(None, "plain")], partition)
+
+    def flush(self):
+        return self._writer.flush()

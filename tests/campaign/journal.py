@@ -4,14 +4,20 @@ import os
 import struct
 import time
 
-STARTED, HANDLED, FAILED = range(3)
+STARTED, HANDLED, FAILED, IGNORED = range(4)  # An ignored record needs no downstream, and has no output.
 
 _ENTRY = struct.Struct("<dIB")  # a time on the machine's monotonic clock, a record's number, an event
 
 
 def writer(path):
+    """Return a function that writes an entry, and returns its time."""
     file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    return lambda number, event: os.write(file, _ENTRY.pack(time.monotonic(), number, event))
+
+    def write(number, event):
+        os.write(file, _ENTRY.pack(now := time.monotonic(), number, event))
+        return now
+
+    return write
 
 
 def read(path):

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -20,6 +21,11 @@ class GroupConsumer:
         self.reserved = False  # a fault is using it or has ended it, so no other fault may pick it
 
     @property
+    def has_started(self):
+        """Its startup hook has run, so it is about to join the group."""
+        return self.journal.with_suffix(".started").exists()
+
+    @property
     def has_worked(self):
         return self.journal.stat().st_size > 0
 
@@ -29,12 +35,14 @@ class GroupConsumer:
 
 
 class Members(contextlib.ExitStack):
-    def __init__(self, folder, module, kafka, env):
+    def __init__(self, folder, module, kafka, env, code=None):
+        """`code` is a folder with another version of the `guardian` package."""
         super().__init__()
         properties = [f"-X{name}={value}" for name, value in kafka.items()]
-        self._command = [sys.executable, "-m", module, "run", "tests.campaign.app:app", *properties]
+        self._command = [sys.executable, "-P", "-m", module, "run", "tests.campaign.app:app", *properties]
         self._folder = folder
-        self._env = env
+        # -P keeps the working directory from coming before these.
+        self._env = env | {"PYTHONPATH": os.pathsep.join(str(path) for path in (code, _ROOT) if path)}
         self._numbers = itertools.count()
         self.all = []
         self.bad_exits = []

@@ -1,80 +1,93 @@
 """Runs one campaign, and gathers what the checker needs."""
 
+import re
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from confluent_kafka import TopicPartition
-from confluent_kafka.admin import OffsetSpec
-
 from guardian.wire import dead_letter
-from tests.campaign import checker, journal
+from tests.campaign import checker, downstream, journal, recreated, topics
 from tests.campaign.faults import FaultInjector
 from tests.campaign.feed import Feed
 from tests.campaign.members import Members
-from tests.campaign.plan import ALWAYS_FAILING, MEMBERS, PARTITIONS, PROTOCOLS
+from tests.campaign.outages import Outages
+from tests.campaign.plan import MEMBERS, PARTITIONS, PROTOCOLS
 from tests.services.waiting import until
 
+_CATCH_UP_TIMEOUT = 180
 
-def run(cluster, plan, folder, *, module="guardian", log=lambda line: None):
+
+def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line: None):
     """Return the checker's result and the faults. Journals and logs go in `folder`.
 
-    Consumers are started as `python -m <module> run`.
+    Consumers are started as `python -m <module> run`, with the `guardian` package in `code` if that is given.
     """
-    topic, group = cluster.create_topic(PARTITIONS), cluster.unique("campaign")
-    feed = Feed(cluster, topic, plan)
+    group, outages = cluster.unique("campaign"), Outages(cluster, folder, plan.longest_outage)
+    feed, second = Feed(cluster, plan), recreated.RecreatedTopic(cluster)
     feed.write(int(plan.records * plan.backlog))
-    env = {"CAMPAIGN_TOPIC": topic, "CAMPAIGN_GROUP": group, "CAMPAIGN_HANDLER": plan.handler}
-    with Members(folder, module, cluster.settings | PROTOCOLS[plan.protocol], env) as members:
-        for _ in range(MEMBERS):
-            members.start()
-        faults, stop = FaultInjector(cluster, members, folder, log), threading.Event()
-        with ThreadPoolExecutor(1) as thread:
-            feeding = thread.submit(feed.pace, lambda: faults.started, stop)
-            try:
-                faults.inject(plan.steps())
-            finally:
-                stop.set()
-            feeding.result()
-        feed.finish()
-        log("all faults have ended")
-        _wait_for_commits(cluster, group, topic, members)
-        for member in members.available:
-            members.stop(member)
+    inputs = {feed.topic: PARTITIONS, second.topic: recreated.PARTITIONS}
+    env = {"CAMPAIGN_TOPICS": " ".join(inputs), "CAMPAIGN_GROUP": group, "CAMPAIGN_HANDLER": plan.handler}
+    with downstream.serve() as ports:
+        env["CAMPAIGN_PORTS"] = " ".join(map(str, ports))
+        with Members(folder, module, cluster.settings | PROTOCOLS[plan.protocol], env, code) as members:
+            for _ in range(MEMBERS):
+                members.start()
+            faults = FaultInjector(cluster, members, feed, second, outages, log)
+            _feed_and_inject(feed, faults, plan)
+            log("all faults have ended")
+            stalls = _wait_for_commits(cluster, group, inputs, members, feed, feed.write_healthy)
+            stalls = stalls or _wait_for_commits(cluster, group, inputs, members, feed)
+            for member in members.available:
+                members.stop(member)
     log("checking")
-    journals = {member.name: journal.read(member.journal) for member in members.all}
-    written = _written(cluster, topic)
-    if len(written) != plan.records:
-        raise RuntimeError(f"the topic holds {len(written)} records, not {plan.records}")
-    dead_letters = _dead_letters(cluster, f"{topic}.{group}.dlq")
-    result = checker.check(checker.Evidence(written, journals, dead_letters, faults.done))
-    if members.bad_exits:
-        result.violations["bad exit"] = members.bad_exits
+    evidence = checker.Evidence(
+        written=feed.flush() + second.flush(),
+        journals={member.name: journal.read(member.journal) for member in members.all},
+        dead_letters=[each for topic in inputs for each in _dead_letters(cluster, f"{topic}.{group}.dlq")],
+        outputs=[each for topic in outages.output_topics for each in _outputs(cluster, topic)],
+        faults=faults.done,
+    )
+    result = checker.check(evidence)
+    for kind, cases in {"bad exit": members.bad_exits, "stalled": stalls}.items():
+        if cases:
+            result.violations[kind] = cases
     return result, faults.done
 
 
-def _wait_for_commits(cluster, group, topic, members):
-    def caught_up():
+def _feed_and_inject(feed, faults, plan):
+    stop = threading.Event()
+    with ThreadPoolExecutor(1) as thread:
+        feeding = thread.submit(feed.pace, lambda: faults.started, stop)
+        try:
+            faults.inject(plan.steps())
+        finally:
+            stop.set()
+        feeding.result()
+
+
+def _wait_for_commits(cluster, group, inputs, members, feed, meanwhile=lambda: None):
+    """Wait until all that was written so far is committed. Return the partitions for which that never happens."""
+    feed.flush()
+    ends = {topic: until(lambda t=topic: topics.ends(cluster, t, inputs[t])) for topic in inputs}
+    deadline = time.monotonic() + _CATCH_UP_TIMEOUT
+    while True:
         members.check()
-        latest = {TopicPartition(topic, index): OffsetSpec.latest() for index in range(PARTITIONS)}
-        futures = cluster.admin.list_offsets(latest)
-        if any(future.exception() for future in futures.values()):  # a leader is moving
-            return False
-        ends = {tp.partition: future.result().offset for tp, future in futures.items()}
-        return cluster.committed(group, topic) == ends
+        commits = {topic: cluster.committed(group, topic) for topic in inputs}
+        behind = [
+            f"{topic}[{index}] is committed at {commits[topic].get(index)}, short of {end}"
+            for topic in inputs
+            for index, end in ends[topic].items()
+            if commits[topic].get(index, 0) < end
+        ]
+        if not behind or time.monotonic() > deadline:
+            return behind
+        meanwhile()
+        time.sleep(0.1)
 
-    until(caught_up, 180, interval=0.5, message="the group's commits did not reach the end of the topic")
 
-
-def _written(cluster, topic):
-    records = []
-    for message in cluster.read(topic):
-        number, behaviour = message.value().decode().split()
-        position = f"[{message.partition()}]@{message.offset()}"
-        records.append(
-            checker.WrittenRecord(int(number), message.key(), position, behaviour in ALWAYS_FAILING)
-        )
-    return records
+def _outputs(cluster, topic):
+    values = (message.value().split() for message in cluster.read(topic))
+    return [(int(number), float(started)) for number, started in values]
 
 
 def _dead_letters(cluster, topic):
@@ -84,6 +97,7 @@ def _dead_letters(cluster, topic):
     dead_letters = []
     for message in cluster.read(topic):
         _, origin = dead_letter.unwrap(message.headers())
-        writer = origin.error.split()[-1]
-        dead_letters.append((int(message.value().split()[0]), message.timestamp()[1] / 1000 - epoch, writer))
+        writer = re.search(r"member-\d+", origin.error)  # A library's error names none.
+        number, written = int(message.value().split()[0]), message.timestamp()[1] / 1000 - epoch
+        dead_letters.append((number, written, writer and writer[0]))
     return dead_letters

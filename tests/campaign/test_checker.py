@@ -1,7 +1,7 @@
 import pytest
 
 from tests.campaign.checker import Evidence, Fault, WrittenRecord, check
-from tests.campaign.journal import FAILED, HANDLED, STARTED
+from tests.campaign.journal import FAILED, HANDLED, IGNORED, STARTED
 from tests.campaign.plan import FAULTS, Plan
 
 
@@ -9,11 +9,18 @@ def call(number, start, end, outcome=HANDLED):
     return [(start, number, STARTED), (end, number, outcome)]
 
 
-def check_journals(journals, *, keys="aa", always_failing=(), dead_letters=(), faults=()):
+def check_journals(
+    journals, *, keys="aa", topics=None, always_failing=(), dead_letters=(), outputs=None, faults=()
+):
+    """By default, every call that handled its record has an output. The topic "old" was deleted."""
     written = [
-        WrittenRecord(number, key, f"@{number}", number in always_failing) for number, key in enumerate(keys)
+        WrittenRecord(number, topic, key, f"@{number}", number in always_failing, topic == "old")
+        for number, (key, topic) in enumerate(zip(keys, topics or ["main"] * len(keys), strict=True))
     ]
-    return check(Evidence(written, journals, list(dead_letters), list(faults)))
+    if outputs is None:
+        pairs = (pair for calls in journals.values() for pair in zip(calls[::2], calls[1::2], strict=True))
+        outputs = sorted((number, start) for (start, number, _), (*_, event) in pairs if event == HANDLED)
+    return check(Evidence(written, journals, list(dead_letters), outputs, list(faults)))
 
 
 @pytest.mark.parametrize(
@@ -42,6 +49,15 @@ def check_journals(journals, *, keys="aa", always_failing=(), dead_letters=(), f
             {"dead_letters": [(0, 2.5, "one"), (0, 2.6, "one")], "always_failing": [0]},
             {"repeated"},
         ),
+        (
+            call(0, 1, 2, FAILED) + call(1, 3, 4),
+            {"dead_letters": [(0, 2.5, None)]},
+            {"wrongly dead-lettered"},
+        ),
+        (call(0, 1, 2) + call(1, 3, 4, FAILED), {"always_failing": [1]}, {"no dead letter"}),
+        (call(0, 1, 2), {"always_failing": [1]}, {"lost"}),
+        (call(0, 1, 2, IGNORED) + call(1, 3, 4), {}, set()),
+        (call(0, 1, 2, IGNORED) + call(0, 3, 4, IGNORED), {"keys": "a"}, {"repeated"}),
     ],
 )
 def test_each_broken_guarantee_is_named(calls, options, found):
@@ -61,6 +77,9 @@ def test_each_broken_guarantee_is_named(calls, options, found):
         (Fault("stop", "one", 12, 13), False),
         (Fault("join", "two", 12, 25), False),
         (Fault("broker-restart", "broker-0", 9, 18), False),
+        (Fault("outage-503", "downstream", 9, 18), False),
+        (Fault("burst", "main", 9, 18), False),
+        (Fault("recreate", "topic", 9, 10), False),
     ],
 )
 def test_a_repeat_needs_an_abrupt_fault_at_the_right_time(fault, allowed):
@@ -76,6 +95,83 @@ def test_a_frozen_member_may_write_its_dead_letter_during_or_after_its_successor
     freeze = Fault("freeze", "one", 12, 18)
     assert check_journals(journals, **options, faults=[freeze]).repeats == {"freeze": 1}
     assert set(check_journals(journals, **options).violations) == {"repeated"}
+
+
+@pytest.mark.parametrize(
+    ("outputs", "keys", "found"),
+    [
+        ([(0, 1), (1, 5)], "aa", set()),
+        ([(1, 5)], "aa", {"missing output"}),
+        ([(1, 5), (0, 1)], "aa", {"output order"}),
+        ([(1, 5), (0, 1)], "ab", set()),
+        ([(0, 1), (0, 1), (1, 5)], "aa", {"repeated output"}),
+        ([(0, 1), (1, 3), (1, 5)], "aa", {"stray output"}),
+    ],
+)
+def test_each_handled_record_has_one_output_in_key_order(outputs, keys, found):
+    calls = call(0, 1, 2) + call(1, 3, 4, FAILED) + call(1, 5, 6)
+    assert set(check_journals({"one": calls}, keys=keys, outputs=outputs).violations) == found
+
+
+@pytest.mark.parametrize(
+    ("outputs", "found"),
+    [
+        ([(0, 1), (1, 3), (0, 11), (1, 13)], set()),
+        ([(0, 1), (0, 11), (1, 13)], set()),
+        ([(1, 3), (0, 11), (1, 13)], {"order", "output order"}),
+    ],
+)
+def test_outputs_may_repeat_with_their_inputs_after_a_kill(outputs, found):
+    journals = {"one": call(0, 1, 2) + call(1, 3, 4), "two": call(0, 11, 12) + call(1, 13, 14)}
+    result = check_journals(journals, outputs=outputs, faults=[Fault("kill", "one", 5, 5)])
+    assert set(result.violations) == found
+
+
+@pytest.mark.parametrize(
+    ("outputs", "outage", "stop", "allowed"),
+    [
+        ([(0, 40)], 29, 35, True),
+        ([(0, 40)], 29, 5, False),
+        ([(0, 40)], 29, 45, False),
+        ([(0, 40)], 10, 35, False),
+        ([(0, 30), (0, 40)], 29, 35, False),
+    ],
+)
+def test_a_call_whose_output_had_no_topic_runs_again_only_after_a_rebalance(outputs, outage, stop, allowed):
+    faults = [
+        Fault("outage-missing-topic", "downstream", outage, outage + 9),
+        Fault("stop", "one", stop, stop),
+    ]
+    journals = {"one": call(0, 30, 31), "two": call(0, 40, 41)}
+    result = check_journals(journals, keys="a", outputs=outputs, faults=faults)
+    assert set(result.violations) == (set() if allowed else {"repeated"})
+
+
+@pytest.mark.parametrize(
+    ("calls", "options", "found"),
+    [
+        (call(2, 5, 6) + call(3, 7, 8), {}, set()),
+        (call(0, 1, 2, FAILED) + call(2, 5, 6) + call(3, 7, 8), {}, set()),
+        (call(0, 1, 2) + call(2, 5, 6) + call(3, 7, 8), {"outputs": [(2, 5), (3, 7)]}, set()),
+        (call(0, 1, 9) + call(2, 5, 6) + call(3, 7, 8), {"outputs": [(2, 5), (3, 7), (0, 1)]}, set()),
+        (call(1, 1, 2) + call(2, 5, 6) + call(3, 7, 8), {}, {"lost", "order"}),
+        (call(3, 7, 8), {}, {"lost", "order"}),
+        (call(2, 5, 6), {}, {"lost"}),
+        (call(3, 5, 6) + call(2, 7, 8), {}, {"order"}),
+    ],
+)
+def test_a_deletion_excuses_only_the_old_records_that_were_not_reached(calls, options, found):
+    result = check_journals({"one": calls}, keys="aaaa", topics=["old", "old", "new", "new"], **options)
+    assert set(result.violations) == found
+
+
+@pytest.mark.parametrize(("recreated", "allowed"), [(9, True), (1, False), (15, False)])
+def test_a_new_topics_record_may_repeat_if_it_was_read_before_the_topic_was_noticed(recreated, allowed):
+    faults = [Fault("recreate", "topic", recreated, recreated + 1)]
+    result = check_journals(
+        {"one": call(0, 10, 11) + call(0, 20, 21)}, keys="a", topics=["new"], faults=faults
+    )
+    assert set(result.violations) == (set() if allowed else {"repeated"})
 
 
 def test_the_seed_fixes_records_and_faults():
