@@ -1,6 +1,7 @@
 """Logging for what can happen many times a second, such as a failing record or an unreachable broker."""
 
 import logging
+import re
 import time
 
 from guardian.clock import Clock
@@ -8,6 +9,8 @@ from guardian.text import printable
 
 _MAX_KINDS = 64
 _MAX_ERROR_LENGTH = 1000
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s]{1,2000}@")
+_URL_QUERY = re.compile(r"(?<=[?&])([\w.%-]{1,100}=)[^&\s'\")]+")
 
 
 class RateLimitedLog:
@@ -53,4 +56,10 @@ def describe(error: BaseException) -> str:
         text = str(error)
     except Exception:  # The user's own __str__ may be broken.
         text = ""
+    text = without_url_secrets(text[: 4 * _MAX_ERROR_LENGTH])
     return f"{type(error).__name__}: {text}".removesuffix(": ")[:_MAX_ERROR_LENGTH]
+
+
+def without_url_secrets(text: str) -> str:
+    """HTTP clients quote the whole URL in their errors, with its password and any token in its query."""
+    return _URL_QUERY.sub(r"\1***", _URL_LOGIN.sub("***@", text))

@@ -9,13 +9,15 @@ from typing import Any
 
 import click
 
+from guardian.logs import without_url_secrets
 from guardian.text import printable
 
 
 class _TextFormatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
         """Indented, so that record data quoted in an error cannot be mistaken for a log line."""
-        return "\n".join("  " + printable(line) for line in super().formatException(ei).split("\n"))
+        lines = without_url_secrets(super().formatException(ei)).split("\n")
+        return "\n".join("  " + printable(line) for line in lines)
 
 
 class _JsonFormatter(logging.Formatter):
@@ -27,7 +29,7 @@ class _JsonFormatter(logging.Formatter):
             "message": record.getMessage(),
         }
         if record.exc_info:
-            line["exception"] = self.formatException(record.exc_info)
+            line["exception"] = without_url_secrets(self.formatException(record.exc_info))
         return json.dumps(line)
 
 

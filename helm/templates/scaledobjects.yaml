@@ -64,7 +64,8 @@ spec:
             or label_replace(
               max(min_over_time(kafka_consumergroup_members{{ $watched }}[2m])) unless (
                 max(avg by (handler) (avg_over_time(guardian_consumer_pool_limited{{ $own }}[2m]))) < 0.25
-                and max(max_over_time(guardian_consumer_breaker_open{{ $own }}[2m])) == 0),
+                and max(max_over_time(guardian_consumer_breaker_open{{ $own }}[2m])) == 0
+                unless max(max_over_time(guardian_consumer_holding_seconds{{ $own }}[2m]))),
               "limit", "downstream", "", "")
           ) and count(guardian_group_topic_lag_records{{ $watched }})
 {{- end }}

@@ -121,8 +121,9 @@ async def test_a_backlog_that_expires_during_an_outage_is_shed_without_probing(k
     async with app.running():
         await shows(app, partitions=1)
         await asyncio.to_thread(kafka.produce, topic, [b"0"] * 1000)
-        await shows(app, breaker_open=True)
+        await shows(app, failing=1000)
         await group.commits(topic, 1000)
+        await shows(app, failing=0, holding=None)
 
 
 async def test_records_that_keep_being_deferred_do_not_shut_out_new_ones(kafka, group):

@@ -70,17 +70,17 @@ def test_a_failing_record_keeps_its_keys_order_and_holds_no_worker(app):
     assert (letter.record.value, letter.error, letter.attempts) == (b"bad", "ValueError: no such account", 3)
 
 
-def test_retry_after_waits_and_spends_no_attempt(app):
-    times = []
+def test_retry_after_spends_no_attempt_and_does_not_really_wait(app):
+    attempts = []
 
     @app.handler("t", attempts=1)
     async def handle(record):
-        times.append(time.monotonic())
-        if len(times) < 4:
-            raise RetryAfter("50ms")
+        attempts.append(record.attempt)
+        if len(attempts) < 4:
+            raise RetryAfter("1h")
 
     assert testing.run(app, [record("t")]).handled == 1
-    assert times[-1] - times[0] >= 0.15
+    assert attempts == [1, 2, 3, 4]
 
 
 def test_never_retry_goes_to_dead_letters_at_once(app):

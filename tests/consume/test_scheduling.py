@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from guardian.consume.backpressure.pause import HandlerLoad, PausePolicy
+from guardian.consume.failures.policy import RetryState
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.consume.processing.scheduler import Scheduler
 
@@ -33,10 +34,14 @@ class Consumer(RuleBasedStateMachine):
             number: self.scheduler.assign(("t", number), OffsetTracker(0)) for number in PARTITIONS
         }
 
-    @rule(first=st.sampled_from(PARTITIONS), pause_for=st.sampled_from([None, None, None, "pool"]))
-    def read(self, first, pause_for):
+    @rule(
+        first=st.sampled_from(PARTITIONS),
+        pause_for=st.sampled_from([None, None, None, "pool"]),
+        failing=st.booleans(),
+    )
+    def read(self, first, pause_for, failing=False):
         idle_workers = len(self.out) + len(self.scheduler.ready) < self.workers
-        room = self.policy.decide(self.now, HandlerLoad(idle_workers, pause_for))
+        room = self.policy.decide(self.now, HandlerLoad(idle_workers, pause_for, failing=failing))
         paused = self.policy.paused()
         assert (room is None) == (len(paused) == len(self.partitions))
         assert not pause_for or room is None
@@ -82,6 +87,7 @@ class Consumer(RuleBasedStateMachine):
                 self.done[job.partition.number].add(job.offset)
             self.scheduler.finish(jobs)
         elif outcome == "retry":
+            jobs[0].retry = RetryState(None, self.now, self.now, 0)
             self.scheduler.put_back(jobs, self.now + 0.5)
         else:
             self.scheduler.split(jobs)
@@ -89,7 +95,10 @@ class Consumer(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([0.01, 0.1, 1.5]))
     def wait(self, seconds):
         self.now += seconds
-        self.scheduler.put_back(self.scheduler.take_due(self.now))
+        self.scheduler.release_due(self.now, lambda _: seconds < 1)
+        if self.scheduler.held:
+            self.scheduler.release_held()
+        self.scheduler.prefer_due(2)
 
     @rule(number=st.sampled_from(PARTITIONS))
     def rebalance(self, number):

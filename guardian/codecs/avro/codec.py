@@ -13,7 +13,7 @@ from guardian.codecs.avro.lookups import ReaderCache
 from guardian.codecs.avro.schemas import Source
 from guardian.codecs.registry import Entry, Headers, Registry
 from guardian.errors import ConfigError, GuardianError
-from guardian.retry import Inconclusive, NotReady
+from guardian.retry import Inconclusive, NotReady, RetryAfter
 
 _FRAME = struct.Struct(">bi")  # Confluent's framing: a zero byte, then the schema id.
 _BYTES = ("bytes", {"type": "bytes"})  # Confluent's serializers write these with no length prefix.
@@ -73,8 +73,8 @@ class Avro:
                 return self(data)
             except NotReady as pending:
                 pending.future.result()
-            except ConnectionError as outage:
-                raise GuardianError(str(outage)) from None
+            except RetryAfter as outage:
+                raise GuardianError(outage.args[1]) from None
             except Inconclusive as error:
                 raise ValueError(str(error)) from None
 

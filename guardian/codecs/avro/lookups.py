@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from guardian.codecs.avro.binary import Read
 from guardian.codecs.registry import Entry, Registry, RegistryError
-from guardian.retry import Inconclusive, NotReady
+from guardian.retry import Inconclusive, NotReady, RetryAfter
 
 _MAX_CONCURRENT_LOOKUPS = 8
 _MAX_RECHECKS, _RECHECK_WINDOW = 16, 10.0
@@ -60,9 +60,9 @@ class ReaderCache:
             raise NotReady(self._pending.get(schema_id) or next(reversed(self._pending.values())))
 
     def _exception(self, failure: _Failure) -> Exception:
-        """ConnectionError makes the record wait, Inconclusive is an unknown error, and ValueError dead-letters it."""
+        """RetryAfter makes the record wait, Inconclusive spends an attempt, and ValueError dead-letters it."""
         if failure.kind == "outage":
-            return ConnectionError(failure.reason)
+            return RetryAfter(_FAILURE_TTL["outage"], failure.reason)
         if failure.kind == "unknown" and not self.readers:
             return Inconclusive(
                 f"{failure.reason}, and no lookup has succeeded yet; is it the producers' registry?"

@@ -44,7 +44,7 @@ class PausePolicy:
 
     def paused(self) -> dict[PartitionState, Reason]:
         everything = dict.fromkeys(self._scheduler.partitions, self._reason) if self._reason else {}
-        paused = everything | {partition: "blocked" for partition in self._blocked if partition.active}
+        paused: dict[PartitionState, Reason] = everything | {p: "blocked" for p in self._blocked if p.active}
         return dict.fromkeys(paused, "breaker") if self._breaker_open else paused
 
     def decide(self, now: float, load: HandlerLoad) -> int | None:

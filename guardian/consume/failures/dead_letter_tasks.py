@@ -76,7 +76,8 @@ class DeadLetterTasks:
         began = self._clock()
         for tries in itertools.count(1):
             try:
-                return await self._writer.dead_letter(job.message, text, attempts)
+                await self._writer.dead_letter(job.message, text, attempts)
+                return
             except Exception as refusal:
                 self.refused[job] = began, str(refusal)
                 line = f"{self._handler.name}: {job} stays uncommitted, with no dead letter: {refusal}"

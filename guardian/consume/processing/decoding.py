@@ -8,7 +8,7 @@ from guardian.codecs.plain import Decoder
 from guardian.consume.failures.diagnosis import diagnose
 from guardian.consume.handler import Handler
 from guardian.consume.record import Record
-from guardian.retry import Inconclusive, NeverRetry, NotReady
+from guardian.retry import Inconclusive, NeverRetry, NotReady, RetryAfter
 
 
 def decode(handler: Handler, records: Iterable[Record]) -> Future[Any] | None:
@@ -31,7 +31,7 @@ def decode(handler: Handler, records: Iterable[Record]) -> Future[Any] | None:
 def _apply(handler: Handler, decoder: Decoder, data: bytes, part: str) -> Any:
     try:
         return decoder(data)
-    except (NotReady, Inconclusive):
+    except (NotReady, RetryAfter, Inconclusive):
         raise
     except Exception as error:
         # The same bytes would fail again, unless the decoder needs something else, such as a registry.
