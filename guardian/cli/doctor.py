@@ -1,6 +1,7 @@
 """`guardian doctor`: checks the connection, topics and ACLs of a role."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -117,6 +118,9 @@ def _check(kafka: Settings, role: Callable[[Visible], Iterable[Need]], principal
     if not all(need.name for need in wanted):
         raise ConfigError("the name of a group or topic is empty")
     seen = survey.take(connection(kafka), wanted)
+    if colliding := [need for need in wanted if need.other_name and seen[need.kind, need.name].collides]:
+        wanted = [replace(need, name=str(need.other_name)) if need in colliding else need for need in wanted]
+        seen = survey.take(connection(kafka), wanted)
     findings = [examine(need, seen) for need in wanted]
 
     who = principal or remedies.principal(kafka)

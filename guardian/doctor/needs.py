@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from guardian.consume.failures.dead_letters import replay_group
@@ -27,6 +27,8 @@ class Need:
     matches: Sequence[str] | None = None  # For a pattern, the visible names that it stands for.
     config: Mapping[str, str] | None = None  # For one of Guardian's own topics, its settings.
     creates: bool = False  # This role creates that topic, if it is authorized to.
+    serves: Sequence[str] = ()  # The topics or patterns that it must be as durable as.
+    other_name: str | None = None  # The one that it gets if its name collides with another topic's.
 
     @property
     def names(self) -> Sequence[str]:
@@ -56,7 +58,7 @@ def watcher(config: Config, visible: Visible) -> Iterator[Need]:
         yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=names)
     if rules:
         signals = SignalTopics.with_prefix(config.signal_prefix)
-        yield from _signals(signals, ("Write", "Read", "Read"), creates=True)
+        yield from _signals(signals, ("Write", "Read", "Read"), [rule.topic for rule in rules], creates=True)
         yield Need("group", signals.election_group(config.name), "Read", "electing a publisher")
 
 
@@ -67,37 +69,48 @@ def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[
         source = Need("topic", shown, "Read", "consuming", matches=_matching(topic, _user_topics(visible)))
         yield source
         for name in source.names:
-            dlq = dead_letter.topic_name(name, group)
-            yield Need("topic", dlq, "Write", "dead letters", config=dead_letter.TOPIC_CONFIG, creates=True)
+            names = dead_letter.topic_names(name, group)
+            dlq = next((each for each in names if each in visible["topic"]), names[0])
+            need = Need("topic", dlq, "Write", "dead letters", config=dead_letter.TOPIC_CONFIG, creates=True)
+            yield replace(need, serves=[name], other_name=names[-1])
 
 
 def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     for topic in topics:
         yield Need("topic", topic, "Write", "producing", matches=_matching(topic, _user_topics(visible)))
-    yield from _signals(signals, ("Read", "Write", None))
+    yield from _signals(signals, ("Read", "Write", None), topics)
 
 
 def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     yield from _signals(signals, ("Read", "Read", "Write"))
     for group in groups:
-        suffix = f".{group}{dead_letter.SUFFIX}"
-        # A dead-letter topic whose name was sanitized can be found only from its source topic's name.
-        possible = {dead_letter.topic_name(topic.removesuffix(suffix), group) for topic in visible["topic"]}
-        dlqs = sorted(possible.intersection(visible["topic"]))
+        dlqs = sorted(dead_letter.find_topics(visible["topic"], group))
         for topic in dlqs:
             yield Need("topic", topic, "Read", "reading dead letters")
             yield Need("topic", topic, "Write", "replayed records that fail again")
         if not dlqs:
-            yield Need("topic", f"*{suffix}", "Read", "reading dead letters", matches=[])
+            yield Need("topic", f"*.{group}{dead_letter.SUFFIX}", "Read", "reading dead letters", matches=[])
         yield Need("group", replay_group(group), "Read", "the progress of replays")
 
 
 def _signals(
-    signals: SignalTopics, rights: Sequence[Right | None], *, creates: bool = False
+    signals: SignalTopics,
+    rights: Sequence[Right | None],
+    serves: Sequence[str] = (),
+    *,
+    creates: bool = False,
 ) -> Iterator[Need]:
     for purpose, name, config, right in zip(signals._fields, signals, TOPIC_CONFIGS, rights, strict=True):
         if right:
-            yield Need("topic", name, right, f"the throttle's {purpose}", config=config, creates=creates)
+            yield Need(
+                "topic",
+                name,
+                right,
+                f"the throttle's {purpose}",
+                config=config,
+                creates=creates,
+                serves=serves,
+            )
 
 
 def _scope(watched: Sequence[str], protected: Sequence[str], excluded: Callable[[str], bool]) -> list[str]:

@@ -1,5 +1,6 @@
 """The commands of Kafka's own tools that fix the findings."""
 
+import json
 import re
 import shlex
 from collections import defaultdict
@@ -27,17 +28,26 @@ def principal(kafka: Settings) -> str:
 def commands(findings: Sequence[Finding], kafka: Settings, grantee: str) -> list[str]:
     cluster = ["--bootstrap-server", ",".join(addresses(kafka)), "--command-config", "admin.properties"]
     lines = [*_topics(findings), *_grants([finding.need for finding in findings if finding.grant], grantee)]
-    return list(dict.fromkeys(shlex.join([tool, *cluster, *arguments]) for tool, *arguments in lines))
+    tools = (shlex.join([tool, *cluster, *arguments]) for tool, *arguments in lines)
+    return list(dict.fromkeys([*_reassignment(findings, cluster), *tools]))
+
+
+def _reassignment(findings: Sequence[Finding], cluster: Sequence[str]) -> Iterator[str]:
+    """Kafka's tool adds replicas only from a file."""
+    wanted = {(each.need.name, n): ids for each in findings for n, ids in each.reassign.items()}
+    if partitions := [{"topic": name, "partition": n, "replicas": ids} for (name, n), ids in wanted.items()]:
+        yield f"echo {shlex.quote(json.dumps({'version': 1, 'partitions': partitions}))} > replicas.json"
+        options = "--execute", "--additional", "--reassignment-json-file", "replicas.json"
+        yield shlex.join(["kafka-reassign-partitions.sh", *cluster, *options])
 
 
 def _topics(findings: Sequence[Finding]) -> Iterator[list[str]]:
     for finding in findings:
-        name, config = finding.need.name, finding.need.config or {}
+        name = finding.need.name
         if finding.create:
-            options = ["--partitions", "1"] if config else []
-            options += [part for key, value in config.items() for part in ("--config", f"{key}={value}")]
+            options = finding.layout.options() if finding.layout else []
             yield ["kafka-topics.sh", "--create", "--if-not-exists", "--topic", name, *options]
-        if changes := ",".join(f"{key}={config[key]}" for key in finding.configure):
+        if changes := ",".join(f"{key}={value}" for key, value in finding.configure.items()):
             yield ["kafka-configs.sh", "--alter", "--topic", name, "--add-config", changes]
 
 

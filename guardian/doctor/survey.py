@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation, AdminClient, ConfigResource, ResourceType  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.admin import AclOperation, AdminClient, ClusterMetadata, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from kio.schema.errors import ErrorCode
 
 from guardian.doctor.needs import Kind, Need, Visible
@@ -18,9 +17,17 @@ from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.admin.groups import list_groups
 from guardian.kafka.admin.members import Description, describe_groups
 from guardian.kafka.settings import Settings
+from guardian.kafka.topics import (
+    DENIED,
+    Layout,
+    Sources,
+    create_topic,
+    is_collision,
+    layout_for,
+    read_sources,
+)
 
 _TIMEOUT = 15.0
-_DENIED = KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED
 
 
 @dataclass
@@ -30,6 +37,12 @@ class Resource:
     exists: bool | None = None
     rights: Collection[str] | None = None
     error: str | None = None  # Why it cannot be used, whatever the rights.
+    replicas: dict[int, list[int]] = field(default_factory=dict)  # Brokers' ids, by partition.
+    # Only for Guardian's own topics:
+    sources: Sources = field(default_factory=Sources)
+    layout: Layout | None = None  # What Guardian would create it with.
+    brokers: Sequence[int] = ()  # Those that could hold a replica.
+    collides: bool = False
     creatable: bool = False
     create_error: str | None = None  # Why it cannot be created, unless the cause is a missing ACL.
     config: dict[str, str] = field(default_factory=dict)
@@ -39,10 +52,7 @@ Survey = dict[tuple[Kind, str], Resource]
 
 
 def visible(kafka: Settings) -> Visible:
-    try:
-        topics = clients.admin(kafka).list_topics(timeout=_TIMEOUT).topics
-    except KafkaException as failure:
-        raise GuardianError(f"cannot list the topics: {failure.args[0].str()}") from None
+    topics = _metadata(clients.admin(kafka)).topics
     with Admin(kafka, _TIMEOUT) as admin:
         return {"topic": sorted(topics), "group": sorted(list_groups(admin).groups)}
 
@@ -54,6 +64,13 @@ def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
         results = describe_groups(admin, groups, rights=True)
     survey: Survey = {("group", name): _group(result) for name, result in results.items()}
     return survey | _topics(clients.admin(kafka), topics, needs)
+
+
+def _metadata(admin: AdminClient) -> ClusterMetadata:
+    try:
+        return admin.list_topics(timeout=_TIMEOUT)
+    except KafkaException as failure:
+        raise GuardianError(f"cannot list the topics: {failure.args[0].str()}") from None
 
 
 def _group(result: Description | RequestError) -> Resource:
@@ -70,15 +87,11 @@ def _topics(admin: AdminClient, names: list[str], needs: Sequence[Need]) -> Surv
     results = admin.describe_topics(TopicCollection(names), **options) if names else {}
     survey: Survey = {("topic", name): _topic(result) for name, result in results.items()}
 
-    configs = {need.name: dict(need.config) for need in needs if need.config}
-    own = {name: survey["topic", name] for name in configs}
-    # Validate the creation with the topic's settings, since the cluster's policy may refuse them.
-    if absent := [NewTopic(name, 1, config=configs[name]) for name in own if own[name].exists is False]:
-        for name, result in admin.create_topics(absent, validate_only=True, request_timeout=_TIMEOUT).items():
-            failure = result.exception()
-            own[name].creatable = not failure
-            if failure and failure.args[0].code() not in _DENIED:
-                own[name].create_error = failure.args[0].str()
+    own = {need.name: survey["topic", need.name] for need in needs if need.config}
+    cluster = _metadata(admin)
+    for need in needs:
+        if need.config:
+            _plan(admin, cluster, need, own[need.name])
     if present := [ConfigResource(ResourceType.TOPIC, name) for name, topic in own.items() if topic.exists]:
         for topic, result in admin.describe_configs(present, request_timeout=_TIMEOUT).items():
             if not result.exception():  # No role needs DescribeConfigs on these topics.
@@ -86,19 +99,35 @@ def _topics(admin: AdminClient, names: list[str], needs: Sequence[Need]) -> Surv
     return survey
 
 
+def _plan(admin: AdminClient, cluster: ClusterMetadata, need: Need, topic: Resource) -> None:
+    """Find how Guardian would create the topic, and whether the cluster would let it."""
+    config = need.config or {}
+    topic.brokers = sorted(cluster.brokers)
+    topic.sources = read_sources(admin, cluster, need.serves)
+    topic.layout = layout_for(topic.sources, len(topic.brokers), 1, config)
+    if topic.exists is False:
+        error = create_topic(admin, need.name, topic.layout, config, validate_only=True)
+        topic.creatable = not error
+        if error and error.code() not in DENIED:
+            topic.create_error, topic.collides = error.str(), is_collision(error)
+
+
 def _topic(result: "Future[Any]") -> Resource:
     try:
         description = result.result()
     except KafkaException as failure:
         error = failure.args[0]
-        if error.code() in _DENIED:
+        if error.code() in DENIED:
             return Resource(rights=())
         missing = error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART
         return Resource(exists=False) if missing else Resource(error=error.str())
     operations = description.authorized_operations
     rights = None if operations is None else set(map(_right, operations))
     leaderless = [part.id for part in description.partitions if part.leader is None or part.leader.id < 0]
-    return Resource(True, rights, f"partition {leaderless[0]} has no leader" if leaderless else None)
+    replicas = {part.id: [node.id for node in part.replicas] for part in description.partitions}
+    return Resource(
+        True, rights, f"partition {leaderless[0]} has no leader" if leaderless else None, replicas
+    )
 
 
 def _right(operation: AclOperation) -> str:

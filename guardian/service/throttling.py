@@ -96,9 +96,10 @@ class ThrottleLoop:
 
     def _serve(self) -> None:
         kafka, topics = self._kafka, self.topics
+        protected = [rule.topic for rule in self._rules]
         with clients.admin(watcher_settings(kafka)) as admin:
             for topic, config in zip(topics, signals.TOPIC_CONFIGS, strict=True):
-                ensure_topic(admin, topic, partitions=1, config=config)
+                ensure_topic(admin, topic, partitions=1, config=config, serves=protected)
         with ExitStack() as stack:
             sampler = stack.enter_context(closing(ProtectedSampler(kafka, self._rules)))
             starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}

@@ -253,9 +253,14 @@ def test_share_and_streams_groups_are_seen_and_their_rights_checked(secured_kafk
     assert rows(denied)["Describe", share] == rows(denied)["Describe", streams] == "FAIL"
 
 
-def test_a_topic_that_cannot_be_created_for_another_cause_gets_no_grant(kafka):
+def test_a_dead_letter_topic_whose_name_collides_is_checked_under_its_other_name(kafka):
     topic = kafka.create_topic()
-    kafka.create_topic(name=dead_letter.topic_name(topic, "billing").replace(".", "_"))
+    plain, other = dead_letter.topic_names(topic, "billing")
+    kafka.create_topic(name=plain.replace(".", "_"))
+    result = doctor(kafka.settings, "consumer", "-g", "billing", "-t", topic)
+    assert (result.exit_code, rows(result)["Write", other]) == (0, "warn")
+
+    kafka.create_topic(name=other.replace(".", "_"))
     result = doctor(kafka.settings, "consumer", "-g", "billing", "-t", topic)
     assert re.search("FAIL .* cannot be created: .*collides", result.output)
     assert "kafka-acls.sh" not in result.output

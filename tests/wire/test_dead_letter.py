@@ -1,4 +1,5 @@
 import re
+from hashlib import sha256
 
 import pytest
 from hypothesis import given
@@ -6,6 +7,9 @@ from hypothesis import strategies as st
 
 from guardian.wire import dead_letter
 from guardian.wire.dead_letter import Origin
+from guardian.wire.dead_letter_parts import Content, digest, pack, unpack
+
+OPTIONAL_BYTES = st.none() | st.binary()
 
 
 def test_version_1_as_stored_is_readable():
@@ -40,3 +44,22 @@ def test_topic_names_are_legal_and_distinct(topic, groups):
     names = {dead_letter.topic_name(topic, group) for group in groups}
     assert len(names) == 2
     assert all(re.fullmatch(r"[A-Za-z0-9._-]{1,245}\.dlq", name) for name in names)
+
+
+def test_version_2_as_stored_is_readable():
+    packed = b"[1, null, 5, 0]\nktrace"
+    stored = (
+        b'{"v": 2, "topic": "orders", "partition": 3, "offset": 41, "timestamp": null, "group": "billing", '
+        b'"error": "E", "attempts": 5, "parts": [7, 9], "sha256": "%s"}' % sha256(packed).hexdigest().encode()
+    )
+    parts = dead_letter.parts_of([(dead_letter.HEADER, stored)])
+    assert parts.offsets == [7, 9]
+    assert unpack(packed, parts.sha256) == (b"k", None, [("trace", b"")])
+
+
+@given(OPTIONAL_BYTES, OPTIONAL_BYTES, st.lists(st.tuples(st.text(), OPTIONAL_BYTES)))
+def test_any_record_can_be_packed(key, value, headers):
+    packed = pack(Content(key, value, headers))
+    assert unpack(packed, digest(packed)) == (key, value, headers)
+    with pytest.raises(ValueError, match="deleted or damaged"):
+        unpack(packed[1:], digest(packed))

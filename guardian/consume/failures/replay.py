@@ -8,7 +8,12 @@ from typing import Any
 from confluent_kafka.admin import AdminClient
 
 from guardian.clock import Clock
-from guardian.consume.failures.dead_letters import DeadLetterPartition, parse, replay_group
+from guardian.consume.failures.dead_letters import (
+    DeadLetterPartition,
+    DeadLetterReader,
+    StoredDeadLetter,
+    replay_group,
+)
 from guardian.consume.group.consumer import GroupConsumer
 from guardian.consume.handler import Handler, route
 from guardian.consume.processing.outputs import OutputWriter
@@ -24,6 +29,7 @@ class Replay(GroupConsumer):
 
     def __init__(
         self,
+        reader: DeadLetterReader,
         partitions: Sequence[DeadLetterPartition],
         handlers: Sequence[Handler],
         writer: OutputWriter,
@@ -34,7 +40,7 @@ class Replay(GroupConsumer):
         clock: Clock,
     ) -> None:
         self._to_replay = {(p.topic, p.number): range(p.replayed, p.end) for p in partitions}
-        self._group = group
+        self._reader = reader
         readers = [
             dataclasses.replace(handler, topics=topics, expire_after=None)
             for handler in handlers
@@ -65,7 +71,7 @@ class Replay(GroupConsumer):
         to_replay = self._to_replay.get(partition.tp, ())
         for stored in messages:
             offset = stored.offset()
-            if offset in to_replay and (letter := parse(stored, self._group)):
+            if offset in to_replay and isinstance(letter := self._reader.open(stored), StoredDeadLetter):
                 runner.accept(partition, [offset], [letter.original])
         self._on_end(runner, partition, messages[-1].offset() + 1)
 
