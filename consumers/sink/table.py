@@ -9,7 +9,8 @@ from typing import NamedTuple
 import asyncpg
 
 from consumers.postgres import Database, explain, retry_on_outage
-from consumers.sink.rows import as_json, row_of
+from consumers.sink.positions import Positions, ensure_table
+from consumers.sink.rows import Row, as_json, row_of
 from consumers.sink.settings import Settings
 from guardian import ConfigError, NeverRetry, Record, RetryAfter
 
@@ -42,6 +43,8 @@ class Column(NamedTuple):
 
 
 class Table:
+    _positions: Positions
+
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._settings = settings
@@ -61,8 +64,11 @@ class Table:
             raise ConfigError(
                 f"table {name!r} needs a primary key, or a redelivered record would be a second row"
             )
+        keys = [column for column in columns if column.key]
+        positions = await ensure_table(self._database.pool, name, keys[0].relation)
+        self._positions = Positions(positions, [key.quoted for key in keys], _from_json(keys))
         self._columns = {column.name: column for column in columns}
-        self._primary_key = [column.name for column in columns if column.key]
+        self._primary_key = [key.name for key in keys]
         self._described_at = time.monotonic()
 
     async def write(self, records: Sequence[Record]) -> None:
@@ -81,18 +87,20 @@ class Table:
     async def _write(self, records: Sequence[Record]) -> None:
         if time.monotonic() - self._described_at > _DESCRIBE_EVERY:
             await self.describe()
-        changes = [self._change(record) for record in records]
-        runs = [
-            (self._statement(fields), [(row,) for _, row in run])
-            for fields, run in itertools.groupby(changes, key=lambda change: change[0])
-        ]
+        rows = [row_of(record, self._primary_key) for record in records]
+        keys = [as_json({name: row[name] for name in self._primary_key}) for row in rows]
         async with self._database.pool.acquire() as connection, connection.transaction():
-            for statement, rows in runs:
-                await connection.executemany(statement, rows)
+            current = await self._positions.advance(connection, records, keys)
+            changes = [self._change(records[index], rows[index]) for index in current]
+            runs = [
+                (self._statement(fields), [(row,) for _, row in run])
+                for fields, run in itertools.groupby(changes, key=lambda change: change[0])
+            ]
+            for statement, arguments in runs:
+                await connection.executemany(statement, arguments)
 
-    def _change(self, record: Record) -> tuple[frozenset[str] | None, str]:
+    def _change(self, record: Record, row: Row) -> tuple[frozenset[str] | None, str]:
         """The columns to set, or None to delete, and the row as JSON."""
-        row = row_of(record, self._primary_key)
         if unknown := row.keys() - self._columns.keys():
             if self._settings.unknown_fields != "ignore":
                 raise SchemaMismatch(
@@ -106,7 +114,7 @@ class Table:
         keys = [column for column in columns if column.key]
         given = keys if fields is None else [column for column in columns if column.name in fields]
         table = keys[0].relation
-        source = f"json_to_record($1) AS given ({', '.join(f'{c.quoted} {c.type}' for c in given)})"
+        source = _from_json(given)
         if fields is None:
             same = " AND ".join(f"target.{c.quoted} = given.{c.quoted}" for c in keys)
             return f"DELETE FROM {table} AS target USING {source} WHERE {same}"
@@ -121,3 +129,7 @@ class Table:
             f"SELECT * FROM {source} ON CONFLICT ({', '.join(c.quoted for c in keys)}) "
             + (f"DO UPDATE SET {', '.join(sets)}" if sets else "DO NOTHING")
         )
+
+
+def _from_json(columns: Sequence[Column]) -> str:
+    return f"json_to_record($1) AS given ({', '.join(f'{c.quoted} {c.type}' for c in columns)})"

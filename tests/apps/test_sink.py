@@ -1,3 +1,4 @@
+import asyncio
 import json
 import random
 import re
@@ -12,6 +13,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from guardian import Avro, ConfigError, GuardianError, testing
 from tests.apps.system import ROOT, new_database
 from tests.codecs.samples import record, serializer
+from tests.services.cluster import unique
 from tests.services.ports import free_port
 from tests.services.waiting import until, until_async
 
@@ -219,6 +221,44 @@ def test_after_sigkill_and_a_restart_the_table_equals_the_topic(url, database, k
     second.terminate()
     until(lambda: second.poll() is not None)
     assert second.returncode == 0, second.output
+
+
+async def test_a_replay_never_undoes_a_later_record_of_its_row(load, url, database, kafka, guardian):
+    database.execute(ITEMS)
+    topic, group = kafka.create_topic(), kafka.unique()
+    refused = '{"price": -1}'
+    changes = {
+        "overwritten": [("1", refused), ("01", '{"price": 5}')],
+        "deleted": [("2", refused), ("2", None)],
+        "last of its row": [("3", '{"price": 5}'), ("3", refused)],
+        "alone": [("4", refused)],
+        "refused twice": [("5", refused), ("5", '{"price": -2}')],
+        "undecodable": [("6", "{"), ("6", '{"price": 5}')],
+    }
+    records = [record for each in changes.values() for record in each]
+    kafka.produce(topic, records)
+    env = variables(url, topics=topic, group=group)
+    async with load("sink", env).running(kafka.settings):
+        await until_async(
+            lambda: asyncio.to_thread(lambda: kafka.committed(group, topic) == {0: len(records)}),
+            interval=0.2,
+        )
+
+    database.execute("ALTER TABLE items DROP CONSTRAINT items_price_check")
+    result = guardian("dlq", "replay", "consumers.sink:app", "-b", kafka.bootstrap, env=env, cwd=ROOT)
+    assert "6 handled, and 1 failed again" in result.stdout, result.stderr
+    assert {key: price for key, _, price in rows(database)} == {1: 5, 3: -1, 4: -1, 5: -2, 6: 5}
+
+
+def test_a_role_that_may_not_create_tables_is_told_what_to_run(load, url, database):
+    role = unique("sink")
+    database.execute(f"""{ITEMS}; CREATE ROLE "{role}"; GRANT USAGE ON SCHEMA public TO "{role}" """)
+    env = variables(f"{url}?role={role}")
+    with pytest.raises(ConfigError, match=r"cannot create public\.sink_positions_items") as raised:
+        run(load("sink", env))
+    database.execute(str(raised.value).split("`")[1])
+    database.execute(f'GRANT SELECT, INSERT, UPDATE ON items, sink_positions_items TO "{role}"')
+    assert run(load("sink", env), ("1", {})).handled == 1
 
 
 @pytest.mark.parametrize(
