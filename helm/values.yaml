@@ -155,6 +155,8 @@ prometheusRule:
     GuardianAboutToLoseData: {enabled: true, severity: critical, for: 2m, threshold: 3600}
     GuardianPoolSaturated: {enabled: true, severity: warning, for: 10m, threshold: 0.5}
     GuardianRefusing: {enabled: true, severity: warning, for: 5m, threshold: 0.05}
+    GuardianHolding: {enabled: true, severity: warning, for: 0s, threshold: 300}
+    GuardianStuck: {enabled: true, severity: critical, for: 0s, threshold: 60}
     GuardianDeadLetters: {enabled: true, severity: warning, for: 0s, threshold: 0}
     GuardianThrottleSignalLost: {enabled: true, severity: warning, for: 2m}
     GuardianWatcherBlind: {enabled: true, severity: critical, for: 3m}

@@ -21,6 +21,28 @@ GuardianPoolSaturated:
     (avg by (group, handler) (avg_over_time(guardian_consumer_pool_limited{ {{- $own -}} }[5m])) > {{ $threshold.GuardianPoolSaturated }})
     * on (group, handler) group_right () {{ $topics }}
 
+{{/* The error may change from one retry to the next, so these take the one that has lasted longest, with no `for`. */}}
+{{- $holds := printf `guardian_consumer_holding_seconds{%s}` $own }}
+{{- $longest := printf `topk by (group, handler) (1, max by (group, handler, fault, error) (%s))` $holds }}
+{{- $stuck := printf `guardian_consumer_stuck{%s} == 1` $own }}
+GuardianHolding:
+  summary: >-
+    {{ $who }} has held records for {{ "{{ $value | humanizeDuration }}" }} because of {{ "{{ $labels.error }}" }},
+    in handler {{ "{{ $labels.handler }}" }}. They go on once the downstream works; /status has the error.
+  expr: |
+    {{ $topics }} * on (group, handler) group_left (fault, error) (
+      {{ $longest }} > {{ $threshold.GuardianHolding }} unless on (group, handler) {{ $stuck }}
+    )
+
+GuardianStuck:
+  summary: >-
+    {{ $who }} fails every record with {{ "{{ $labels.error }}" }}, in handler {{ "{{ $labels.handler }}" }}.
+    Roll back or fix the downstream; if the records are bad, set GUARDIAN_DEAD_LETTER_ON={{ "{{ $labels.error }}" }}.
+  expr: |
+    {{ $topics }} * on (group, handler) group_left (fault, error) (
+      {{ $longest }} > {{ $threshold.GuardianStuck }} and on (group, handler) {{ $stuck }}
+    )
+
 {{/* increase() misses what a new process counted before its first scrape, so a new series counts in full. */}}
 {{- $letters := printf `guardian_consumer_records_total{%s,outcome="dead_lettered"}` $own }}
 GuardianDeadLetters:

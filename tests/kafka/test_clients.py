@@ -67,7 +67,9 @@ def test_an_existing_topic_needs_no_create_acl(secured_kafka):
         secured_kafka.user([("Describe", "Topic", existing), ("Describe", "Topic", missing)])
     )
     ensure_topic(admin, existing, partitions=1, config={})
-    with pytest.raises(GuardianError, match=f"not authorized.*--topic {missing} --partitions 2 .*--config a=b"):
+    with pytest.raises(
+        GuardianError, match=f"not authorized.*--topic {missing} --partitions 2 .*--config a=b"
+    ):
         ensure_topic(admin, missing, partitions=2, config={"a": "b"})
 
 

@@ -11,6 +11,7 @@ from typing import ClassVar
 
 from guardian.clock import Clock
 from guardian.consume.backpressure.pools import PoolLimiter
+from guardian.consume.processing.blocking import BlockingGuard
 from guardian.consume.processing.runner import HandlerRunner
 from guardian.pools.adapters import resolve
 from guardian.wire.signals import PRIORITIES
@@ -33,6 +34,8 @@ class Dispatcher:
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
         self._next_timeout_check = -math.inf
+        self.guard = BlockingGuard()
+        self.crash: Exception | None = None
 
     @classmethod
     def of_running_loop(cls, clock: Clock) -> "Dispatcher":
@@ -64,14 +67,21 @@ class Dispatcher:
             self._loop.call_soon(self._dispatch, context=self._context)
 
     async def dispatched(self) -> None:
-        """Wait for the next dispatch."""
+        """Wait for the next dispatch, or raise what made one fail."""
+        if self.crash:
+            raise self.crash
         self._dispatched.clear()
         await self._dispatched.wait()
 
     def _dispatch(self) -> None:
         self._requested = False
         self._dispatched.set()
-        now = self._clock()
+        try:
+            self._start_calls(self._clock())
+        except Exception as error:  # The loop would only log it, and no dispatch would follow.
+            self.crash = error
+
+    def _start_calls(self, now: float) -> None:
         if now >= self._next_timeout_check:
             self._next_timeout_check = now + _TIMEOUT_CHECK_INTERVAL
             for runner in self._runners:

@@ -32,7 +32,15 @@ class Engine:
         self.clock = clock
         self.handlers = handlers
         self.runners = [
-            HandlerRunner(h, dispatcher.limiters(h.pools), writer, dispatcher.request, clock, strict=strict)
+            HandlerRunner(
+                h,
+                dispatcher.limiters(h.pools),
+                writer,
+                dispatcher.request,
+                dispatcher.guard,
+                clock,
+                strict=strict,
+            )
             for h in handlers
         ]
         self.assigned: dict[PartitionId, tuple[HandlerRunner, PartitionState]] = {}
@@ -98,7 +106,9 @@ class Engine:
             await asyncio.wait(tasks, timeout=0.5)  # A handler may ignore its cancellation.
 
     def check(self) -> None:
-        """Raise what ended a worker, if anything did. Its records would otherwise never finish."""
+        """Raise what ended a worker or a dispatch, if anything did. Records would otherwise never finish."""
+        if self._dispatcher.crash:
+            raise self._dispatcher.crash
         for runner in self.runners:
             if runner.workers.crash:
                 raise runner.workers.crash

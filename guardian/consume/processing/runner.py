@@ -19,6 +19,7 @@ from guardian.consume.failures.retries import FailureHandler
 from guardian.consume.handler import Handler
 from guardian.consume.monitoring.holds import HoldMonitor
 from guardian.consume.monitoring.stats import HandlerStats
+from guardian.consume.processing.blocking import BlockingGuard
 from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
 from guardian.consume.processing.worker import Revoked, Worker
@@ -40,6 +41,7 @@ class HandlerRunner:
         pools: list[PoolLimiter],
         writer: OutputWriter,
         request_dispatch: Callable[[], None],
+        guard: BlockingGuard,
         clock: Clock,
         *,
         strict: bool,
@@ -55,7 +57,7 @@ class HandlerRunner:
         self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, strict=strict)
         self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters, clock)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
-        self.workers = WorkerPool(handler, self._outputs.send, self._work, clock)
+        self.workers = WorkerPool(handler, self._outputs.send, self._work, guard, clock)
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.

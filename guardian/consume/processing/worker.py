@@ -15,6 +15,7 @@ from guardian.consume import middleware
 from guardian.consume.failures.classify import leaves
 from guardian.consume.handler import Handler
 from guardian.consume.processing import django
+from guardian.consume.processing.blocking import MAX_STEP, BlockingGuard
 from guardian.consume.processing.decoding import decode
 from guardian.consume.processing.outputs import Outbox, current_outbox
 from guardian.consume.processing.scheduler import Job
@@ -35,10 +36,13 @@ class Worker:
 
     task: "asyncio.Task[None]"
 
-    def __init__(self, handler: Handler, send: Send, threads: ThreadPool | None, clock: Clock) -> None:
+    def __init__(
+        self, handler: Handler, send: Send, threads: ThreadPool | None, guard: BlockingGuard, clock: Clock
+    ) -> None:
         self._handler = handler
         self._send_outputs = send
         self._threads = threads
+        self._guard = guard
         self._clock = clock
         self._timeout = handler.timeout or math.inf
         self._chain = middleware.chain(handler.middleware, self._handle_for_middleware)
@@ -69,9 +73,14 @@ class Worker:
         This awaits `_run` by hand, so that each of its steps runs in this call's own copy of the context.
         """
         jobs, in_context = self.jobs, contextvars.copy_context().run
+        guard, clock = self._guard, self._clock
         self._cancellable, self.has_awaited = True, False
         self.deadline = now + self._timeout
         try:
+            if guard.resting:
+                yield from guard.wait().__await__()
+                now = clock()
+                self.deadline = now + self._timeout
             for job in jobs:
                 if not job.partition.active:
                     raise Revoked
@@ -80,15 +89,24 @@ class Worker:
                 if self._handler.batch
                 else record_of(job.message, job.retry.failures + 1 if job.retry else 1)
             )
-            awaited = in_context(send := coroutine.send, None)
-            self.has_awaited = True
+            step: Callable[[Any], Any] = (send := coroutine.send)
+            given: BaseException | None = None
             while True:
                 try:
+                    awaited = in_context(step, given)
+                finally:
+                    if (took := clock() - now) > MAX_STEP:
+                        guard.blocked(self._handler.name, took)
+                self.has_awaited = True
+                try:
                     yield awaited
+                    if guard.resting:
+                        yield from guard.wait().__await__()
                 except BaseException as interruption:
-                    awaited = in_context(coroutine.throw, interruption)
+                    step, given = coroutine.throw, interruption
                 else:
-                    awaited = in_context(send, None)
+                    step, given = send, None
+                now = clock()
         except StopIteration:
             return Revoked() if self._revoked else None
         except (KeyboardInterrupt, GeneratorExit):

@@ -9,6 +9,7 @@ from guardian.consume import log
 from guardian.consume.backpressure.concurrency import MAX_CONCURRENCY
 from guardian.consume.handler import Handler
 from guardian.consume.processing import django
+from guardian.consume.processing.blocking import BlockingGuard
 from guardian.consume.processing.scheduler import Job
 from guardian.consume.processing.worker import Send, Worker
 from guardian.errors import GuardianError
@@ -22,6 +23,7 @@ class WorkerPool:
         handler: Handler,
         send: Send,
         work: Callable[[Worker], Coroutine[Any, Any, None]],
+        guard: BlockingGuard,
         clock: Clock,
     ) -> None:
         """`work` is a worker's task. It awaits the worker's `wakeup` at its start and after each `release`."""
@@ -31,6 +33,7 @@ class WorkerPool:
         self._handler = handler
         self._send = send
         self._work = work
+        self._guard = guard
         self._clock = clock
         threads = MAX_CONCURRENCY if handler.concurrency == "auto" else handler.concurrency
         self._threads = None if handler.is_async else ThreadPool(threads, handler.name, django.disconnect)
@@ -41,7 +44,7 @@ class WorkerPool:
     def start(self, jobs: list[Job]) -> Worker:
         """The call begins in the event loop's next iteration."""
         if not self._idle or (worker := self._idle.pop()).wakeup.done():
-            worker = Worker(self._handler, self._send, self._threads, self._clock)
+            worker = Worker(self._handler, self._send, self._threads, self._guard, self._clock)
             worker.task = asyncio.create_task(self._work(worker), name=f"guardian:{self._handler.name}")
             worker.task.add_done_callback(self._ended)
             self._workers.append(worker)

@@ -40,3 +40,34 @@ tests:
     alert_rule_test:
       - {eval_time: 6m, alertname: GuardianDeadLetters, exp_alerts: *letters}
       - {eval_time: 25m, alertname: GuardianDeadLetters}
+
+  - name: an outage is named once, however many replicas it holds
+    interval: 1m
+    input_series:
+      - {series: 'guardian_consumer_holding_seconds{job="g",pod="a",group="billing",handler="bill",fault="downstream",error="ConnectError"}', values: 0+60x9 stale}
+      - {series: 'guardian_consumer_holding_seconds{job="g",pod="b",group="billing",handler="bill",fault="downstream",error="ReadError"}', values: 0+59x9 stale}
+      - {series: 'guardian_consumer_stuck{job="g",pod="a",group="billing",handler="bill"}', values: 0x12}
+      - &assigned {series: 'guardian_consumer_assigned_partitions{job="g",group="billing",handler="bill",topic="orders"}', values: 4x12}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: GuardianHolding}
+      - eval_time: 6m
+        alertname: GuardianHolding
+        exp_alerts:
+          - exp_labels: {<<: *labels, fault: downstream, error: ConnectError}
+            exp_annotations: {summary: "Group billing on topic orders has held records for 6m 0s because of ConnectError, in handler bill. They go on once the downstream works; /status has the error."}
+      - {eval_time: 6m, alertname: GuardianStuck}
+      - {eval_time: 11m, alertname: GuardianHolding}
+
+  - name: a deploy that fails every record names the way out
+    interval: 1m
+    input_series:
+      - {series: 'guardian_consumer_holding_seconds{job="g",group="billing",handler="bill",fault="record",error="KeyError"}', values: 0+60x9}
+      - {series: 'guardian_consumer_stuck{job="g",group="billing",handler="bill"}', values: 0 1x9}
+      - *assigned
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: GuardianStuck
+        exp_alerts:
+          - exp_labels: {group: billing, topic: orders, handler: bill, namespace: shop, severity: critical, fault: record, error: KeyError}
+            exp_annotations: {summary: "Group billing on topic orders fails every record with KeyError, in handler bill. Roll back or fix the downstream; if the records are bad, set GUARDIAN_DEAD_LETTER_ON=KeyError."}
+      - {eval_time: 8m, alertname: GuardianHolding}

@@ -44,6 +44,18 @@ tests:
     promql_expr_test:
       - {expr: replicas, eval_time: 5m, exp_samples: [{labels: replicas, value: 2}]}
 
+  - name: no replica is added while an error holds records
+    interval: 1m
+    input_series:
+      - *lag
+      - *partitions
+      - *members
+      - {series: 'guardian_consumer_pool_limited{job="g",group="billing",handler="bill"}', values: 0x10}
+      - {series: 'guardian_consumer_breaker_open{job="g",group="billing",handler="bill"}', values: 0x10}
+      - {series: 'guardian_consumer_holding_seconds{job="g",group="billing",handler="bill",error="KeyError"}', values: 10+60x10}
+    promql_expr_test:
+      - {expr: replicas, eval_time: 5m, exp_samples: [{labels: replicas, value: 2}]}
+
   - name: no replica is added while the consumers are not scraped
     interval: 1m
     input_series: [*lag, *partitions, *members]
