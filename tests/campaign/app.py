@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import random
 import time
@@ -18,6 +19,7 @@ ports = [int(port) for port in os.environ["CAMPAIGN_PORTS"].split()]
 handler_kind = os.environ["CAMPAIGN_HANDLER"]
 write_entry = journal.writer(path)
 attempts = Counter()
+logging.getLogger("httpx").setLevel(logging.WARNING)
 # By default the client waits 30 s for a missing topic, so an outage would end before any output had failed.
 app = App(os.environ["CAMPAIGN_GROUP"], producer={"topic.metadata.propagation.max.ms": 500})
 
