@@ -24,9 +24,9 @@ from guardian.consume.failures.dead_letters import (
 )
 from guardian.consume.failures.replay import Replay
 from guardian.consume.handler import route
-from guardian.consume.record import UNREADABLE_HEADERS
 from guardian.errors import GuardianError
 from guardian.kafka import clients
+from guardian.kafka.headers import read_headers
 from guardian.kafka.settings import Settings, with_environment
 from guardian.text import printable
 from guardian.wire.dead_letter_parts import Content
@@ -176,11 +176,7 @@ def _summary(letter: Letter) -> str:
 def _content(letter: Letter) -> Content:
     """The original's, or for an unreadable letter whatever is stored."""
     message = letter.stored if isinstance(letter, UnreadableLetter) else letter.original
-    try:
-        headers = message.headers() or []
-    except UNREADABLE_HEADERS:
-        headers = []
-    return Content(message.key(), message.value(), headers)
+    return Content(message.key(), message.value(), read_headers(message) or [])
 
 
 def _rows(letter: Letter) -> Iterator[tuple[str, str]]:

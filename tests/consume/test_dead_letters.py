@@ -2,17 +2,23 @@
 
 import asyncio
 import base64
+import io
 import json
 import random
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
 from confluent_kafka.admin import ConfigResource
+from kio.records.schema import NewRecordBatch, Record, RecordHeader
+from kio.records.writers import write_batch
+from kio.schema.produce.v9.request import PartitionProduceData, ProduceRequest, TopicProduceData
 
 from guardian import App, NeverRetry
 from guardian.cli.main import cli
 from guardian.wire import dead_letter
+from tests.services.cluster import exchange
 from tests.services.waiting import until_async
 
 MIB = 2**20
@@ -50,6 +56,21 @@ async def refuse_all(cluster, settings, group, topic, count):
         await until_async(
             lambda: asyncio.to_thread(lambda: cluster.committed(group, topic) == {0: count}), 40, interval=0.2
         )
+
+
+def produce_header_name(cluster, topic, name):
+    """confluent-kafka writes only names that are UTF-8."""
+    headers, batch = (RecordHeader(key=name, value=None),), io.BytesIO()
+    record = Record(
+        attributes=0, timestamp=datetime.now(UTC), offset=0, key=None, value=b"x", headers=headers
+    )
+    no_producer = {"producer_id": -1, "producer_epoch": -1, "base_sequence": -1}
+    write_batch(batch, NewRecordBatch(**no_producer, records=(record,), attributes=0))
+    data = TopicProduceData(
+        name=topic, partition_data=(PartitionProduceData(index=0, records=batch.getvalue()),)
+    )
+    host, port = cluster.bootstrap.split(":")
+    exchange(host, int(port), ProduceRequest(acks=-1, timeout=timedelta(seconds=15), topic_data=(data,)))
 
 
 @pytest.fixture
@@ -149,7 +170,8 @@ def test_damaged_letters_are_named_and_kept_and_hide_no_other(kafka, group, repl
         [header(offset=2)],
     ]
     kafka.produce(letters, [{"value": b"\x1b[2Jkept", "headers": headers} for headers in records])
-    damaged_ids = [str(number + 1) for number in range(len(damaged))]
+    produce_header_name(kafka, letters, b"\xff")
+    damaged_ids = [str(number) for number in (*range(1, len(damaged) + 1), len(records))]
 
     found = listed(kafka.settings, group.name)
     assert [letter["id"] for letter in found if "unreadable" in letter] == damaged_ids
@@ -162,5 +184,5 @@ def test_damaged_letters_are_named_and_kept_and_hide_no_other(kafka, group, repl
 
     result = replay(kafka.settings, group.name, topic)
     assert "handled 1 True 8 1\nhandled 2 True 8 0\n2 handled, and 0 failed" in result.stdout, result.stderr
-    assert (result.returncode, result.stderr.count(" is left: unreadable")) == (1, len(damaged))
+    assert (result.returncode, result.stderr.count(" is left: unreadable")) == (1, len(damaged_ids))
     assert [letter["id"] for letter in listed(kafka.settings, group.name)] == damaged_ids

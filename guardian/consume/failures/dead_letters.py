@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from guardian.consume.group.committed import read_commits
-from guardian.consume.record import UNREADABLE_HEADERS, ReplayedMessage
+from guardian.consume.record import ReplayedMessage
 from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.headers import read_headers
 from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import PartitionId
 from guardian.wire import dead_letter
@@ -96,9 +97,7 @@ class DeadLetterReader:
 
         Two groups can share a topic: a.b.c.dlq is that of group b.c on topic a, and of group c on topic a.b.
         """
-        try:
-            headers = stored.headers() or []
-        except UNREADABLE_HEADERS:
+        if (headers := read_headers(stored)) is None:
             return UnreadableLetter(stored, "a header's name is not UTF-8")
         if dead_letter.HEADER not in dict(headers):
             return None
@@ -149,14 +148,15 @@ class DeadLetterReader:
         start, end = self._consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=_TIMEOUT)
         for record in _records(self._consumer, (topic, 0), start, end):
             with contextlib.suppress(ValueError):
-                yield dead_letter.unwrap(_headers(record))[1]
+                yield dead_letter.unwrap(read_headers(record) or [])[1]
 
     def _describe(self, tp: PartitionId, committed: int, source: str) -> DeadLetterPartition:
         start, end = self._consumer.get_watermark_offsets(TopicPartition(*tp), timeout=_TIMEOUT)
         replayed = committed if committed <= end else -1
         for record in _records(self._consumer, tp, start, end) if replayed < 0 else ():
+            below = dead_letter.replayed_below(read_headers(record) or [], self._group)
             # A marker that points past itself is damaged, and would hide letters.
-            if (below := dead_letter.replayed_below(_headers(record), self._group)) <= record.offset():
+            if below <= record.offset():
                 replayed = max(replayed, below)
         return DeadLetterPartition(*tp, source, start, max(start, replayed), end)
 
@@ -167,13 +167,6 @@ class DeadLetterReader:
         records = _records(self._parts_consumer, tp, min(offsets), stored.offset())
         packed = b"".join(record.value() or b"" for record in records if record.offset() in offsets)
         return unpack(packed, parts.sha256)
-
-
-def _headers(record: Any) -> dead_letter.Headers:
-    try:
-        return record.headers() or []
-    except UNREADABLE_HEADERS:
-        return []
 
 
 def _records(consumer: Consumer, tp: PartitionId, start: int, end: int) -> Iterator[Any]:

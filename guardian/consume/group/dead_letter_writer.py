@@ -9,8 +9,8 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
-from guardian.consume.record import UNREADABLE_HEADERS
 from guardian.errors import GuardianError
+from guardian.kafka.headers import read_headers
 from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import NameCollision, ensure_topic, topic_exists
 from guardian.threads import ThreadPool
@@ -49,9 +49,7 @@ class DeadLetterWriter:
         self._splitting = asyncio.Lock()  # Splitting copies a record, so it is done to one at a time.
 
     async def write(self, message: Any, error: str, attempts: int) -> None:
-        try:
-            headers = message.headers() or []
-        except UNREADABLE_HEADERS:
+        if (headers := read_headers(message)) is None:
             headers, error = [], f"{error} (its headers cannot be read, and are only in the original)"
         written = message.timestamp()[1]
         origin = dead_letter.Origin(
