@@ -3,17 +3,15 @@
 import asyncio
 import contextlib
 import json
-import threading
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
 from guardian import App
-from guardian.consume.group.client import Client
-from guardian.consume.group.settings import consumer_settings
 from guardian.wire import commit_metadata, dead_letter
 from tests.consume.conftest import Group
 from tests.consume.status import shows
+from tests.consume.test_problems import shows_problem
 from tests.services import kafka as kafka_service
 from tests.services.waiting import until_async
 
@@ -35,7 +33,7 @@ def fill(kafka, topic, partitions, count):
     kafka.produce(topic, [{"value": b"x", "partition": n % partitions} for n in range(partitions * count)])
 
 
-async def test_a_consumer_reads_on_from_the_commits_of_a_jvm(kafka, group, protocol, caplog):
+async def test_a_consumer_reads_on_from_the_commits_of_a_jvm(kafka, group, protocol):
     stored = [*METADATA, commit_metadata.encode(4, [range(5, 10)]) + "\0"]
     topic = kafka.create_topic(len(stored))
     fill(kafka, topic, len(stored), 10)
@@ -45,7 +43,6 @@ async def test_a_consumer_reads_on_from_the_commits_of_a_jvm(kafka, group, proto
     async with app.running():
         await group.commits(topic, 50)
     assert sorted(seen) == [(p, offset) for p in range(4) for offset in range(4, 10)] + [(4, 4)]
-    assert "cannot read" not in caplog.text
 
 
 def test_dlq_and_doctor_read_past_the_metadata_of_a_jvm(kafka, group, guardian, write_app, tmp_path):
@@ -92,40 +89,29 @@ def undecided(kafka, group):
     return topic, producer
 
 
-async def test_commits_that_cannot_be_read_at_assignment_lose_no_record(group, undecided, caplog):
+async def test_a_partition_waits_and_says_so_while_its_commit_cannot_be_read(group, undecided):
     topic, transaction = undecided
     seen = recording(app := group.app(), topic)
     async with app.running():
-        await until_async(lambda: "cannot read the group's commits" in caplog.text)
+        await shows_problem(app, f"cannot find where {topic}[0] starts")
         transaction.abort_transaction(60)
         await group.commits(topic, 10)
+        await until_async(lambda: app.status()["ready"])
     assert sorted(seen) == [(0, offset) for offset in range(4, 10)]
 
 
-async def test_a_stop_does_not_wait_for_commits_that_cannot_be_read(kafka, group, undecided, caplog):
+async def test_a_stop_does_not_wait_for_commits_that_cannot_be_read(group, undecided, caplog):
     caplog.set_level("DEBUG", "guardian.admin")
     topic, transaction = undecided
-    assigned, stop = [], threading.Event()
-    settings = consumer_settings(kafka.settings, group.name, 1000)
-    client = Client(settings, assigned.extend, lambda *_: {}, lookup_timeout=600)
-    client.subscribe([topic])
-
-    def read_until_stopped():
-        while not stop.is_set():
-            client.read(1, set())
-        client.close()
-
-    reading = asyncio.create_task(asyncio.to_thread(read_until_stopped))
-    await until_async(lambda: caplog.text.count("offset_fetch") > 2)
-    stop.set()
-    client.stop_lookups()
-    await asyncio.wait_for(reading, 60)
+    seen = recording(app := group.app(), topic)
+    async with app.running():
+        await until_async(lambda: caplog.text.count("offset_fetch") > 2)
     transaction.abort_transaction(60)
-    assert [record.message for record in caplog.records if record.levelname == "WARNING"] == []
-    assert (assigned, await group.committed(topic)) == ([], {0: 4})
+    assert "grace time" not in caplog.text
+    assert (seen, await group.committed(topic)) == ([], {0: 4})
 
 
-async def test_commits_are_read_on_librdkafkas_mock_cluster(caplog):
+async def test_commits_are_read_on_librdkafkas_mock_cluster():
     host = Producer({"test.mock.num.brokers": 1, "log_level": 0})
     (broker,) = host.list_topics(timeout=30).brokers.values()
     host.produce("orders", b"x", partition=0)
@@ -133,7 +119,6 @@ async def test_commits_are_read_on_librdkafkas_mock_cluster(caplog):
     seen = recording(app := App("g", kafka={"bootstrap.servers": f"{broker.host}:{broker.port}"}), "orders")
     async with app.running():
         await until_async(lambda: seen)
-    assert "cannot read" not in caplog.text
 
 
 @contextlib.contextmanager

@@ -7,12 +7,10 @@ import threading
 import time
 from collections import Counter, defaultdict
 
-import pytest
-from confluent_kafka import Consumer, Message, TopicPartition
+from confluent_kafka import Consumer, Message
 
 from guardian.consume.group import client, commits
 from tests.consume.status import shows, status
-from tests.services.ports import free_port
 from tests.services.waiting import until_async
 
 
@@ -122,42 +120,22 @@ async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, g
     assert sum((await group.committed(topic)).values()) == 1
 
 
-@pytest.mark.parametrize(
-    ("readable", "finished_below", "offset"),
-    [(True, 45, 40), (False, 45, 45), (False, 60, 50), (False, None, 50)],
-)
-def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(
-    monkeypatch, kafka, group, readable, finished_below, offset
-):
-    """No broker can be made to do this at will. If the commit cannot be read, nothing unfinished is passed."""
-    topic = kafka.create_topic(3)
-    kafka.commit(group.name, topic, {1: 40})
+async def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch, kafka, group):
+    """No broker can be made to do this at will, so the read that brings the assignment gets an old record."""
+    topic, seen, read = kafka.create_topic(), [], client.Client.read
+    kafka.produce(topic, ["x"] * 60)
+    kafka.commit(group.name, topic, {0: 40})
 
-    class Spanning:
-        sought = ()
+    def spanning(self, count, paused):
+        had_partitions = self.consumer.assignment()
+        messages = read(self, count, paused)
+        return messages if had_partitions else [Message(topic, 0, 50), *messages]
 
-        def subscribe(self, topics, **callbacks):
-            self.callbacks = callbacks
-
-        def seek(self, partition):
-            self.sought += ((partition.partition, partition.offset),)
-
-        def consume(self, count, timeout):
-            self.callbacks["on_lost"](self, [TopicPartition(topic, 0), TopicPartition(topic, 1)])
-            self.callbacks["on_assign"](self, [TopicPartition(topic, 1)])
-            return [Message(topic, partition, 50) for partition in range(3)]
-
-    monkeypatch.setattr(client.clients, "consumer", lambda settings: Spanning())
-    address = kafka.bootstrap if readable else f"127.0.0.1:{free_port()}"
-    reader = client.Client(
-        {"bootstrap.servers": address, "group.id": group.name},
-        lambda _: None,
-        lambda *_: {} if finished_below is None else {(topic, 1): finished_below},
-        lookup_timeout=30 if readable else 0.2,
-    )
-    reader.subscribe([topic])
-    assert [message.partition() for message in reader.read(10, set())] == [2]
-    assert reader.consumer.sought == ((1, offset),)
+    monkeypatch.setattr(client.Client, "read", spanning)
+    (app := group.app()).handler(topic)(lambda record: seen.append(record.offset))
+    async with app.running():
+        await group.commits(topic, 60)
+    assert sorted(seen) == list(range(40, 60))
 
 
 async def test_a_static_member_restarts_without_a_rebalance(kafka, group, protocol, caplog):

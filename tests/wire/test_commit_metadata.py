@@ -1,4 +1,7 @@
+import base64
 import random
+import zlib
+from uuid import UUID
 
 import pytest
 from hypothesis import given
@@ -42,6 +45,33 @@ def test_the_highest_ranges_are_left_out_when_not_all_fit():
 def test_version_1_as_stored_is_readable(ending):
     stored = "guardian:1:10:eJxjZGa7wg4AAdcA5g==" + ending
     assert commit_metadata.decode(10, stored) == [range(11, 14), range(20, 1000)]
+
+
+@pytest.mark.parametrize("topic_id", [UUID(int=2**127 + 5), None])
+@pytest.mark.parametrize("finished", [[], [range(11, 14)]])
+def test_the_log_follows_the_ranges_where_an_older_reader_ignores_it(topic_id, finished):
+    log = commit_metadata.LogIdentity(topic_id, 12, 7)
+    text = commit_metadata.encode(10, finished, log=log)
+    assert commit_metadata.decode_with_log(10, text + "\0") == (finished, log)
+    assert commit_metadata.decode_with_log(9, text) == ([], None)
+    data = base64.b64decode(text.removeprefix("guardian:1:10:"))
+    assert zlib.decompressobj().decompress(data) == (b"\1\3" if finished else b"")
+
+
+def test_the_log_as_stored_is_readable():
+    log = commit_metadata.LogIdentity(UUID(int=1), 12, 7)
+    assert commit_metadata.decode_with_log(
+        10, "guardian:1:10:eJxjZAYAAAcABQAAAAAAAAAAAAAAAAAAAAEAAAAMAAAABw=="
+    ) == ([range(11, 14)], log)
+
+
+def test_ranges_are_left_out_before_the_log_is():
+    log, finished = (
+        commit_metadata.LogIdentity(UUID(int=1), 1),
+        [range(n * n, n * n + 1) for n in range(1, 99)],
+    )
+    assert commit_metadata.decode_with_log(0, commit_metadata.encode(0, finished, 58, log)) == ([], log)
+    assert commit_metadata.encode(0, finished, 40, log) == ""
 
 
 def test_metadata_left_from_another_offset_is_ignored():

@@ -1,17 +1,14 @@
 """The Kafka consumer, and the workarounds that librdkafka needs. Its methods block, and run on one thread."""
 
 import contextlib
+import struct
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaException, Message, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, Message, TopicPartition
 
-from guardian.consume import log
-from guardian.consume.group.committed import Committed, read_commits
-from guardian.errors import GuardianError
 from guardian.kafka import clients
-from guardian.kafka.admin.client import Admin
-from guardian.kafka.settings import Settings, connection
+from guardian.kafka.settings import Settings
 from guardian.kafka.topics import PartitionId
 
 _POLL_TIMEOUT = 0.1
@@ -29,27 +26,23 @@ class Client:
     def __init__(
         self,
         settings: Settings,
-        on_assign: Callable[[dict[PartitionId, Committed]], None],
-        on_revoke: Callable[[list[PartitionId], bool], dict[PartitionId, int]],
-        lookup_timeout: float = 5.0,
+        on_assign: Callable[[list[PartitionId]], None],
+        on_revoke: Callable[[list[PartitionId], bool], None],
     ) -> None:
-        """`on_assign` gets the partitions with their commits, and `on_revoke` whether they are already lost.
+        """Partitions arrive paused at offset 0: `seek` them, and then leave them out of a read's `paused`.
 
-        `on_revoke` returns the offsets below which every record is finished, where it knows them.
-        `lookup_timeout` bounds the reading of commits at an assignment.
+        `on_revoke` is also told whether the partitions are already lost.
         """
         self.consumer = clients.consumer(settings)
-        self._settings = settings
-        self._lookup_timeout = lookup_timeout
-        self._admin: Admin | None = None
+        self._kip_848 = str(settings.get("group.protocol")).lower() == "consumer"
+        self._incremental = self._kip_848 or "cooperative" in str(
+            settings.get("partition.assignment.strategy")
+        )
         self._on_assign = on_assign
         self._on_revoke = on_revoke
         self._paused: set[PartitionId] = set()
-        # During this read:
-        self._revoked: dict[PartitionId, int | None] = {}  # With what `on_revoke` returned.
-        self._gained: dict[PartitionId, Committed | None] = {}  # None if it could not be read.
+        self._rebalanced = False  # During this read.
         self._waker: threading.Thread | None = None
-        self._closing = False
 
     def subscribe(self, topics: list[str]) -> None:
         if not topics:
@@ -62,49 +55,53 @@ class Client:
         )
 
     def read(self, count: int, paused: set[PartitionId]) -> list[Message]:
-        """Pause exactly `paused`, and read up to `count` messages, waiting briefly if there is none."""
+        """Pause exactly `paused`, and read up to `count` messages, waiting briefly if there is none.
+
+        The messages may include some of a partition that was revoked during the read.
+        """
         if paused != self._paused:
             self._pause(paused)
-        self._revoked.clear()
-        self._gained.clear()
+        self._rebalanced = False
         # consume() with a timeout would wait for the whole count.
         messages = self.consumer.consume(count, 0)
-        if not messages and not self._revoked and not self._gained:
-            return [] if (message := self.consumer.poll(_POLL_TIMEOUT)) is None else [message]
-        if not self._revoked:
+        if messages or self._rebalanced:
             return messages
-        # A message does not say which assignment it came from. Where that is in doubt, read it again.
-        stale = self._revoked.keys() & {(message.topic(), message.partition()) for message in messages}
-        for tp in self._gained.keys() & stale:
-            self._read_again(tp, [m.offset() for m in messages if (m.topic(), m.partition()) == tp])
-        return [message for message in messages if (message.topic(), message.partition()) not in stale]
+        return [] if (message := self.consumer.poll(_POLL_TIMEOUT)) is None else [message]
 
-    def seek(self, tp: PartitionId, offset: int) -> None:
-        with contextlib.suppress(KafkaException):  # It has not begun to fetch, so it has not moved.
-            self.consumer.seek(TopicPartition(*tp, offset))
+    def seek(self, positions: Mapping[PartitionId, tuple[int, int]]) -> list[PartitionId]:
+        """Move each partition to an offset, with the leader epoch of the record before it. Returns those moved.
+
+        librdkafka then asks the leader where that epoch ends, and goes back if the log was truncated.
+        """
+        moved = []
+        for tp, (offset, epoch) in positions.items():
+            with contextlib.suppress(KafkaException):  # librdkafka has not yet taken up the assignment.
+                self.consumer.seek(TopicPartition(*tp, offset, leader_epoch=epoch))
+                moved.append(tp)
+        return moved
 
     def watermarks(self, tp: PartitionId) -> tuple[int, int]:
         """The log's start and end at the last fetch, negative if unknown. This one does not block."""
         return self.consumer.get_watermark_offsets(TopicPartition(*tp), cached=True)
 
-    def stop_lookups(self) -> None:
-        """Take no more assignments, and give up reading the commits of one. Any thread may call this."""
-        self._closing = True
-        if admin := self._admin:
-            admin.close()
+    def epoch_before(self, tp: PartitionId, offset: int) -> int:
+        """The leader epoch of a transaction's marker that was just passed, or -1. This one does not block."""
+        (position,) = self.consumer.position([TopicPartition(*tp)])
+        return (
+            position.leader_epoch if position.offset == offset and position.leader_epoch is not None else -1
+        )
+
+    def has_member_epoch(self) -> bool:
+        """Under KIP-848 a member that gets no partition gets no callback. Only its epoch shows that it has joined."""
+        if not self._kip_848:
+            return False
+        _, epoch = struct.unpack_from("=7si", self.consumer.consumer_group_metadata())  # After "CGMDv2:".
+        return bool(epoch > 0)
 
     def close(self) -> None:
-        self.stop_lookups()
         if self._waker:
             self._waker.join()
         self.consumer.close()
-
-    def _read_again(self, tp: PartitionId, dropped: list[int | None]) -> None:
-        """Go back to the commit, or if that is unknown, to the first record that may not be finished."""
-        if commit := self._gained[tp]:
-            self.seek(tp, commit.offset if commit.offset >= 0 else OFFSET_BEGINNING)
-        elif offsets := [at for at in (self._revoked[tp], *dropped) if at is not None and at >= 0]:
-            self.seek(tp, min(offsets))
 
     def _pause(self, wanted: set[PartitionId]) -> None:
         # Only changes are passed on: a redundant resume() discards the prefetch and refetches from an old offset.
@@ -123,28 +120,19 @@ class Client:
             self.consumer.offsets_for_times(_partitions(tps, OFFSET_END), timeout=1)
 
     def _handle_assign(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        """librdkafka must neither fetch nor look up an offset yet: a late answer would undo the seek."""
         tps = list(map(_tp, partitions))
-        commits = self._read_commits(tps) if tps and not self._closing else {}
-        self._gained |= {tp: commits.get(tp) for tp in tps}
-        if not self._closing:
-            self._on_assign({tp: commits.get(tp, Committed()) for tp in tps})
-
-    def _read_commits(self, tps: list[PartitionId]) -> dict[PartitionId, Committed]:
-        """Empty if it fails. librdkafka finds the offsets by itself, so only their metadata is missed."""
-        try:
-            # A new client each time: rebalances are rare, and an idle connection may be dropped unnoticed.
-            with Admin(connection(self._settings), self._lookup_timeout) as self._admin:
-                return read_commits(self._admin, self._settings["group.id"], tps)
-        except GuardianError as error:
-            if not self._closing:
-                log.warning("cannot read the group's commits, so some records may repeat: %s", error)
-            return {}
+        for tp in tps:
+            self.watermarks(
+                tp
+            )  # This makes librdkafka know the partition. It would not pause an unknown one.
+        self._pause(self._paused.union(tps))
+        (self.consumer.incremental_assign if self._incremental else self.consumer.assign)(_partitions(tps, 0))
+        self._rebalanced = True
+        self._on_assign(tps)
 
     def _handle_revoke(self, partitions: list[TopicPartition], *, lost: bool) -> None:
         tps = list(map(_tp, partitions))
-        finished_below = self._on_revoke(tps, lost)
-        self._revoked |= {tp: finished_below.get(tp, self._revoked.get(tp)) for tp in tps}
-        # librdkafka would keep the pause if the partition were assigned again.
-        if paused := self._paused.intersection(tps):
-            self.consumer.resume(_partitions(paused))
-            self._paused -= paused
+        self._rebalanced = True
+        self._on_revoke(tps, lost)
+        self._paused = self._paused.difference(tps)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
@@ -49,10 +49,15 @@ class CommitManager:
         elif error.code() not in _REBALANCING:
             self._failed(error, sent)
 
-    def commit_last(self, consumer: Consumer, checkpoints: Mapping[PartitionState, Checkpoint]) -> None:
-        """The last commit of revoked partitions. It blocks, and retries for a few seconds."""
+    def commit_last(
+        self, consumer: Consumer, to_commit: Callable[[], Mapping[PartitionState, Checkpoint] | None]
+    ) -> None:
+        """The last commit of revoked partitions. It blocks, and retries for a few seconds.
+
+        `to_commit` is asked before each try, since a topic may be deleted between two.
+        """
         deadline = math.inf
-        while checkpoints:
+        while checkpoints := to_commit():
             try:
                 results = consumer.commit(offsets=self._offsets(checkpoints), asynchronous=False)
                 error = next((result.error for result in results if result.error), None)
@@ -74,7 +79,10 @@ class CommitManager:
                 partition.topic,
                 partition.number,
                 checkpoint.offset,
-                commit_metadata.encode(*checkpoint, self._max_length),
+                commit_metadata.encode(
+                    checkpoint.offset, checkpoint.finished, self._max_length, checkpoint.log
+                ),
+                checkpoint.leader_epoch,
             )
             for partition, checkpoint in checkpoints.items()
         ]

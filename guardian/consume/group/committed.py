@@ -13,6 +13,7 @@ from guardian.kafka.topics import PartitionId
 class Committed(NamedTuple):
     offset: int = -1  # If there is no commit.
     metadata: str | None = None
+    leader_epoch: int = -1
 
 
 def read_commits(admin: Admin, group: str, tps: Collection[PartitionId]) -> dict[PartitionId, Committed]:
@@ -30,5 +31,7 @@ def read_commits(admin: Admin, group: str, tps: Collection[PartitionId]) -> dict
         if isinstance(entries, RequestError):
             raise entries
         for entry in entries:
-            found[topic, entry.partition_index] = Committed(max(-1, entry.committed_offset), entry.metadata)
+            epoch = getattr(entry, "committed_leader_epoch", -1)
+            commit = Committed(max(-1, entry.committed_offset), entry.metadata, epoch)
+            found[topic, entry.partition_index] = commit
     return {tp: found.get(tp, Committed()) for tp in tps}

@@ -2,6 +2,9 @@
 
 One coroutine, `_poll_loop`, makes the client's calls in sequence, so a pause, a seek or a commit never races with
 a read. Rebalance callbacks come on the client's thread, inside a read, and wait there for the event loop.
+
+An assigned partition is either unstarted or in the engine. It starts only between two reads, with a seek, so no
+record of an earlier assignment reaches the engine. Lookups have their own threads, and never hold up a read.
 """
 
 import asyncio
@@ -12,7 +15,7 @@ from collections.abc import Coroutine, Iterable, Sequence
 from itertools import compress, count, groupby
 from typing import Any, TypeVar
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, Message
+from confluent_kafka import KafkaError, Message
 from confluent_kafka.admin import AdminClient
 
 from guardian.clock import Clock
@@ -20,9 +23,10 @@ from guardian.consume import log
 from guardian.consume.backpressure.pause_log import PauseLog
 from guardian.consume.group.client import Client
 from guardian.consume.group.commits import CommitManager
-from guardian.consume.group.committed import Committed
 from guardian.consume.group.fairness import FetchFairness
+from guardian.consume.group.problems import Problems, with_advice
 from guardian.consume.group.settings import consumer_settings, milliseconds
+from guardian.consume.group.starts import StartFinder, Starts, Unstarted, no_reset
 from guardian.consume.group.topics import TopicMonitor
 from guardian.consume.handler import Handler
 from guardian.consume.processing.engine import Engine
@@ -36,11 +40,14 @@ from guardian.kafka.settings import Settings
 from guardian.kafka.topics import PartitionId
 from guardian.logs import RateLimitedLog
 from guardian.threads import ThreadPool
-from guardian.wire import commit_metadata
 
 Result = TypeVar("Result")
+Checkpoints = dict[PartitionState, Checkpoint]
 
 _COMMIT_INTERVAL = 1.0
+_TOPIC_CHECK_WAIT = 0.5  # How long a commit waits for the lookup of topics before it.
+_START_RETRY_DELAY = 0.25
+_TOPIC_GONE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
 _DRAIN_SHARE = (
     0.7  # Of the grace time, for running calls. The rest is for the commit and for leaving the group.
 )
@@ -69,14 +76,24 @@ class GroupConsumer:
         self._client = Client(self._settings, self._on_assign, self._on_revoke)
         self._client_thread = ThreadPool(1, "guardian-kafka")
         self._topics_thread = ThreadPool(1, "guardian-topics")
+        self._topic_lookup: asyncio.Task[None] | None = None
+        self._starts = StartFinder(self._settings, self.topics)
+        self._starts_thread = ThreadPool(1, "guardian-offsets")
+        self._unstarted: dict[PartitionId, Unstarted] = {}
+        self._problems = Problems(group)
         self._grace = grace
         self._drain_timeout = min(grace * _DRAIN_SHARE, milliseconds(kafka, "max.poll.interval.ms") / 2000)
         self._drain_deadline = math.inf  # Set at a stop.
         self.engine = Engine(handlers, writer, clock, strict=self.strict)
         self._pause_log = PauseLog(self.engine.runners)
         self._fairness = FetchFairness(lambda partition: self._client.watermarks(partition.tp)[1])
-        self._seeks: dict[PartitionId, int] = {}  # To be made before the next read.
         self._log_error = RateLimitedLog(log, logging.ERROR)
+
+    @property
+    def problem(self) -> str | None:
+        """Why this consumer cannot consume, and what to do. None if all is well."""
+        topics = self.topics
+        return self._problems.current(topics.denied, topics.any_exists, self._unstarted, time.monotonic())
 
     async def run(self, stop: asyncio.Event) -> None:
         """Consume until `stop`, then finish what is running, commit and leave, all within the grace time."""
@@ -86,58 +103,136 @@ class GroupConsumer:
         finally:
             stopped.cancel()
             self.stopping = True
-            self._client.stop_lookups()
+            self._starts.close()
             self._drain_deadline = time.monotonic() + self._drain_timeout
             try:
                 async with asyncio.timeout(self._grace * 0.9):
                     self.engine.halt()
                     await asyncio.wait([polling])  # It may be in a rebalance, which commits what it revokes.
                     checkpoints = await self._release(self.engine.assigned, self._drain_timeout)
-                    on_client_thread = self._client_thread.call
-                    await on_client_thread(self._commits.commit_last, self._client.consumer, checkpoints)
-                    await on_client_thread(self._client.close)
+                    await self._client_thread.call(self._commit_last, checkpoints)
+                    await self._client_thread.call(self._client.close)
             except TimeoutError:
                 log.warning("Kafka did not answer before the grace time ended; some records may repeat")
             finally:
                 self.ended = True
                 polling.cancel()
-                self._client_thread.close()
-                self._topics_thread.close()
+                if self._topic_lookup:
+                    self._topic_lookup.cancel()
+                for thread in self._client_thread, self._topics_thread, self._starts_thread:
+                    thread.close()
         if polling.done():
             polling.result()
 
     async def _poll_loop(self) -> None:
         subscribed: list[str] = []
-        on_client_thread = self._client_thread.call
-        refresh = asyncio.create_task(self._refresh_topics(0))
+        check = asyncio.create_task(self._check_topics())
+        lookup: asyncio.Task[tuple[dict[PartitionId, Unstarted], Starts]] | None = None
         try:
             while not self.stopping:
-                if refresh.done():
-                    self._restart_topics(refresh.result())
-                    refresh = asyncio.create_task(self._refresh_topics(_COMMIT_INTERVAL))
-                    self.engine.check()
+                if check.done():
+                    check.result()
+                    check = asyncio.create_task(self._check_topics(_COMMIT_INTERVAL))
                     if self.topics.names != subscribed:
                         subscribed = self.topics.names
-                        await on_client_thread(self._client.subscribe, subscribed)
-                    checkpoints = _checkpoints(self.engine.partitions)
-                    await on_client_thread(self._commits.commit_async, self._client.consumer, checkpoints)
-                while self._seeks:
-                    await on_client_thread(self._client.seek, *self._seeks.popitem())
+                        await self._client_thread.call(self._client.subscribe, subscribed)
+                    await self._each_second()
+                if self._unstarted and not lookup:
+                    lookup = asyncio.create_task(self._find_starts())
+                    if not self.engine.assigned:  # An empty read would take longer than most lookups.
+                        await asyncio.wait([lookup], timeout=0.05)
+                if lookup and lookup.done():
+                    await self._start(*lookup.result())
+                    lookup = None
                 await self._read()
         finally:
-            refresh.cancel()
+            check.cancel()
+            if lookup:
+                lookup.cancel()
 
-    async def _refresh_topics(self, delay: float) -> set[str]:
-        """Each commit follows this, so that a deleted topic's offset is not stored for its successor."""
+    async def _each_second(self) -> None:
+        self.engine.check()
+        for partition in filter(self._is_replaced, self.engine.partitions):
+            self._restart(partition, partition.offsets.checkpoint())
+        checkpoints = self._of_current_topics(_checkpoints(self.engine.partitions))
+        await self._client_thread.call(self._commits.commit_async, self._client.consumer, checkpoints)
+        await self._review_problems()
+
+    async def _review_problems(self) -> None:
+        if not self._problems.is_member and await self._client_thread.call(self._client.has_member_epoch):
+            self._problems.joined()
+        # After a seek, a fetch that succeeds gives an event even if there is no record. That clears the error.
+        failing = [p for p in self.engine.partitions if p.tp in self._problems.fetch_errors]
+        if positions := {p.tp: (p.offsets.position, p.offsets.leader_epoch) for p in failing}:
+            await self._client_thread.call(self._client.seek, positions)
+        if (self.topics.denied or self._unstarted) and (problem := self.problem):
+            self._log_error(problem)
+
+    async def _check_topics(self, delay: float = 0) -> None:
+        """Each commit follows this, so that a deleted topic's offset is not stored for its successor.
+
+        If the lookup is slow or fails, or the topic is replaced just after it, the commit is made all the same.
+        Its metadata has the old topic's id, so no member starts from it.
+        """
         await asyncio.sleep(delay)
-        return await self._topics_thread.call(self.topics.refresh)
+        if self._topic_lookup and self._topic_lookup.done():
+            self._topic_lookup.result()
+            self._topic_lookup = None
+        if not self._topic_lookup:
+            self._topic_lookup = asyncio.create_task(self._topics_thread.call(self.topics.refresh))
+        await asyncio.wait([self._topic_lookup], timeout=min(_TOPIC_CHECK_WAIT, self._grace / 10))
+
+    def _is_replaced(self, partition: PartitionState) -> bool:
+        identity = partition.offsets.log
+        return self.topics.is_replaced(partition.topic, identity.topic_id if identity else None)
+
+    def _of_current_topics(self, checkpoints: Checkpoints) -> Checkpoints:
+        missing = self.topics.missing
+        return {
+            p: each for p, each in checkpoints.items() if p.topic not in missing and not self._is_replaced(p)
+        }
+
+    def _commit_last(self, checkpoints: Checkpoints) -> None:
+        """On the client's thread."""
+
+        async def checked() -> Checkpoints:
+            await self._check_topics()
+            return self._of_current_topics(checkpoints)
+
+        if checkpoints:
+            self._commits.commit_last(self._client.consumer, lambda: self._on_loop(checked()))
+
+    async def _find_starts(self) -> tuple[dict[PartitionId, Unstarted], Starts]:
+        if all(partition.error for partition in self._unstarted.values()):
+            await asyncio.sleep(_START_RETRY_DELAY)
+        asked = dict(self._unstarted)
+        return asked, await self._starts_thread.call(self._starts.find, asked) if asked else {}
+
+    async def _start(self, asked: dict[PartitionId, Unstarted], starts: Starts) -> None:
+        found: dict[PartitionId, Checkpoint] = {}
+        for tp, start in starts.items():
+            if not isinstance(start, Checkpoint):
+                asked[tp].error = start
+            elif self._unstarted.get(tp) is asked[tp]:  # Otherwise another member may have had it meanwhile.
+                found[tp] = start
+        positions = {tp: (start.offset, start.leader_epoch) for tp, start in found.items()}
+        for tp in await self._client_thread.call(self._client.seek, positions):
+            del self._unstarted[tp]
+            if not self.stopping:
+                self.engine.assign(tp, OffsetTracker(*found[tp]))
+
+    def _restart(self, partition: PartitionState, resume: Checkpoint | None) -> None:
+        """Read on from `resume`, or from the start if the topic turns out to be a new one of the same name."""
+        if not self.stopping:
+            self.engine.revoke([partition.tp])
+            self._unstarted[partition.tp] = Unstarted(resume)
 
     async def _read(self) -> None:
         now = self.engine.clock()
         wanted, paused = self.engine.plan_read(now)
         self._pause_log.update(paused, now)
         if wanted:
-            tps = self._fairness.paused | {partition.tp for partition in paused}
+            tps = self._fairness.paused.union(self._unstarted, (partition.tp for partition in paused))
             messages = await self._client_thread.call(self._client.read, wanted, tps)
             self._distribute(messages)
             size = len(messages) * (len(messages[0]) + 16) if messages else 0
@@ -153,15 +248,17 @@ class GroupConsumer:
             for topic, of_topic in groupby(messages[start:index], Message.topic):
                 for number, run in groupby(of_topic, Message.partition):
                     if assigned := self._assigned((topic, number)):
+                        self._problems.fetch_errors.pop(assigned[1].tp, None)
                         self._accept(*assigned, list(run))
             for event in messages[index : (start := index + 1)]:
                 if event.error().code() != KafkaError._PARTITION_EOF:
-                    self._on_error(event.error())
+                    self._on_error(event.error(), event.topic(), event.partition())
                 elif assigned := self._assigned((event.topic(), event.partition())):
+                    self._problems.fetch_errors.pop(assigned[1].tp, None)
                     self._on_end(*assigned, event.offset())
 
     def _assigned(self, tp: Any) -> tuple[HandlerRunner, PartitionState] | None:
-        return None if self.stopping or tp in self._seeks else self.engine.assigned.get(tp)
+        return None if self.stopping else self.engine.assigned.get(tp)
 
     def _accept(self, runner: HandlerRunner, partition: PartitionState, messages: list[Any]) -> None:
         position, offsets = partition.offsets.position, [message.offset() for message in messages]
@@ -170,16 +267,14 @@ class GroupConsumer:
         new = []
         for message in messages[:1] if unbroken else messages:  # In an unbroken run, only the first can jump.
             offset, epoch = message.offset(), _epoch(message)
-            new_leader = epoch > partition.leader_epoch
-            if offset != position and not self._check_jump(
-                runner, partition.tp, position, offset, new_leader
-            ):
+            new_leader = epoch > partition.offsets.leader_epoch
+            if offset != position and not self._check_jump(runner, partition, position, offset, new_leader):
                 return
             if offset >= position:
+                if new_leader:
+                    partition.offsets.begin_epoch(position, epoch)
                 new.append(message)
                 position = offset + 1
-            if new_leader:
-                partition.leader_epoch = epoch
         if unbroken:
             runner.accept(partition, offsets, messages)
         elif new:
@@ -187,64 +282,71 @@ class GroupConsumer:
 
     def _on_end(self, runner: HandlerRunner, partition: PartitionState, end: int) -> None:
         position = partition.offsets.position
-        if end != position and self._check_jump(runner, partition.tp, position, end, False):
+        if end != position and self._check_jump(runner, partition, position, end, False) and end > position:
+            partition.offsets.begin_epoch(position, self._client.epoch_before(partition.tp, end))
             partition.offsets.advance(end)
 
     def _check_jump(
-        self, runner: HandlerRunner, tp: PartitionId, expected: int, offset: int, new_leader: bool
+        self, runner: HandlerRunner, partition: PartitionState, expected: int, offset: int, new_leader: bool
     ) -> bool:
         """Account for a jump in offsets. False if the partition is to be read again from there.
 
         A jump back is librdkafka repeating itself after a rebalance, unless the log has been truncated.
         """
-        start, end = self._client.watermarks(tp)
+        start, end = self._client.watermarks(tp := partition.tp)
         if offset < expected and (new_leader or 0 <= end < expected):
             log.warning("%s[%d] has gone back from offset %d; reading on from %d", *tp, expected, offset)
-            self._rewind(tp, offset)
+            # Records in flight below that offset are dropped too, so they are read again.
+            offset = min(offset, next(iter(partition.offsets.unfinished), offset))
+            self._restart(partition, Checkpoint(offset, [], log=partition.offsets.log))
             return False
-        if expected >= 0 and (lost := min(start, offset) - expected) > 0:
+        if (lost := min(start, offset) - expected) > 0:
             runner.stats.lost += lost
             log.error(
                 "%s[%d]: %d records were deleted before they were read; going on at %d", *tp, lost, offset
             )
         return True
 
-    def _restart_topics(self, recreated: set[str]) -> None:
-        for tp in [tp for tp in self.engine.assigned if tp[0] in recreated and not self.stopping]:
-            log.warning("%s[%d] belongs to a new topic of the same name; reading it from its start", *tp)
-            self._rewind(tp, OFFSET_BEGINNING)
-
-    def _rewind(self, tp: PartitionId, offset: int) -> None:
-        self.engine.revoke([tp])
-        self.engine.assign(tp, OffsetTracker(max(0, offset)))
-        self._seeks[tp] = offset
-
-    def _on_error(self, error: KafkaError) -> None:
+    def _on_error(self, error: KafkaError, topic: str | None, number: int | None) -> None:
         text = redact(error.str(), self._settings)
         if error.fatal() or error.code() == KafkaError._FATAL:
-            raise GuardianError(f"the consumer cannot go on: {text}")
-        if error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL:
-            text += "; give all members of the group the same partition.assignment.strategy"
-        if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:  # The topic monitor logs that.
-            self._log_error(text)
+            raise GuardianError(f"the consumer cannot go on: {with_advice(error.code(), text)}")
+        if error.code() in _TOPIC_GONE:  # The topic monitor logs that.
+            return
+        if assigned := self._assigned((topic, number)):
+            tp = assigned[1].tp
+            if error.code() == KafkaError._AUTO_OFFSET_RESET:
+                raise no_reset(tp, f"offset {assigned[1].offsets.position} is not in its log ({text})")
+            self._problems.fetch_errors[tp] = with_advice(error.code(), text)
+        elif topic is None:
+            self._problems.group_failed(with_advice(error.code(), text))
+        self._log_error(with_advice(error.code(), text))
 
-    def _on_assign(self, commits: dict[PartitionId, Committed]) -> None:
+    def _on_assign(self, tps: list[PartitionId]) -> None:
         async def assign() -> None:
-            for tp, commit in () if self.stopping else commits.items():
-                self.engine.assign(tp, OffsetTracker(commit.offset, commit_metadata.decode(*commit)))
-            log.info("assigned %d partitions, and holding %d", len(commits), len(self.engine.assigned))
+            self._problems.joined()
+            self._unstarted |= {tp: Unstarted() for tp in tps}
+            holding = len(self.engine.assigned) + len(self._unstarted)
+            log.info("assigned %d partitions, and holding %d", len(tps), holding)
 
         self._on_loop(assign())
 
-    def _on_revoke(self, tps: list[PartitionId], lost: bool) -> dict[PartitionId, int]:
-        if lost:
-            log.warning("lost %d partitions; records finished since the last commit will repeat", len(tps))
-        checkpoints = self._on_loop(self._release(tps, 0 if lost else self._drain_timeout))
-        if checkpoints and not lost:
-            self._commits.commit_last(self._client.consumer, checkpoints)
-        return {partition.tp: checkpoint.offset for partition, checkpoint in (checkpoints or {}).items()}
+    def _on_revoke(self, tps: list[PartitionId], lost: bool) -> None:
+        async def revoke() -> Checkpoints:
+            if lost:
+                log.warning(
+                    "lost %d partitions; records finished since the last commit will repeat", len(tps)
+                )
+                self._problems.left()
+            for tp in tps:
+                self._unstarted.pop(tp, None)
+                self._problems.fetch_errors.pop(tp, None)
+            return await self._release(tps, 0 if lost else self._drain_timeout)
 
-    async def _release(self, tps: Iterable[PartitionId], timeout: float) -> dict[PartitionState, Checkpoint]:
+        if (checkpoints := self._on_loop(revoke())) and not lost:
+            self._commit_last(checkpoints)
+
+    async def _release(self, tps: Iterable[PartitionId], timeout: float) -> Checkpoints:
         """Revoke the partitions, give their running calls time to finish, and return what to commit."""
         partitions = self.engine.revoke(list(tps))
         self._fairness.paused.clear()  # Otherwise a partition that has left would be paused.
@@ -260,7 +362,7 @@ class GroupConsumer:
         return asyncio.run_coroutine_threadsafe(work, self._loop).result()
 
 
-def _checkpoints(partitions: Iterable[PartitionState]) -> dict[PartitionState, Checkpoint]:
+def _checkpoints(partitions: Iterable[PartitionState]) -> Checkpoints:
     return {p: checkpoint for p in partitions if (checkpoint := p.offsets.checkpoint())}
 
 

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from uuid import UUID
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient
@@ -21,21 +22,42 @@ class TopicMonitor:
         self._handlers = handlers
         self._named = {name for handler in handlers for name in handler.names}
         self._has_patterns = any(len(handler.names) < len(handler.topics) for handler in handlers)
-        self._ids: dict[str, str] = {}
+        # Each topic's id and number of partitions when this member first looked. Missing is (None, 0).
+        self._first_seen: dict[str, tuple[UUID | None, int]] = {}
+        self._ids: dict[str, UUID | None] = {}  # The latest of each topic that has been seen.
         self._searched_at = -math.inf
         self._has_controller = False  # Without one, describe_topics blocks until its timeout.
         self._log = RateLimitedLog(log)
         self.names = sorted(self._named)
+        self.missing: frozenset[str] = frozenset()
+        self.denied: frozenset[str] = frozenset()
         self.answered_at = -math.inf  # When the cluster last answered.
 
-    def refresh(self) -> set[str]:
-        """Ask the cluster, which blocks. Returns the topics that were deleted and created again."""
+    @property
+    def any_exists(self) -> bool:
+        return any(name not in self.missing for name in self.names)
+
+    def is_replaced(self, name: str, topic_id: UUID | None) -> bool:
+        """Whether the name now belongs to another topic. librdkafka would read on in it, at its old offset."""
+        return topic_id is not None and self._ids.get(name) not in (topic_id, None)
+
+    def note(self, name: str, topic_id: UUID | None, partitions: int) -> int:
+        """Note that a topic exists, from any thread. Returns how many partitions it had at the first look."""
+        self._ids[name] = topic_id
+        first_id, first_partitions = self._first_seen.setdefault(name, (topic_id, partitions))
+        return first_partitions if first_id == topic_id else 0
+
+    def refresh(self) -> None:
+        """Ask the cluster, which blocks."""
         searching = self._has_patterns and time.monotonic() - self._searched_at >= _SEARCH_INTERVAL
         try:
             if searching:
                 # Not librdkafka's patterns: they cannot leave out dead letters, and differ under KIP-848.
                 existing = self._existing(None)
-                self.names = sorted(self._named | {name for name in existing if route(self._handlers, name)})
+                names = self._named | {name for name in existing if route(self._handlers, name)}
+                for name in names.difference(self.names) if self._searched_at > -math.inf else ():
+                    self._first_seen.setdefault(name, (None, 0))
+                self.names = sorted(names)
                 self._searched_at = time.monotonic()
             elif self.names and not self._has_controller:
                 self._existing(self.names[0])
@@ -43,7 +65,8 @@ class TopicMonitor:
             self._log(f"cannot list the topics: {failure.args[0].str()}")
         if not self.names:
             self._log("no topic matches yet")
-        return self._recreated() if self.names and self._has_controller else set()
+        elif self._has_controller:
+            self._describe()
 
     def _existing(self, topic: str | None) -> list[str]:
         metadata = self._admin.list_topics(topic, timeout=_TIMEOUT)
@@ -51,22 +74,31 @@ class TopicMonitor:
         self.answered_at = time.monotonic()
         return list(metadata.topics)
 
-    def _recreated(self) -> set[str]:
-        # librdkafka would go on at its old offset in a new topic of the same name. Only the id differs.
-        ids = {name: self._ids[name] for name in self.names if name in self._ids}
+    def _describe(self) -> None:
+        missing, denied = set(), set()
         answers = self._admin.describe_topics(TopicCollection(self.names), request_timeout=_TIMEOUT)
         for name, answer in answers.items():
             try:
-                topic_id = answer.result().topic_id
-                if topic_id.get_least_significant_bits():  # Old brokers have no topic ids.
-                    ids[name] = str(topic_id)
-                self.answered_at = time.monotonic()
+                topic = answer.result()
             except KafkaException as failure:
                 error = failure.args[0]
                 if error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    self.answered_at = time.monotonic()
+                    missing.add(name)
+                    self._first_seen.setdefault(name, (None, 0))
                     self._log(f"topic {name} does not exist; it will be read once it does")
+                elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    denied.add(name)
                 else:
                     self._log(f"cannot describe topic {name}, still trying: {error.str()}")
-        known, self._ids = self._ids, ids
-        return {name for name, topic_id in ids.items() if known.get(name, topic_id) != topic_id}
+                    missing |= self.missing & {name}
+                    denied |= self.denied & {name}
+                    continue
+            else:
+                high, low = (
+                    topic.topic_id.get_most_significant_bits(),
+                    topic.topic_id.get_least_significant_bits(),
+                )
+                number = high % 2**64 << 64 | low % 2**64  # 0 on old brokers, which have no topic ids.
+                self.note(name, UUID(int=number) if number else None, len(topic.partitions))
+            self.answered_at = time.monotonic()
+        self.missing, self.denied = frozenset(missing), frozenset(denied)

@@ -10,18 +10,47 @@ from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
+from guardian.wire.commit_metadata import LogIdentity
+
 
 class Checkpoint(NamedTuple):
     offset: int
     finished: list[range]  # Beyond `offset`, ascending.
+    leader_epoch: int = (
+        -1
+    )  # Of the record before `offset`. With it, Kafka can tell that the log was truncated.
+    log: LogIdentity | None = None
 
 
 class OffsetTracker:
-    def __init__(self, committed: int = -1, finished: Iterable[range] = ()) -> None:
-        """Start from a commit and the ranges in its metadata, or from -1 if there is no commit."""
+    def __init__(
+        self,
+        committed: int = -1,
+        finished: Iterable[range] = (),
+        leader_epoch: int = -1,
+        log: LogIdentity | None = None,
+    ) -> None:
+        """Start from the fields of a checkpoint, or from -1 if there is none."""
         self.position = committed  # The next offset to read.
         self.unfinished: dict[int, float] = {}  # Ascending offsets, and when each was read.
+        self.log = log
         self._finished_earlier = deque(finished)  # By an earlier owner of the partition.
+        self._earlier_epoch = log.leader_epoch if log else -1  # The highest among those.
+        self._epochs = deque([(-1, leader_epoch)])  # Each leader epoch, after the offset at which it begins.
+
+    @property
+    def leader_epoch(self) -> int:
+        """Of the last record read."""
+        return self._epochs[-1][1]
+
+    def begin_epoch(self, offset: int, epoch: int) -> None:
+        """Note that the records from `offset` on have this leader epoch. Call it before they are added."""
+        if epoch != self.leader_epoch:
+            self._epochs.append((offset, epoch))
+        if 0 <= self._earlier_epoch < epoch:
+            # What an earlier owner finished from here on was truncated, and other records have its offsets.
+            runs = (range(run.start, min(run.stop, offset)) for run in self._finished_earlier)
+            self._finished_earlier, self._earlier_epoch = deque(filter(None, runs)), epoch
 
     def add(self, offsets: Sequence[int], now: float) -> Sequence[int]:
         """Note that records were read, by ascending offset. Returns those that are still to be handled."""
@@ -45,7 +74,12 @@ class OffsetTracker:
         gaps = list(self.unfinished)
         runs = [range(gap + 1, stop) for gap, stop in zip(gaps, [*gaps[1:], self.position], strict=False)]
         runs += [range(max(run.start, self.position), run.stop) for run in self._finished_earlier]
-        return Checkpoint(gaps[0] if gaps else self.position, [run for run in runs if run])
+        offset = gaps[0] if gaps else self.position
+        while len(self._epochs) > 1 and self._epochs[1][0] < offset:
+            self._epochs.popleft()
+        highest_epoch = self._earlier_epoch if self._finished_earlier else self.leader_epoch
+        log = self.log and self.log._replace(leader_epoch=highest_epoch)
+        return Checkpoint(offset, [run for run in runs if run], self._epochs[0][1], log)
 
     def _was_finished(self, offset: int) -> bool:
         runs = self._finished_earlier

@@ -1,0 +1,129 @@
+"""Decides at which offset each newly assigned partition starts.
+
+librdkafka is not left to do it. It would trust a commit that was meant for an earlier topic of the same name,
+skip the first records of a new partition under `auto.offset.reset=latest`, and never start a partition whose
+coordinator moves at that moment.
+"""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from guardian.consume import log
+from guardian.consume.group.committed import Committed, read_commits
+from guardian.consume.group.topics import TopicMonitor
+from guardian.consume.processing.offsets import Checkpoint
+from guardian.errors import GuardianError
+from guardian.kafka.admin.client import Admin
+from guardian.kafka.admin.errors import RequestError, error_in
+from guardian.kafka.admin.topics import EARLIEST, LATEST, Leaders
+from guardian.kafka.settings import Settings, connection
+from guardian.kafka.topics import PartitionId
+from guardian.wire.commit_metadata import LogIdentity, decode_with_log
+
+_TIMEOUT = 5.0
+_RESETS = dict.fromkeys(("earliest", "smallest", "beginning"), EARLIEST) | dict.fromkeys(
+    ("latest", "largest", "end"), LATEST
+)
+
+Starts = dict[PartitionId, Checkpoint | RequestError]
+
+
+@dataclass(eq=False)
+class Unstarted:
+    """A partition that is assigned, and stays paused until its start is known."""
+
+    resume: Checkpoint | None = None  # If it was being read: where to go on, unless the topic is a new one.
+    since: float = field(default_factory=time.monotonic)
+    error: RequestError | None = None  # Of the last lookup.
+
+
+def no_reset(tp: PartitionId, cause: str) -> GuardianError:
+    return GuardianError(
+        f"{tp[0]}[{tp[1]}] cannot be read: {cause}, and auto.offset.reset forbids choosing an offset; "
+        "set the group's offsets with kafka-consumer-groups.sh --reset-offsets, or use auto.offset.reset=earliest"
+    )
+
+
+class StartFinder:
+    def __init__(self, settings: Settings, topics: TopicMonitor) -> None:
+        self._connection = connection(settings)
+        self._group = settings["group.id"]
+        self._reset = _RESETS.get(str(settings["auto.offset.reset"]).lower())
+        self._read_committed = str(settings.get("isolation.level")).lower() != "read_uncommitted"
+        self._topics = topics
+        self._admin: Admin | None = None
+
+    def find(self, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
+        """Ask the cluster, which blocks. A partition that gets an error is to be asked about again."""
+        try:
+            # A new client each time: rebalances are rare, and an idle connection may be dropped unnoticed.
+            with Admin(self._connection, _TIMEOUT) as self._admin:
+                self._admin.retry_until = 0  # A partition without a leader must not delay the others.
+                return self._find(self._admin, partitions)
+        except RequestError as error:
+            return dict.fromkeys(partitions, error)
+
+    def close(self) -> None:
+        """Give up a lookup. Any thread may call this."""
+        if admin := self._admin:
+            admin.close()
+
+    def _find(self, admin: Admin, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
+        # The ids come first. If a topic is replaced after that, the offsets are not taken for the new one's.
+        topics = {topic.name: topic for topic in admin.metadata({name for name, _ in partitions}).topics}
+        errors = {tp: error for tp in partitions if (error := error_in(topics[tp[0]]))}
+        commits = read_commits(admin, self._group, partitions.keys() - errors.keys())
+        logs = {name: self._identify(admin, topics[name], commits) for name in {name for name, _ in commits}}
+        found = {tp: self._choose(tp, commits[tp], logs[tp[0]], partitions[tp].resume) for tp in commits}
+
+        starts: Starts = {**errors, **found}
+        ids = {
+            (name, each.partition_index): each.leader_id for name in logs for each in topics[name].partitions
+        }
+        leaders = Leaders(admin, dict.fromkeys(found, -1) | ids)
+        for end in EARLIEST, LATEST:
+            wanted = [tp for tp, start in found.items() if start.offset == end]
+            for tp, answer in leaders.offsets(wanted, end, read_committed=self._read_committed).items():
+                failed = isinstance(answer, RequestError)
+                starts[tp] = answer if failed else found[tp]._replace(offset=answer.offset)
+        return starts
+
+    def _identify(self, admin: Admin, topic: Any, commits: Mapping[PartitionId, Committed]) -> LogIdentity:
+        """The topic's id, and the fewest partitions that this member or the group's commits have seen it with."""
+        topic_id = getattr(topic, "topic_id", None)
+        initial = self._topics.note(topic.name, topic_id, len(topic.partitions))
+        known = [commit for tp, commit in commits.items() if tp[0] == topic.name]
+        if any(commit.offset < 0 for commit in known):
+            tps = [(topic.name, each.partition_index) for each in topic.partitions]
+            known += read_commits(admin, self._group, tps).values()
+        for commit in known:
+            if written := decode_with_log(commit.offset, commit.metadata)[1]:
+                initial = min(initial, 0 if _differ(written, topic_id) else written.initial_partitions)
+        return LogIdentity(topic_id, initial)
+
+    def _choose(
+        self, tp: PartitionId, commit: Committed, current: LogIdentity, resume: Checkpoint | None
+    ) -> Checkpoint:
+        """The offset may be EARLIEST or LATEST."""
+        if resume and not _differ(resume.log, current.topic_id):
+            return resume
+        finished, written = decode_with_log(commit.offset, commit.metadata)
+        if _differ(written, current.topic_id) or (resume and not written):
+            log.warning("%s[%d] belongs to a new topic of the same name; reading it from its start", *tp)
+            return Checkpoint(EARLIEST, [], log=current)
+        if commit.offset >= 0:
+            highest_epoch = written.leader_epoch if written else -1
+            current = current._replace(leader_epoch=highest_epoch)
+            return Checkpoint(commit.offset, finished, commit.leader_epoch, current)
+        if tp[1] >= current.initial_partitions:  # All of its records came after the group began.
+            return Checkpoint(EARLIEST, [], log=current)
+        if self._reset is None:
+            raise no_reset(tp, f"group {self._group} has no commit for it")
+        return Checkpoint(self._reset, [], log=current)
+
+
+def _differ(identity: LogIdentity | None, topic_id: UUID | None) -> bool:
+    return bool(identity and identity.topic_id and topic_id and identity.topic_id != topic_id)
