@@ -20,6 +20,11 @@ from guardian.logs import describe
 
 Result = TypeVar("Result")
 
+_DEFAULT_HANDLERS: dict[int, Any] = {
+    signal.SIGTERM: signal.SIG_DFL,
+    signal.SIGINT: signal.default_int_handler,
+}
+
 
 def load(target: str) -> App:
     """Import `module:app`, from the working directory first."""
@@ -75,9 +80,32 @@ def run_until_signal(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]
             elif number == signal.SIGINT:
                 _abort("interrupted again")
 
-        for number in signal.SIGTERM, signal.SIGINT:
+        for number in _DEFAULT_HANDLERS:
             signal.signal(number, on_signal)
+        _reset_signals_in_children()
         return runner.run(main(stop))
+
+
+def _reset_signals_in_children() -> None:
+    """Give a forked child, such as one of `multiprocessing`, Python's default handlers for the stop signals.
+
+    The signals are blocked across the fork, because Python discards one that comes while a child starts.
+    """
+    forking, to_reset = threading.local(), dict(_DEFAULT_HANDLERS)
+
+    def block() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, _DEFAULT_HANDLERS)
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def reset() -> None:
+        signal.set_wakeup_fd(-1)  # It leads to the parent's event loop.
+        while to_reset:  # Once only, so that a child's own handlers pass on to its children.
+            signal.signal(*to_reset.popitem())
+        unblock()
+
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=reset)
 
 
 def _abort(why: str) -> None:
