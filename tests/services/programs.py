@@ -29,6 +29,7 @@ _PACKAGES = {
     "initdb": ("postgresql",),
     "redis-server": ("redis-server",),
     "prometheus": ("prometheus",),
+    "nginx": ("nginx",),
     "helm": ("kubernetes-helm",),
     "etcd": ("etcd",),
     "kube-apiserver": ("kubernetes-server",),
