@@ -96,6 +96,25 @@ class PriorityLimits(BaseModel):
     low: Amount | None = None
 
 
+class Allowance(BaseModel):
+    """A token bucket: it fills at `rate` records a second, and holds `depth` records."""
+
+    model_config = Signal.model_config
+
+    rate: Amount
+    depth: Amount
+
+
+class PriorityCredit(BaseModel):
+    """What each producer may write without a further word from the watcher, by priority. None is any amount."""
+
+    model_config = Signal.model_config
+
+    critical: Allowance | None = None
+    normal: Allowance | None = None
+    low: Allowance | None = None
+
+
 class Budget(Signal):
     """The limits that one watcher sets on one topic to protect `group`. With no group, it is from an override."""
 
@@ -103,6 +122,7 @@ class Budget(Signal):
     group: Name | None = None
     mode: Literal["enforce", "observe"] = "enforce"
     limits: PriorityLimits = PriorityLimits()
+    credit: PriorityCredit = PriorityCredit()
     ttl: Annotated[float, Field(ge=0, le=60)] = TTL  # 0 withdraws the budget.
     # The remaining fields are for display. Producers do not act on them.
     rate: Amount | None = None

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from guardian.produce.throttle import budgets as budgets_module
+from guardian.produce.throttle.bucket import UNLIMITED, BucketSize
 from guardian.produce.throttle.budgets import IDLE_SECONDS, RAMP_UP_SECONDS, BudgetTable
 from guardian.produce.throttle.limiter import RateLimiter
+from guardian.wire.signals import Allowance, PriorityCredit
 from tests.throttle.traffic import budget
 
 
@@ -43,6 +45,42 @@ def test_a_budget_lasts_15_seconds_and_then_ramps_up(table):
     assert table.status("orders", 21).lost
 
 
+def credit(rate, depth, **fields):
+    allowance = Allowance(rate=rate, depth=depth)
+    return budget("orders", None, credit=PriorityCredit(normal=allowance), **fields)
+
+
+def flood(table, now):
+    limiter = table.limiter("orders", "normal", now)
+    return sum(limiter.try_admit(1, now) for _ in range(2000))
+
+
+def test_credit_admits_its_depth_at_once_and_then_its_rate_however_often_it_is_repeated(table):
+    table.receive(credit(10, 500), 0)
+    assert flood(table, 0) == 500
+    table.receive(credit(10, 900), 1)
+    assert flood(table, 1) == 10
+    assert table.status("orders", 1).limits["normal"] == math.inf
+
+
+def test_a_smaller_depth_or_a_limit_takes_credit_away_and_so_does_expiry(table):
+    table.receive(credit(10, 500), 0)
+    assert table.limiter("orders", "normal", 0).enforced.tokens(0) == 500
+    table.receive(credit(10, 300), 0)
+    assert table.limiter("orders", "normal", 0).enforced.tokens(0) == 300
+    table.receive(budget("orders", 50, watcher="other"), 0)
+    assert (flood(table, 0), flood(table, 1)) == (50, 10)
+    table.receive(budget("orders", watcher="other", ttl=0), 1)
+    table.tick(16)
+    assert flood(table, 16) == 2000
+
+
+def test_observed_credit_refuses_nothing(table):
+    table.receive(credit(10, 500, mode="observe"), 0)
+    assert flood(table, 0) == 2000
+    assert table.tick(1)[0].priorities["normal"].would_refuse == 1500
+
+
 def test_an_infrequent_producer_within_its_share_is_never_refused_and_one_beyond_it_is(table):
     passed = {"within": 0, "beyond": 0}
     for second in range(200):
@@ -56,10 +94,10 @@ def test_an_infrequent_producer_within_its_share_is_never_refused_and_one_beyond
 
 def test_waiters_pass_in_order_and_new_callers_do_not_overtake_them():
     limiter = RateLimiter()
-    limiter.set_rates(0, math.inf, 0, extra_tokens=0)
+    limiter.resize(BucketSize.for_limit(0), UNLIMITED, 0, extra_tokens=0)
     first, second = limiter.add_waiter(1, 0), limiter.add_waiter(1, 0)
     assert limiter.poll_waiter(first, 0) == math.inf
-    limiter.set_rates(2, math.inf, 1, extra_tokens=0)
+    limiter.resize(BucketSize.for_limit(2), UNLIMITED, 1, extra_tokens=0)
     assert (limiter.poll_waiter(first, 1), limiter.poll_waiter(second, 1)) == (0.5, 1)
     assert not limiter.try_admit(1, 1.5)
     assert (limiter.poll_waiter(second, 1.5), limiter.poll_waiter(first, 1.5)) == (0.5, 0)
@@ -67,18 +105,18 @@ def test_waiters_pass_in_order_and_new_callers_do_not_overtake_them():
 
 def test_refusals_do_not_let_a_waiter_through():
     limiter = RateLimiter()
-    limiter.set_rates(0, math.inf, 0, extra_tokens=0)
+    limiter.resize(BucketSize.for_limit(0), UNLIMITED, 0, extra_tokens=0)
     waiter = limiter.add_waiter(1, 0)
     for _ in range(100):
         limiter.cancel_waiter(limiter.add_waiter(1, 0))
     assert limiter.poll_waiter(waiter, 1) == math.inf
-    limiter.set_rates(1, math.inf, 1, extra_tokens=0)
+    limiter.resize(BucketSize.for_limit(1), UNLIMITED, 1, extra_tokens=0)
     assert limiter.poll_waiter(waiter, 2) == 0
 
 
 def test_a_batch_is_admitted_whole_and_delays_later_records():
     limiter = RateLimiter()
-    limiter.set_rates(10, math.inf, 0, extra_tokens=0)
+    limiter.resize(BucketSize.for_limit(10), UNLIMITED, 0, extra_tokens=0)
     assert limiter.try_admit(100, 0)
     assert not limiter.try_admit(1, 9)
     assert limiter.try_admit(1, 9.1)
@@ -97,7 +135,7 @@ def test_permits_do_not_outlive_the_budget_that_they_came_from(table):
 )
 def test_a_limiter_never_exceeds_its_rate_and_counts_each_record_once(rate, steps):
     limiter, now, passed, offered, reports = RateLimiter(), 0, 0, 0, []
-    limiter.set_rates(rate, math.inf, now, extra_tokens=0.5)
+    limiter.resize(BucketSize.for_limit(rate), UNLIMITED, now, extra_tokens=0.5)
     for pause, count, report in steps:
         now, offered = now + pause, offered + count
         for _ in range(count):

@@ -38,7 +38,9 @@ def test_examples_survive_a_round_trip_and_each_field_is_described(title, kind):
 
 def test_the_examples_act_as_the_page_says():
     table = BudgetTable("web", "enforce", 0, 0)
-    limiting, withdrawing = map(Budget.decode, examples("Budgets"))
+    limiting, crediting, withdrawing = map(Budget.decode, examples("Budgets"))
+    table.receive(crediting, 0)
+    assert table.limiter("orders", "normal", 0).enforced.tokens(0) == 4000
     table.receive(limiting, 0)
     assert table.status("orders", 0).limits == {"critical": float("inf"), "normal": 150, "low": 0}
     table.receive(withdrawing, 1)
@@ -61,6 +63,7 @@ def test_unknown_fields_are_ignored():
         '"version": 1, "limits": {"normal": -1}',
         '"version": 1, "limits": {"normal": NaN}',
         '"version": 1, "limits": {"normal": "5"}',
+        '"version": 1, "credit": {"normal": {"rate": 5}}',
         '"version": 1, "ttl": 1e9',
         f'"version": 1, "reason": "{"x" * 20_000}"',
         '"ttl": 1',

@@ -1,6 +1,46 @@
 """Version 1 of each signal, byte for byte as release 0.1.0 wrote it."""
 
-from guardian.wire.signals import Budget, Demand, DemandCounts, Override, PriorityLimits
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from guardian.wire.signals import (
+    Allowance,
+    Budget,
+    Demand,
+    DemandCounts,
+    Override,
+    PriorityCredit,
+    PriorityLimits,
+)
+
+Name = Annotated[str, Field(min_length=1, max_length=255)]
+Amount = Annotated[float, Field(ge=0, le=1e12)]
+
+
+class ReleasedBudget(BaseModel):
+    """How release 0.1.0 decodes a budget."""
+
+    model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
+
+    version: Literal[1]
+    topic: Name
+    watcher: Name
+    group: Name | None = None
+    mode: Literal["enforce", "observe"] = "enforce"
+    limits: dict[Literal["critical", "normal", "low"], Amount | None] = {}
+    ttl: Annotated[float, Field(ge=0, le=60)] = 15
+    rate: Amount | None = None
+    uncontrolled: Amount = 0
+    reason: str = ""
+
+
+def test_credit_changes_nothing_for_a_released_producer():
+    plain = Budget(version=1, topic="orders", watcher="guardian", limits=PriorityLimits(low=5))
+    credited = plain.model_copy(update={"credit": PriorityCredit(normal=Allowance(rate=300, depth=4000))})
+    seen = ReleasedBudget.model_validate_json(credited.encode())
+    assert seen == ReleasedBudget.model_validate_json(plain.encode())
+    assert seen.limits == {"critical": None, "normal": None, "low": 5}
 
 
 def test_a_budget_as_stored_is_readable():
@@ -11,6 +51,7 @@ def test_a_budget_as_stored_is_readable():
     )
     assert (budget.topic, budget.watcher, budget.group) == ("orders", "guardian", "billing")
     assert (budget.mode, budget.limits, budget.ttl) == ("enforce", PriorityLimits(normal=150, low=0), 15)
+    assert budget.credit == PriorityCredit()
 
 
 def test_a_demand_as_stored_is_readable():

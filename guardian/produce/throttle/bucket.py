@@ -1,9 +1,25 @@
 """A token bucket whose waiters are served in order."""
 
 import math
+from typing import NamedTuple
 
 BURST_SECONDS = 1.0
 MIN_BURST = 2.0  # With fewer tokens, a slow producer with irregular traffic would never reach its rate.
+
+
+class BucketSize(NamedTuple):
+    rate: float  # Tokens a second.
+    depth: float  # Tokens that it holds.
+
+    @classmethod
+    def for_limit(cls, rate: float) -> "BucketSize":
+        return cls(rate, rate * BURST_SECONDS)
+
+    def within(self, other: "BucketSize") -> "BucketSize":
+        return BucketSize(min(self.rate, other.rate), min(self.depth, other.depth))
+
+
+UNLIMITED = BucketSize(math.inf, math.inf)
 
 
 class TokenBucket:
@@ -13,15 +29,15 @@ class TokenBucket:
     """
 
     def __init__(self) -> None:
-        self.rate = math.inf
+        self.rate, self.depth = UNLIMITED
         self.earned = self.spent = self._refilled_at = 0.0
 
-    def set_rate(self, rate: float, now: float, extra_tokens: float) -> None:
-        """A bucket that had no limit starts with one burst of tokens, plus `extra_tokens`."""
+    def resize(self, size: BucketSize, now: float, extra_tokens: float) -> None:
+        """A bucket that had no limit starts with its depth in tokens, plus `extra_tokens`."""
         self.tokens(now)
-        if self.rate == math.inf and rate < math.inf:
-            self.earned = self.spent + (rate * BURST_SECONDS + extra_tokens if rate else 0)
-        self.rate = rate
+        if self.rate == math.inf and size.rate < math.inf:
+            self.earned = self.spent + (size.depth + extra_tokens if size.rate else 0)
+        self.rate, self.depth = size
 
     def tokens(self, now: float) -> float:
         """Refill the bucket, and return its balance."""
@@ -29,7 +45,7 @@ class TokenBucket:
         if self.rate == math.inf:
             self.earned = self.spent
             return math.inf
-        burst = max(self.rate * BURST_SECONDS, MIN_BURST) if self.rate else 0
+        burst = max(self.depth, MIN_BURST) if self.rate else 0
         self.earned = min(self.earned + self.rate * elapsed, self.spent + burst)
         return self.earned - self.spent
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NamedTuple
 
-from guardian.produce.throttle.bucket import MIN_BURST
+from guardian.produce.throttle.bucket import MIN_BURST, UNLIMITED, BucketSize
 from guardian.produce.throttle.limiter import RateLimiter
 from guardian.wire.signals import PRIORITIES, Budget, Demand, Priority
 
@@ -34,11 +34,20 @@ class _ReceivedBudget:
             return math.inf
         return limit if expired_for <= 0 else max(limit, 1.0) * math.pow(2, expired_for)
 
+    def bucket_size(self, priority: Priority, now: float) -> BucketSize:
+        size = BucketSize.for_limit(self.limit(priority, now))
+        credit = getattr(self.budget.credit, priority)
+        if credit is None or self.seconds_past_ttl(now) > 0:
+            return size
+        return size.within(BucketSize(credit.rate, credit.depth))
+
 
 class ThrottleStatus(NamedTuple):
     """How a topic is throttled in one process."""
 
-    limits: dict[Priority, float]  # The lowest for each priority, enforced or observed. inf is no limit.
+    limits: dict[
+        Priority, float
+    ]  # The lowest for each priority, enforced or observed, credit aside. inf is none.
     age: float  # Seconds since the last budget was received.
     lost: bool  # All of the topic's budgets have expired.
 
@@ -72,7 +81,7 @@ class BudgetTable:
             limiters[priority] = RateLimiter()
             self.permits[priority][topic] = limiters[priority].permits
             # A new limiter has used none of an existing budget, so its bucket starts full.
-            limiters[priority].set_rates(*self._limits(topic, priority, now), now, MIN_BURST)
+            limiters[priority].resize(*self._bucket_sizes(topic, priority, now), now, MIN_BURST)
         return limiters[priority]
 
     def receive(self, budget: Budget, now: float) -> None:
@@ -118,10 +127,11 @@ class BudgetTable:
         """None for a topic that no watcher is known to protect."""
         if topic not in self._last_received:
             return None
+        budgets = self._budgets.get(topic, {}).values()
         return ThrottleStatus(
-            {priority: min(self._limits(topic, priority, now)) for priority in PRIORITIES},
+            {p: min((received.limit(p, now) for received in budgets), default=math.inf) for p in PRIORITIES},
             now - self._last_received[topic],
-            all(received.seconds_past_ttl(now) > 0 for received in self._budgets.get(topic, {}).values()),
+            all(received.seconds_past_ttl(now) > 0 for received in budgets),
         )
 
     def clear(self, now: float) -> None:
@@ -130,18 +140,18 @@ class BudgetTable:
         for topic in self._limiters:
             self._update_limiters(topic, now)
 
-    def _limits(self, topic: str, priority: Priority, now: float) -> tuple[float, float]:
-        enforced = observed = math.inf
+    def _bucket_sizes(self, topic: str, priority: Priority, now: float) -> tuple[BucketSize, BucketSize]:
+        enforced = observed = UNLIMITED
         for received in self._budgets.get(topic, {}).values():
             if self._mode == received.budget.mode == "enforce":
-                enforced = min(enforced, received.limit(priority, now))
+                enforced = enforced.within(received.bucket_size(priority, now))
             else:
-                observed = min(observed, received.limit(priority, now))
+                observed = observed.within(received.bucket_size(priority, now))
         return enforced, observed
 
     def _update_limiters(self, topic: str, now: float) -> None:
         for priority, limiter in self._limiters.get(topic, {}).items():
-            limiter.set_rates(*self._limits(topic, priority, now), now, self._jitter)
+            limiter.resize(*self._bucket_sizes(topic, priority, now), now, self._jitter)
 
     def _remove(self, topic: str, source: _Source) -> None:
         if self._budgets.get(topic, {}).pop(source, None):

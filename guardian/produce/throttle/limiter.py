@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from guardian.produce.throttle.bucket import TokenBucket
+from guardian.produce.throttle.bucket import BucketSize, TokenBucket
 from guardian.wire.signals import DemandCounts
 
 MAX_PERMITS = 512
@@ -33,11 +33,11 @@ class RateLimiter:
         self.admitted = self.refused = self.would_refuse = self.waiting = 0
         self.waited = 0.0
 
-    def set_rates(self, enforced: float, observed: float, now: float, extra_tokens: float) -> None:
-        if (enforced, observed) != (self.enforced.rate, self.observed.rate):
-            self.return_permits()
-            self.enforced.set_rate(enforced, now, extra_tokens)
-            self.observed.set_rate(observed, now, extra_tokens)
+    def resize(self, enforced: BucketSize, observed: BucketSize, now: float, extra_tokens: float) -> None:
+        for bucket, size in (self.enforced, enforced), (self.observed, observed):
+            if size != (bucket.rate, bucket.depth):
+                self.return_permits()
+                bucket.resize(size, now, extra_tokens)
 
     def try_admit(self, count: int, now: float) -> bool:
         """Admit all `count` records if there is a token for the first. The rest may overdraw the bucket."""
