@@ -1,11 +1,8 @@
 """A PostgreSQL pool that is declared at import and opened at start-up."""
 
-import contextlib
-from collections.abc import Iterator
-
 import asyncpg
 
-from guardian import ConfigError, GuardianError, RetryAfter
+from guardian import ConfigError, GuardianError
 
 # SQLSTATEs that no row causes: connections, transactions, rights, resources, locks, and missing tables or columns.
 _OUTAGES = ("08", "25", "28", "3D", "3F", "40", "42501", "42703", "42P01", "53", "55", "57", "58")
@@ -42,22 +39,14 @@ class Database:
             self.pool.terminate()  # all work has ended, and close() would wait for a dead server
 
 
-def is_outage(error: Exception) -> bool:
-    """Whether the same call, unchanged, may succeed later. A TimeoutError is an OSError."""
+def is_outage(error: BaseException) -> bool:
+    """Whether the same call, unchanged, may succeed later. A TimeoutError is an OSError.
+
+    As `wait_on=`, it adds timeouts, rights and missing tables to the outages that Guardian knows by itself.
+    """
     if isinstance(error, asyncpg.PostgresError):
         return (error.sqlstate or "").startswith(_OUTAGES)
     return isinstance(error, OSError | asyncpg.InterfaceError | asyncpg.InternalClientError)
-
-
-@contextlib.contextmanager
-def retry_on_outage() -> Iterator[None]:
-    """In a handler: during a database outage, the record waits and uses no attempt."""
-    try:
-        yield
-    except Exception as error:
-        if is_outage(error):
-            raise RetryAfter(1, f"PostgreSQL: {explain(error)}") from None
-        raise
 
 
 def explain(error: Exception) -> str:

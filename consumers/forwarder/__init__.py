@@ -6,7 +6,7 @@ import contextlib
 import aiohttp
 
 from consumers.forwarder.requests import headers_of, url_of
-from consumers.forwarder.responses import check
+from consumers.forwarder.responses import RequestFailed, check
 from consumers.forwarder.settings import Settings
 from guardian import App, Record
 
@@ -39,6 +39,7 @@ async def disconnect() -> None:
     rate=settings.rate,
     timeout=settings.timeout,
     attempts=settings.attempts,
+    wait_on=lambda error: isinstance(error, RequestFailed) and error.status in settings.wait_statuses,
 )
 async def forward(record: Record) -> None:
     url, headers = url_of(settings.url.get_secret_value(), record), headers_of(record)
@@ -49,5 +50,6 @@ async def forward(record: Record) -> None:
                 await response.content.readexactly(_MAX_RESPONSE_BYTES)
     except aiohttp.ClientError as error:  # its text may quote the URL, which may be a secret
         cause = getattr(error, "strerror", None) or type(error).__name__
-        raise ConnectionError(f"no answer from {url.host}: {cause}") from None
-    check(response.status, response.headers.get("Retry-After"), settings.retry_statuses)
+        kind = ConnectionError if isinstance(error, aiohttp.ClientConnectionError) else RequestFailed
+        raise kind(f"no answer from {url.host}: {cause}") from None
+    check(response.status, response.headers.get("Retry-After"))

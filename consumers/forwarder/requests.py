@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from yarl import URL
 
-from guardian import NeverRetry, Record
+from guardian import Record
 
 MAX_KEY = 1024
 
@@ -29,7 +29,7 @@ def check_template(template: str) -> None:
 def url_of(template: str, record: Record) -> URL:
     # Even if they are encoded, a server may resolve . and .. to another path.
     if "{key}" in template and (not record.key or {b".", b".."} & {*re.split(rb"[/\\]", record.key)}):
-        raise NeverRetry("the URL needs a key, and this one is missing, empty, or has . or .. as a part")
+        raise ValueError("the URL needs a key, and this one is missing, empty, or has . or .. as a part")
     return URL(template.format(key=_key(record), topic=record.topic), encoded=True)
 
 
@@ -46,10 +46,12 @@ def headers_of(record: Record) -> dict[str, str]:
         headers["Kafka-Key"] = _key(record)
     if record.value is None:
         headers["Kafka-Tombstone"] = "true"
+    if record.replayed:
+        headers["Kafka-Replayed"] = "true"
     return headers
 
 
 def _key(record: Record) -> str:
     if len(key := record.key or b"") > MAX_KEY:
-        raise NeverRetry(f"a key of {len(key):,} bytes is too long for a header; the limit is {MAX_KEY:,}")
+        raise ValueError(f"a key of {len(key):,} bytes is too long for a header; the limit is {MAX_KEY:,}")
     return quote(key, safe="")

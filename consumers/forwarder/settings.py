@@ -24,7 +24,7 @@ class Settings(Environment):
     rate: PositiveFloat | None = None
     timeout: str = "10s"
     attempts: PositiveInt = 5
-    retry_statuses: Annotated[tuple[Annotated[int, Field(ge=400, le=499)], ...], Commas] = ()
+    wait_statuses: Annotated[tuple[Annotated[int, Field(ge=400, le=599)], ...], Commas] = (401,)
 
     @field_validator("url")
     @classmethod

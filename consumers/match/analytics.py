@@ -3,7 +3,7 @@
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import ANALYTICS
 from consumers.match.storage import POOLS, consumer, database
-from consumers.postgres import retry_on_outage
+from consumers.postgres import is_outage
 from guardian import Record
 
 app = consumer("analytics")
@@ -17,8 +17,16 @@ ON CONFLICT (minute, kind) DO UPDATE SET events = activity.events + EXCLUDED.eve
 """
 
 
-@app.handler(TOPIC, decode=avro, pools=POOLS, priority=ANALYTICS, batch=500, linger="500ms", concurrency=1)
+@app.handler(
+    TOPIC,
+    decode=avro,
+    pools=POOLS,
+    priority=ANALYTICS,
+    batch=500,
+    linger="500ms",
+    concurrency=1,
+    wait_on=is_outage,
+)
 async def count(records: list[Record]) -> None:
     columns = ([record.value[field] for record in records] for field in ("id", "kind", "at"))
-    with retry_on_outage():
-        await database.pool.execute(_COUNT, *columns)
+    await database.pool.execute(_COUNT, *columns)

@@ -5,14 +5,13 @@ import aiohttp
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import NOTIFICATIONS, settings
 from consumers.match.storage import POOLS, consumer, database
-from consumers.postgres import retry_on_outage
-from guardian import NeverRetry, Record, RetryAfter
+from consumers.postgres import is_outage
+from guardian import Record, RetryAfter
 
 app = consumer("notifications")
 session: aiohttp.ClientSession
 
 _VERBS = {"joined": "joined", "invited": "been invited to"}
-_INVALID = (400, 410, 413, 422)
 _IS_NOTIFIED = "SELECT true FROM notified WHERE event = $1"
 _MARK_NOTIFIED = "INSERT INTO notified (event, delay) VALUES ($1, now() - $2) ON CONFLICT DO NOTHING"
 
@@ -35,29 +34,24 @@ async def disconnect() -> None:
     priority=NOTIFICATIONS,
     rate=settings.provider_rate,
     concurrency=10,
+    wait_on=is_outage,
     max_in_flight=50,  # a second of work; the rest waits in Kafka
 )
 async def notify(record: Record) -> None:
     event = record.value
     text = f"You have {_VERBS[event['kind']]} match {event['match']}."
-    with retry_on_outage():
-        if not await database.pool.fetchval(_IS_NOTIFIED, event["id"]):
-            # After a crash between these two steps, the provider detects the duplicate by its key.
-            await send(str(event["id"]), event["player"], text)
-            await database.pool.execute(_MARK_NOTIFIED, event["id"], event["at"])
+    if not await database.pool.fetchval(_IS_NOTIFIED, event["id"]):
+        # After a crash between these two steps, the provider detects the duplicate by its key.
+        await send(str(event["id"]), event["player"], text)
+        await database.pool.execute(_MARK_NOTIFIED, event["id"], event["at"])
 
 
 async def send(key: str, player: str, text: str) -> None:
-    """However long the provider is down, the notification is retried and never dead-lettered."""
+    """Guardian tells from the error whether the provider is down or the notification is at fault."""
     url, headers = f"{settings.provider_url}/notifications", {"Idempotency-Key": key}
     message = {"to": player, "text": text}
-    try:
-        async with session.post(url, json=message, headers=headers, allow_redirects=False) as response:
-            await response.read()
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise RetryAfter(1, f"the provider does not answer ({type(error).__name__})") from None
-    if response.status in _INVALID:
-        raise NeverRetry(f"the provider rejected the notification as invalid ({response.status})")
-    if response.status >= 300:
-        wait = response.headers.get("Retry-After", "")
-        raise RetryAfter(int(wait) if wait.isdecimal() else 1, f"the provider answered {response.status}")
+    async with session.post(url, json=message, headers=headers, allow_redirects=False) as response:
+        await response.read()
+    if response.status == 429 or 300 <= response.status < 400:
+        raise RetryAfter(response.headers.get("Retry-After"), f"the provider answered {response.status}")
+    response.raise_for_status()

@@ -3,7 +3,7 @@
 from consumers.match.events import TOPIC, avro
 from consumers.match.settings import RANKING
 from consumers.match.storage import POOLS, consumer, database
-from consumers.postgres import retry_on_outage
+from consumers.postgres import is_outage
 from guardian import Record
 
 app = consumer("ranking")
@@ -15,9 +15,8 @@ ON CONFLICT (player) DO UPDATE SET points = ranking.points + 1
 """
 
 
-@app.handler(TOPIC, decode=avro, pools=POOLS, priority=RANKING)
+@app.handler(TOPIC, decode=avro, pools=POOLS, priority=RANKING, wait_on=is_outage)
 async def rank(record: Record) -> None:
     event = record.value
     if event["kind"] == "joined":
-        with retry_on_outage():
-            await database.pool.execute(_SCORE, event["id"], event["player"])
+        await database.pool.execute(_SCORE, event["id"], event["player"])

@@ -1,6 +1,6 @@
 """Keeps a PostgreSQL table in sync with a topic. Run it as `guardian run consumers.sink:app`."""
 
-from consumers.postgres import Database
+from consumers.postgres import Database, is_outage
 from consumers.sink.settings import Settings
 from consumers.sink.table import Table
 from guardian import App, Record
@@ -21,6 +21,7 @@ app.on_shutdown(database.close)
     order="partition",
     batch=settings.batch,
     concurrency=settings.connections,
+    wait_on=is_outage,
     decode=settings.value_decoder(),
     decode_key=settings.key_decoder(),
 )

@@ -20,12 +20,13 @@ _CREATE = (
     "partition integer NOT NULL, record_offset bigint NOT NULL, written float8 NOT NULL)"
 )
 # The key goes through its columns' types, so "7" and "07" are one row. Its lock orders a replay and a live write.
-# Offsets of different partitions cannot be compared, so there the timestamps decide.
+# Offsets of different partitions cannot be compared, so there the timestamps decide for a replay ($6).
+# A live record with a lower offset and a later timestamp is from a topic that was made again.
 _ADVANCE = """
 INSERT INTO {name} AS last SELECT jsonb_build_array({columns}), $2, $3, $4, $5 FROM {source}
 ON CONFLICT (key) DO UPDATE SET (topic, partition, record_offset, written) = ($2, $3, $4, $5)
-WHERE NOT $6 OR CASE WHEN (last.topic, last.partition) = ($2, $3) THEN last.record_offset <= $4
-                     ELSE last.written <= $5 END
+WHERE CASE WHEN (last.topic, last.partition) = ($2, $3) THEN last.record_offset <= $4 OR (NOT $6 AND last.written < $5)
+           ELSE NOT $6 OR last.written <= $5 END
 RETURNING $7::integer
 """
 
@@ -39,8 +40,8 @@ class Positions:
 
     async def advance(
         self, connection: PoolConnectionProxy, records: Sequence[Record], keys: Sequence[str]
-    ) -> list[int]:
-        """Note each record as its row's last, unless it is a replay of an earlier one. Return those noted."""
+    ) -> set[int]:
+        """Note each record as its row's last, unless a later one is noted. Return the indexes of those noted."""
         arguments = [
             (
                 key,
@@ -53,7 +54,7 @@ class Positions:
             )
             for index, (record, key) in enumerate(zip(records, keys, strict=True))
         ]
-        return [index for (index,) in await connection.fetchmany(self._advance, arguments)]
+        return {index for (index,) in await connection.fetchmany(self._advance, arguments)}
 
 
 async def ensure_table(pool: asyncpg.Pool, table: str, relation: str) -> str:

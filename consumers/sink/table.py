@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import asyncpg
 
-from consumers.postgres import Database, explain, retry_on_outage
+from consumers.postgres import Database, explain, is_outage
 from consumers.sink.positions import Positions, ensure_table
 from consumers.sink.rows import Row, as_json, row_of
 from consumers.sink.settings import Settings
@@ -26,6 +26,7 @@ ORDER BY attnum
 """
 _DESCRIBE_EVERY = 1.0
 # The SQLSTATE classes that a row causes: its data, a constraint, its size, or a trigger's RAISE.
+# They are not retried: the partition would wait behind each such row, and stop at a run of them.
 _ROW_ERRORS = ("22", "23", "54", "P0001")
 
 
@@ -74,13 +75,14 @@ class Table:
     async def write(self, records: Sequence[Record]) -> None:
         """In one transaction, and in order, so that the result does not depend on where batches end."""
         try:
-            with retry_on_outage():
-                await self._write(records)
+            await self._write(records)
         except RecursionError:
             raise NeverRetry("the value is nested too deeply") from None
         except ConfigError as error:  # the table was dropped or renamed after start-up
             raise RetryAfter(1, str(error)) from None
         except asyncpg.PostgresError as error:
+            if is_outage(error):
+                raise
             kind = NeverRetry if (error.sqlstate or "").startswith(_ROW_ERRORS) else SchemaMismatch
             raise kind(f"PostgreSQL refuses the row: {explain(error)}") from None
 
@@ -89,15 +91,22 @@ class Table:
             await self.describe()
         rows = [row_of(record, self._primary_key) for record in records]
         keys = [as_json({name: row[name] for name in self._primary_key}) for row in rows]
-        async with self._database.pool.acquire() as connection, connection.transaction():
-            current = await self._positions.advance(connection, records, keys)
-            changes = [self._change(records[index], rows[index]) for index in current]
-            runs = [
-                (self._statement(fields), [(row,) for _, row in run])
-                for fields, run in itertools.groupby(changes, key=lambda change: change[0])
-            ]
-            for statement, arguments in runs:
-                await connection.executemany(statement, arguments)
+        latest: set[int] = set()
+        try:
+            async with self._database.pool.acquire() as connection, connection.transaction():
+                latest = await self._positions.advance(connection, records, keys)
+                # A live record is always written, so that a rewind can fill the table again.
+                due = (i for i, record in enumerate(records) if i in latest or not record.replayed)
+                changes = [self._change(records[index], rows[index]) for index in due]
+                runs = [
+                    (self._statement(fields), [(row,) for _, row in run])
+                    for fields, run in itertools.groupby(changes, key=lambda change: change[0])
+                ]
+                for statement, arguments in runs:
+                    await connection.executemany(statement, arguments)
+        except asyncpg.UniqueViolationError:
+            if latest:  # Otherwise these are redelivered, and later records of their rows follow.
+                raise
 
     def _change(self, record: Record, row: Row) -> tuple[frozenset[str] | None, str]:
         """The columns to set, or None to delete, and the row as JSON."""

@@ -1,8 +1,9 @@
+import contextlib
 import math
 import random
 import threading
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import pytest
 from guardian import ConfigError, testing
 from tests.apps.system import ROOT
 from tests.services.ports import free_port
+from tests.services.waiting import until_async
 
 
 class Request(BaseHTTPRequestHandler):
@@ -73,16 +75,35 @@ def test_a_record_is_posted_with_a_key_that_stays_the_same_on_redelivery(load, e
     assert len(set(keys)) == 4
 
 
-@pytest.mark.parametrize(
-    ("status", "calls"), [(400, 1), (404, 1), (422, 1), (408, 3), (409, 3), (500, 3), (503, 3), (307, 3)]
-)
-def test_other_4xx_go_to_dead_letters_at_once_and_the_rest_are_retried(load, endpoint, status, calls):
+@pytest.mark.parametrize("status", [400, 403, 404, 408, 422, 500, 307])
+def test_a_record_that_is_refused_among_good_ones_goes_to_dead_letters(load, endpoint, status):
     endpoint.respond = lambda _: (status, ("Location", "/elsewhere"))
-    result = run(
-        load("forwarder", variables(endpoint.url, attempts=3, retry_statuses="409, 423")), ("k", "v")
-    )
-    assert [call.path for call in endpoint.calls] == ["/"] * calls
+    result = run(load("forwarder", variables(endpoint.url, attempts=3)), ("k", "v"))
+    assert [call.path for call in endpoint.calls] == ["/"] * 3
     assert f"answered {status}" in result.dead_letters[0].error
+
+
+@pytest.mark.parametrize(("status", "more"), [(401, {}), (503, {}), (409, {"wait_statuses": "409, 423"})])
+def test_some_statuses_spend_no_attempt(load, endpoint, status, more):
+    endpoint.respond = lambda _: (200 if endpoint.calls[3:] else status,)
+    assert run(load("forwarder", variables(endpoint.url, attempts=1, **more)), ("k", "v")).handled == 1
+
+
+async def test_it_holds_while_every_answer_is_a_refusal(load, endpoint, kafka):
+    def outcomes(app):
+        return Counter(*(handler["outcomes"] for handler in app.status()["handlers"]))
+
+    topic, refusals, apps = kafka.create_topic(), {"/401", "/403", "/404"}, {}
+    kafka.produce(topic, [(f"k{number % 20}", "v") for number in range(100)])
+    endpoint.respond = lambda call: (int(call.path[1:]) if call.path in refusals else 200,)
+    async with contextlib.AsyncExitStack() as stack:
+        for path in refusals:
+            apps[path] = load("forwarder", variables(endpoint.url + path, topics=topic, group=kafka.unique()))
+            await stack.enter_async_context(apps[path].running(kafka.settings))
+        # Longer than a record's five attempts take.
+        await until_async(lambda: min(outcomes(apps[path])["failed"] for path in ("/403", "/404")) >= 45)
+        refusals.clear()
+        await until_async(lambda: all(outcomes(app)["handled"] == 100 for app in apps.values()))
 
 
 @pytest.mark.parametrize(
@@ -94,13 +115,17 @@ def test_other_4xx_go_to_dead_letters_at_once_and_the_rest_are_retried(load, end
     ],
     ids=["seconds", "date", "unreadable"],
 )
-def test_retry_after_is_obeyed_and_spends_no_attempt(load, endpoint, status, header):
+async def test_retry_after_is_obeyed_and_spends_no_attempt(load, endpoint, kafka, status, header):
     endpoint.respond = lambda call: (
         (200,) if endpoint.calls[1:] else (status, ("Retry-After", header(call.at)))
     )
-    result = run(load("forwarder", variables(endpoint.url, attempts=1)), ("k", "1"), ("k", "2"))
+    topic = kafka.create_topic()
+    kafka.produce(topic, [("k", "1"), ("k", "2")])
+    app = load("forwarder", variables(endpoint.url, topics=topic, group=kafka.unique(), attempts=1))
+    async with app.running(kafka.settings):
+        await until_async(lambda: len(endpoint.calls) == 3)
     first, second, third = endpoint.calls
-    assert (result.handled, second.body, third.body) == (2, b"1", b"2")
+    assert (second.body, third.body) == (b"1", b"2")
     assert second.at - first.at >= (0.99 if header(0) == "soon" else 1.99)
 
 
@@ -130,12 +155,13 @@ def test_a_records_text_cannot_add_a_header_or_leave_its_place_in_the_url(load, 
     assert len(result.dead_letters) == len(refused)
 
 
-def test_no_secret_reaches_a_dead_letter_or_the_log(load, caplog):
+def test_no_secret_reaches_an_error_or_the_log(load, caplog):
     url = f"http://127.0.0.1:{free_port()}/hunter2?token=hunter2"
-    (letter,) = run(load("forwarder", variables(url, authorization="hunter2")), ("k", "v")).dead_letters
-    assert "no answer from 127.0.0.1" in letter.error
+    app = load("forwarder", variables(url, authorization="hunter2"))
+    with pytest.raises(TimeoutError, match=r"no answer from 127\.0\.0\.1") as raised:
+        testing.run(app, [testing.record("orders", "v", "k")], timeout=1)
     assert "no answer" in caplog.text
-    assert "hunter2" not in letter.error + caplog.text
+    assert "hunter2" not in str(raised.value) + caplog.text
 
 
 @pytest.mark.parametrize(
@@ -150,7 +176,7 @@ def test_no_secret_reaches_a_dead_letter_or_the_log(load, caplog):
         ("headers", "X-Token: hunter2"),
         ("concurrency", "0"),
         ("timeout", "soon"),
-        ("retry_statuses", "200"),
+        ("wait_statuses", "200"),
     ],
 )
 def test_a_wrong_setting_is_named_without_its_secret(load, name, value):
@@ -172,7 +198,7 @@ def test_from_variables_alone_it_delivers_each_key_in_order_through_an_outage(ka
         return (200,)
 
     endpoint.respond = respond
-    env = variables(endpoint.url + "/{key}", topics=topic, group=group, attempts=10)
+    env = variables(endpoint.url + "/{key}", topics=topic, group=group)
     env["GUARDIAN_BOOTSTRAP_SERVERS"] = kafka.bootstrap
     running = guardian.spawn("run", "consumers.forwarder:app", env=env, cwd=ROOT)
     running.wait_until(lambda: sum(map(len, list(delivered.values()))) >= 399)

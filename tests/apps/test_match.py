@@ -128,11 +128,11 @@ def test_nothing_is_lost_while_the_database_is_down(system, postgres):
     records = drain_and_check(system)
     name, own = system.database_url.rpartition("/")[2], system.number("SELECT pg_backend_pid()")
 
-    def deferred():
-        return [system.handler(each)["outcomes"]["deferred"] for each in CONSUMERS]
+    def failed():
+        return [system.handler(each)["outcomes"]["failed"] for each in CONSUMERS]
 
     record = next(r for r in records if system.decode(r.value(), context(system.topic))["kind"] == "joined")
-    before = deferred()
+    before = failed()
     with psycopg.connect(postgres, autocommit=True) as admin:
         admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS false")
         others = (
@@ -142,7 +142,7 @@ def test_nothing_is_lost_while_the_database_is_down(system, postgres):
         try:
             assert join(system, match).status_code == 503
             system.kafka.produce(system.topic, [(record.key(), record.value())])
-            until(lambda: all(now > was for now, was in zip(deferred(), before, strict=True)))
+            until(lambda: all(now > was for now, was in zip(failed(), before, strict=True)))
             assert system.api.get("/healthz").status_code == 200
         finally:
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")

@@ -39,8 +39,10 @@ def variables(url, **more):
     return {f"SINK_{name.upper()}": value for name, value in given.items()}
 
 
-def run(app, *pairs):
-    records = [testing.record("items", json.dumps(v) if isinstance(v, dict) else v, k) for k, v in pairs]
+def run(app, *pairs, **options):
+    records = [
+        testing.record("items", json.dumps(v) if isinstance(v, dict) else v, k, **options) for k, v in pairs
+    ]
     return testing.run(app, records, timeout=60)
 
 
@@ -104,6 +106,18 @@ def test_a_redelivery_keeps_computed_defaults_and_an_unusual_refusal_blocks_noth
     (letter,) = run(app, ("2", {"words": "'unclosed"}), ("1", {})).dead_letters
     assert "syntax error in tsvector" in letter.error
     assert rows(database) == before
+
+
+def test_a_redelivery_that_collides_with_a_newer_row_is_no_dead_letter(load, url, database):
+    database.execute("CREATE TABLE items (id int PRIMARY KEY, name text UNIQUE)")
+    app = load("sink", variables(url))
+    changes = [(key, {"name": name}) for key, name in ["1w", "1x", "1y", "2x", "3y"]]
+    for _ in range(2):
+        assert [letter.record.key for letter in run(app, *changes, timestamp=1).dead_letters] == [b"3"]
+        assert rows(database) == [(1, "y"), (2, "x")]
+    database.execute("TRUNCATE items")
+    run(app, *changes, timestamp=1)
+    assert rows(database) == [(1, "y"), (2, "x")]
 
 
 def test_names_are_quoted_and_keys_may_have_several_columns(load, url, database):
@@ -174,11 +188,12 @@ async def test_it_waits_for_a_lost_table_and_for_a_new_fields_column(load, url, 
             "WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
         kafka.produce(topic, [(str(number), "{}") for number in range(20)])
-        await until_async(lambda: count("deferred") >= 40)
+        await until_async(lambda: count("deferred") >= 3)
         database.execute("ALTER TABLE away RENAME TO items")
         await until_async(lambda: count("handled") == 20)
+        failed = count("failed")
         kafka.produce(topic, [(str(number), '{"colour": "red"}') for number in range(20)])
-        await until_async(lambda: count("failed") >= 8)
+        await until_async(lambda: count("failed") >= failed + 8)
         database.execute("ALTER TABLE items ADD colour text")
         await until_async(lambda: count("handled") == 40)
         assert count("dead_lettered") == 0
