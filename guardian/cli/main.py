@@ -12,7 +12,7 @@ import click
 from guardian.errors import GuardianError
 from guardian.text import printable
 
-COMMANDS = ("demo", "lag", "top", "check", "watch", "run", "throttle", "dlq", "doctor")
+COMMANDS = ("demo", "lag", "top", "check", "watch", "gate", "run", "throttle", "dlq", "doctor")
 
 
 class LazyCommands(click.Group):

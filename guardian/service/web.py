@@ -13,6 +13,7 @@ from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
+from starlette.types import ASGIApp
 
 from guardian.errors import GuardianError
 from guardian.service import metrics
@@ -97,7 +98,9 @@ def _error_response(message: str, status: int = 400) -> Response:
 
 
 @contextlib.contextmanager
-def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
+def serving(
+    app: ASGIApp, host: str, port: int, *, max_connections: int = _MAX_CONNECTIONS, keep_alive: int = 5
+) -> Iterator[str]:
     """Serve on a thread for the length of the block, and yield the URL. Port 0 takes any free one."""
     family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
@@ -105,14 +108,20 @@ def serving(app: Starlette, host: str, port: int) -> Iterator[str]:
     except (OSError, TypeError) as error:
         why = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise GuardianError(f"cannot listen on {url_host}:{port}: {why}; set `listen` or --listen") from None
+    # Connections inherit this. Without it, a body waits up to 40 ms for its headers to be acknowledged.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     settings = uvicorn.Config(
         app,
         loop="asyncio",
+        http="h11",
+        ws="none",
+        proxy_headers=False,
         lifespan="off",
         log_config=None,
         log_level="error",
         access_log=False,
-        limit_concurrency=_MAX_CONNECTIONS,
+        limit_concurrency=max_connections,
+        timeout_keep_alive=keep_alive,
         timeout_graceful_shutdown=2,
     )
     server = uvicorn.Server(settings)

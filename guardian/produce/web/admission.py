@@ -116,15 +116,21 @@ class Admission:
 
     def _reserve(self, route: Route, priority: Priority) -> Reservation:
         throttle = self._require_throttle()
-        for index, topic in enumerate(route.topics):
-            try:
-                throttle.admit(topic, priority, 0)
-            except Throttled as error:
-                Reservation(throttle, priority, route.topics[:index]).end(refund=True)
-                raise Refusal.from_error(error) from None
+        take_budget(throttle, dict.fromkeys(route.topics, 1), priority)
         return Reservation(throttle, priority, route.topics)
 
     def _require_throttle(self) -> Throttle:
         if self._throttle is None:
             raise ConfigError("a Route with topics needs a throttle, such as producer.throttle")
         return self._throttle
+
+
+def take_budget(throttle: Throttle, records: Mapping[str, int], priority: Priority) -> None:
+    """Take the budget for this many records on each topic, or take none and raise a `Refusal`. Never waits."""
+    for index, (topic, count) in enumerate(records.items()):
+        try:
+            throttle.admit(topic, priority, 0, count)
+        except Throttled as error:
+            for taken in list(records)[:index]:
+                throttle.charge(taken, priority, -records[taken])
+            raise Refusal.from_error(error) from None

@@ -48,12 +48,20 @@ def build_router(routes: Mapping[str, Route]) -> Router:
 
 
 def _pattern(text: str, route: Route) -> re.Pattern[str]:
-    parts = re.fullmatch(r"\s*([A-Za-z]+|\*)\s+((?:/(?:\{\w+\}|[^/\s{}<>*?]*))+)((?<=/)\*)?\s*", text)
-    if not parts or not isinstance(route, Route):
+    pattern = route_pattern(text)
+    if not pattern or not isinstance(route, Route):
         raise ConfigError(
             f"routes: cannot use {text!r}; write entries like 'POST /orders/{{id}}': Route('orders') "
             "or '* /hooks/*': Route('hooks')"
         )
+    return pattern
+
+
+def route_pattern(text: str) -> re.Pattern[str] | None:
+    """What matches the `METHOD /path` of a route's requests. None if `text` is not a route."""
+    parts = re.fullmatch(r"\s*([A-Za-z]+|\*)\s+((?:/(?:\{\w+\}|[^/\s{}<>*?]*))+)((?<=/)\*)?\s*", text)
+    if not parts:
+        return None
     method, path, rest = parts.groups()
     segments = ["[^/]+" if part[:1] == "{" else re.escape(part) for part in path.rstrip("/").split("/")]
     method = r"\S+" if method == "*" else method.upper()
