@@ -18,6 +18,20 @@ watcher:
 protect: []
 #  - {group: billing, topic: orders, max_age: 30s}
 
+# Applies the budgets to HTTP services and scripts in any language. docs/gate.md has the keys of `routes` and `admit`.
+gate:
+  enabled: false
+  replicas: 2
+  port: 9310
+  routes: []
+  #  - {match: "POST /orders/{id}", topics: [orders], priority: normal, records: 1}
+  admit: [] # The topics that scripts may ask for.
+  #  - {topic: "reports-*", priority: low, max_count: 1000}
+  allowFrom: [] # With networkPolicy.enabled: gateways and scripts that may reach the gate, beside networkPolicy.from.
+  service: # Always a ClusterIP, since the gate has no authentication.
+    labels: {}
+    annotations: {}
+
 # Guardian apps, by name. Only `app` is required.
 consumers: {}
 #  billing:
@@ -36,7 +50,7 @@ consumers: {}
 #      behavior: {}          # as in a HorizontalPodAutoscaler
 
 # --- For every pod -----------------------------------------------------------------------------------------
-# `watcher` and each consumer may repeat any key of this part. Maps are merged, and lists are replaced.
+# `watcher`, `gate` and each consumer may repeat any key of this part. Maps are merged, and lists are replaced.
 
 image:
   repository: "" # Required. Build the Dockerfile, and push it to a registry of yours.

@@ -1,5 +1,5 @@
 {{/*
-The watcher and the consumers, as JSON by name. Each has the shared pod values, overridden by its own,
+The watcher, the gate and the consumers, as JSON by name. Each has the shared pod values, overridden by its own,
 and these derived ones: name, selector, args (the command), check (the arguments of `guardian doctor`) and grace.
 */}}
 {{- define "guardian.workloads" -}}
@@ -8,17 +8,28 @@ and these derived ones: name, selector, args (the command), check (the arguments
   "topologySpreadConstraints" "priorityClassName" "strategy" "podDisruptionBudget" "serviceAccountName"
   "automountServiceAccountToken" "podSecurityContext" "securityContext" "startupProbe" "livenessProbe" "readinessProbe" -}}
 {{- $workloads := dict -}}
+{{- $file := list "--config" "/etc/guardian/config/guardian.yaml" -}}
 
 {{- if .Values.watcher.enabled -}}
-  {{- $file := list "--config" "/etc/guardian/config/guardian.yaml" -}}
+  {{- include "guardian.checkDurations" . -}}
   {{- $kind := dict "args" (prepend $file "watch") "check" (prepend $file "watcher") "grace" 25 "config" (include "guardian.config" .) -}}
   {{- $_ := set $workloads "watcher" (mergeOverwrite $kind (deepCopy .Values.watcher)) -}}
 {{- else if .Values.protect -}}
   {{- fail "protect needs the watcher; set watcher.enabled=true" -}}
 {{- end -}}
 
+{{- if .Values.gate.enabled -}}
+  {{- $demand := printf "%s.signal.demand" (.Values.watcher.settings.signal_prefix | default "guardian") -}}
+  {{- $kind := dict "args" (prepend $file "gate") "check" (list "producer" "--topic" $demand) "grace" 25 "config" (include "guardian.gateConfig" .Values.gate) -}}
+  {{- /* It answers until the Service has stopped sending it questions. */ -}}
+  {{- $_ := set $kind "lifecycle" (dict "preStop" (dict "exec" (dict "command" (list "sleep" "5")))) -}}
+  {{- $_ := set $workloads "gate" (mergeOverwrite $kind (deepCopy .Values.gate)) -}}
+{{- end -}}
+
 {{- range $name, $own := .Values.consumers -}}
-  {{- if eq $name "watcher" -}}{{- fail "consumers.watcher: that name is the watcher's; choose another" -}}{{- end -}}
+  {{- if or (eq $name "watcher") (hasKey $workloads $name) -}}
+    {{- fail (printf "consumers.%s: that name is the %s's; choose another" $name $name) -}}
+  {{- end -}}
   {{- $kind := dict "args" (list "run" $own.app) "check" (list "consumer" $own.app) "grace" 25 "replicas" 1 "port" 9309 -}}
   {{- $_ := set $workloads $name (mergeOverwrite $kind (deepCopy $own)) -}}
 {{- end -}}
@@ -61,4 +72,15 @@ and these derived ones: name, selector, args (the command), check (the arguments
 {{- define "guardian.config" -}}
 {{- $name := printf "%s.%s" .Release.Namespace .Release.Name | trunc 100 -}}
 {{- mergeOverwrite (dict "name" $name "protect" .Values.protect) .Values.watcher.settings | toYaml -}}
+{{- end -}}
+
+{{/* The gate's file. Takes the values under `gate`. */}}
+{{- define "guardian.gateConfig" -}}
+{{- if not (or .routes .admit) -}}{{- fail "the gate has nothing to do; set gate.routes or gate.admit" -}}{{- end -}}
+{{- $seen := dict -}}
+{{- range .routes -}}
+  {{- if hasKey $seen .match -}}{{- fail (printf "gate.routes: %s is given twice" .match) -}}{{- end -}}
+  {{- $_ := set $seen .match true -}}
+{{- end -}}
+{{- dict "routes" .routes "admit" .admit | toYaml -}}
 {{- end -}}

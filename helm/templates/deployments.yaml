@@ -25,6 +25,9 @@ spec:
       {{- include "guardian.pod" (dict "root" $ "workload" . "args" $args) | nindent 6 }}
           ports:
             - {name: http, containerPort: {{ int .port }}}
+          {{- with .lifecycle }}
+          lifecycle: {{ toJson . }}
+          {{- end }}
           {{- $workload := . }}
           {{- range $probe, $path := dict "startupProbe" "/healthz" "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
           {{- with get $workload $probe }}

@@ -20,3 +20,19 @@ spec:
   {{- end }}
 {{- end }}
 {{- end }}
+{{- if and .Values.networkPolicy.enabled .Values.gate.enabled .Values.gate.allowFrom }}
+{{- with (include "guardian.workloads" . | fromJson).gate }}
+---
+{{- /* Policies add up, so these sources reach the gate and no other pod. */}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "guardian.metadata" (dict "root" $ "name" .name "labels" .selector) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- toYaml .selector | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{port: http, protocol: TCP}]
+      from: {{- toYaml .allowFrom | nindent 8 }}
+{{- end }}
+{{- end }}

@@ -6,7 +6,7 @@ kind: Service
 metadata: {{- include "guardian.metadata" (dict "root" $ "name" .name "labels" $labels "annotations" (.service).annotations) | nindent 2 }}
 spec:
   {{- with .service }}
-  type: {{ .type }}
+  type: {{ .type | default "ClusterIP" }}
   {{- else }}
   clusterIP: None {{- /* A consumer's Service only lets Prometheus find its pods. */}}
   {{- end }}

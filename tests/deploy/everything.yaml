@@ -15,6 +15,15 @@ watcher:
 protect:
   - {group: billing, topic: orders, max_age: 30s}
   - {group: "search-*", topic: orders, max_age: 2m, mode: observe}
+gate:
+  enabled: true
+  routes:
+    - {match: "POST /orders/{id}", topics: [orders, "no"], priority: critical, records: 2}
+    - {match: "* /*", topics: clicks, priority: low}
+  admit: [{topic: "reports-*", max_count: 1000000}]
+  allowFrom: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: ingress}}}]
+  kafka:
+    sasl: {secretName: gate, username: gate}
 consumers:
   billing:
     app: billing:app

@@ -1,11 +1,15 @@
+import contextlib
 import json
 import re
 import tomllib
 
+import jsonschema
 import pytest
 import yaml
 
 from guardian.control.rules import Rule
+from guardian.errors import ConfigError
+from guardian.gate import config as gate_config
 from guardian.service.config import Config
 from tests.deploy import chart
 from tests.deploy.chart import CHART, EVERYTHING, MINIMAL, ROOT, container, pod, render
@@ -46,7 +50,33 @@ def test_the_watcher_reads_its_config(everything, tmp_path):
     assert (config.name, config.max_age, config.kafka) == ("shop.guardian", {"*": 300}, {})
 
 
+def test_the_gate_reads_its_config(everything, tmp_path):
+    path = tmp_path / "guardian.yaml"
+    path.write_text(everything["ConfigMap", "guardian-gate"]["data"]["guardian.yaml"])
+    values = EVERYTHING["gate"]
+    assert gate_config.Config.load(path) == gate_config.Config(routes=values["routes"], admit=values["admit"])
+    assert container(everything, "gate")["args"][-2:] == ["--listen", "0.0.0.0:9310"]
+    assert environment(everything, "gate")["GUARDIAN_SIGNAL_PREFIX"] == "shop"
+    doctor = everything["Pod", "guardian-gate-doctor"]["spec"]["containers"][0]
+    assert doctor["args"] == ["doctor", "producer", "--topic", "shop.signal.demand"]
+
+
+def test_gateways_reach_the_gate_alone_and_prometheus_scrapes_it(everything):
+    policy, service = (
+        everything["NetworkPolicy", "guardian-gate"]["spec"],
+        everything["Service", "guardian-gate"],
+    )
+    assert policy["podSelector"]["matchLabels"] == service["spec"]["selector"]
+    assert policy["ingress"][0]["from"] == EVERYTHING["gate"]["allowFrom"]
+    assert (service["spec"]["type"], service["spec"].get("clusterIP")) == ("ClusterIP", None)
+    scraped = everything["ServiceMonitor", "guardian"]["spec"]["selector"]["matchLabels"]
+    assert scraped.items() <= service["metadata"]["labels"].items()
+
+
 def test_the_schema_knows_every_setting():
+    gate = SCHEMA["gate"]["properties"]
+    assert set(gate["routes"]["items"]["properties"]) == set(gate_config.RouteRule.model_fields)
+    assert set(gate["admit"]["items"]["properties"]) == set(gate_config.AdmitRule.model_fields)
     settings = SCHEMA["watcher"]["properties"]["settings"]["properties"]
     assert {*settings, "kafka", "listen", "protect"} == set(Config.model_fields)
     assert set(SCHEMA["protect"]["items"]["properties"]) == set(Rule.model_fields)
@@ -58,6 +88,7 @@ def test_a_workload_may_repeat_each_value_for_every_pod():
     )
     shared = set(yaml.safe_load(part.partition("\n")[2]))
     assert shared <= set(SCHEMA["watcher"]["properties"])
+    assert shared <= set(SCHEMA["gate"]["properties"])
     assert shared <= set(SCHEMA["consumers"]["additionalProperties"]["properties"])
     picked = (CHART / "templates/_workloads.tpl").read_text().partition("pick .Values")[2].partition("}}")[0]
     assert shared == set(re.findall(r'"(\w+)"', picked))
@@ -127,9 +158,11 @@ def test_a_digest_is_not_inherited_by_another_image():
 
 
 def test_a_service_selects_its_own_pods_alone(everything):
-    pods = {name: pod(everything, name)["metadata"]["labels"] for name in ("watcher", "billing", "sink")}
+    pods = {
+        name: pod(everything, name)["metadata"]["labels"] for name in ("watcher", "gate", "billing", "sink")
+    }
     pods |= {name: each["metadata"]["labels"] for (kind, name), each in everything.items() if kind == "Pod"}
-    for name in "watcher", "billing", "sink":
+    for name in "watcher", "gate", "billing", "sink":
         selector = everything["Service", f"guardian-{name}"]["spec"]["selector"]
         assert [each for each, labels in pods.items() if selector.items() <= labels.items()] == [name]
 
@@ -154,6 +187,8 @@ def test_names_stay_text():
 
 
 SCALED = {"consumers": {"billing": APP | {"autoscaling": {"enabled": True, "group": "billing"}}}}
+ROUTE = {"match": "POST /a", "topics": "a"}
+GATE = {"enabled": True, "routes": [ROUTE]}
 REFUSED = {
     "misspelt key": ({"protects": []}, "protects"),
     "misspelt nested key": ({"kafka": {"bootstrapServer": "kafka:9092"}}, "bootstrapServer"),
@@ -182,6 +217,10 @@ REFUSED = {
         "needs the watcher",
     ),
     "consumer named watcher": ({"consumers": {"watcher": APP}}, "choose another"),
+    "consumer named gate": ({"gate": GATE, "consumers": {"gate": APP}}, "choose another"),
+    "idle gate": ({"gate": {"enabled": True}}, "gate.routes"),
+    "repeated route": ({"gate": GATE | {"routes": [ROUTE, ROUTE]}}, "given twice"),
+    "public gate": ({"gate": GATE | {"service": {"type": "LoadBalancer"}}}, "type"),
     "long name": ({"consumers": {"b" * 50: APP}}, "fullnameOverride"),
     "alerts without metrics": ({"prometheusRule": {"enabled": True}}, "serviceMonitor"),
     "scaling without metrics": (SCALED, "serviceMonitor"),
@@ -196,6 +235,52 @@ def test_a_mistake_is_refused_by_name(mistake):
     assert result.returncode != 0
     assert named in result.stderr
     assert "s3cret" not in result.stderr
+
+
+RULE = {"group": "a", "topic": "b", "max_age": "30s"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        *(({"max_age": value}, {}) for value in ("1s", 1.5, "1999ms", "1m30")),
+        ({"min_rate": 2e9}, {}),
+        ({}, {"max_age": 0}),
+        ({}, {"max_age": {"a": "1m", "b": "0s"}}),
+        ({}, {"interval": "50ms"}),
+        ({}, {"window": "1h 1s"}),
+        ({}, {"age_budget": 31}),
+        ({}, {"groups": ""}),
+    ],
+    ids=str,
+)
+def test_what_the_watcher_would_refuse_is_refused(rule, settings):
+    with pytest.raises(ConfigError):
+        Config.parse(settings | {"protect": [RULE | rule]})
+    values = {"protect": [RULE | rule], "watcher": {"settings": settings}}
+    result = chart.helm("template", "guardian", CHART, values=[MINIMAL, values], check=False)
+    assert result.returncode != 0
+    assert next(iter(rule | settings)) in result.stderr
+
+
+def test_durations_at_the_watchers_limits_are_accepted(tmp_path):
+    rules = [RULE | {"max_age": value} for value in (2, "2", "2000ms", "1s 1000ms", ".5m", 1_000_000)]
+    settings = {"interval": "100ms", "window": "1h", "age_budget": 0, "max_age": {"a": "1ms"}}
+    objects = render(MINIMAL, {"protect": rules, "watcher": {"settings": settings}})
+    (tmp_path / "guardian.yaml").write_text(objects["ConfigMap", "guardian-watcher"]["data"]["guardian.yaml"])
+    assert [rule.max_age for rule in Config.load(tmp_path / "guardian.yaml").protect] == [2, 2, 2, 2, 30, 1e6]
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["/", "/*", "/a/", "/a/{id}/*", "/v1/a:b", "/.a", "", "a", "//a", "/a/:id", "/a/..", "/a%20", "/*/a"],
+)
+def test_the_schema_accepts_the_routes_that_the_gate_does(path):
+    schema = jsonschema.Draft7Validator(
+        SCHEMA["gate"]["properties"]["routes"]["items"]["properties"]["match"]
+    )
+    with contextlib.nullcontext() if schema.is_valid(f"POST {path}") else pytest.raises(ValueError):
+        gate_config.RouteRule(match=f"POST {path}", topics="a")
 
 
 def test_the_examples_in_the_docs_render():
