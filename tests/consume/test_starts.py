@@ -15,7 +15,7 @@ from kio.serial import entity_writer
 
 from guardian.consume.group.topics import TopicMonitor
 from guardian.wire import commit_metadata
-from tests.consume.conftest import Group
+from tests.consume.conftest import PROTOCOLS, Group
 from tests.consume.status import shows
 from tests.consume.test_offsets import recording
 from tests.services import kafka as kafka_service
@@ -26,10 +26,10 @@ LATEST = {"auto.offset.reset": "latest", "topic.metadata.refresh.interval.ms": 5
 NEW = [f"new {n}" for n in range(30)]
 
 
-def replace(kafka, topic):
+def replace(kafka, topic, partitions=1):
     kafka.admin.delete_topics([topic])[topic].result()
     until(lambda: topic not in kafka.admin.list_topics(timeout=30).topics)
-    kafka.create_topic(name=topic)
+    kafka.create_topic(partitions, name=topic)
     kafka.produce(topic, NEW)
 
 
@@ -234,3 +234,25 @@ async def test_commits_have_a_leader_epoch_by_which_a_restart_notices_a_truncate
         metadata = commit_metadata.encode(5, [range(6, 20)], log=log)
         outsider.commit(offsets=[TopicPartition(topic, 0, 5, metadata, old_epoch)], asynchronous=False)
         assert await read_to(40, group, topic) == ["old", *NEW]
+
+
+@pytest.mark.parametrize(
+    "protocol", [PROTOCOLS["eager"], PROTOCOLS["cooperative"]], ids=["eager", "cooperative"]
+)
+async def test_every_partition_is_read_when_a_topic_comes_back_smaller_and_then_as_before(
+    kafka, group, protocol
+):
+    """librdkafka compares the number of partitions with its last refresh, not with the last assignment."""
+    topic, rare_refresh = kafka.create_topic(4), protocol | {"topic.metadata.refresh.interval.ms": 300_000}
+    first, second = group.app(rare_refresh), group.app(rare_refresh)
+    for app in first, second:
+        recording(app, topic)
+    async with first.running():
+        await shows(first, partitions=4)
+        replace(kafka, topic, 2)
+        async with second.running():
+            await shows(second, partitions=1)
+            await group.commits(topic, 30)
+            replace(kafka, topic, 4)
+            await shows(second, partitions=2)
+            await shows(first, partitions=2)

@@ -125,7 +125,7 @@ class GroupConsumer:
             polling.result()
 
     async def _poll_loop(self) -> None:
-        subscribed: list[str] = []
+        subscribed: tuple[list[str], int] = [], 0
         check = asyncio.create_task(self._check_topics())
         lookup: asyncio.Task[tuple[dict[PartitionId, Unstarted], Starts]] | None = None
         try:
@@ -133,9 +133,10 @@ class GroupConsumer:
                 if check.done():
                     check.result()
                     check = asyncio.create_task(self._check_topics(_COMMIT_INTERVAL))
-                    if self.topics.names != subscribed:
-                        subscribed = self.topics.names
-                        await self._client_thread.call(self._client.subscribe, subscribed)
+                    # librdkafka can miss a resize and leave partitions unassigned. Subscribing makes it rejoin.
+                    if (wanted := (self.topics.names, self.topics.resizes)) != subscribed:
+                        subscribed = wanted
+                        await self._client_thread.call(self._client.subscribe, wanted[0])
                     await self._each_second()
                 if self._unstarted and not lookup:
                     lookup = asyncio.create_task(self._find_starts())

@@ -24,11 +24,12 @@ class TopicMonitor:
         self._has_patterns = any(len(handler.names) < len(handler.topics) for handler in handlers)
         # Each topic's id and number of partitions when this member first looked. Missing is (None, 0).
         self._first_seen: dict[str, tuple[UUID | None, int]] = {}
-        self._ids: dict[str, UUID | None] = {}  # The latest of each topic that has been seen.
+        self._last_seen: dict[str, tuple[UUID | None, int]] = {}  # The same, when it last existed.
         self._searched_at = -math.inf
         self._has_controller = False  # Without one, describe_topics blocks until its timeout.
         self._log = RateLimitedLog(log)
         self.names = sorted(self._named)
+        self.resizes = 0  # How often a topic was replaced by one with another number of partitions.
         self.missing: frozenset[str] = frozenset()
         self.denied: frozenset[str] = frozenset()
         self.answered_at = -math.inf  # When the cluster last answered.
@@ -39,11 +40,13 @@ class TopicMonitor:
 
     def is_replaced(self, name: str, topic_id: UUID | None) -> bool:
         """Whether the name now belongs to another topic. librdkafka would read on in it, at its old offset."""
-        return topic_id is not None and self._ids.get(name) not in (topic_id, None)
+        return topic_id is not None and self._last_seen.get(name, (None, 0))[0] not in (topic_id, None)
 
     def note(self, name: str, topic_id: UUID | None, partitions: int) -> int:
         """Note that a topic exists, from any thread. Returns how many partitions it had at the first look."""
-        self._ids[name] = topic_id
+        last_id, last_partitions = self._last_seen.get(name, (topic_id, partitions))
+        self.resizes += last_id != topic_id and last_partitions != partitions
+        self._last_seen[name] = topic_id, partitions
         first_id, first_partitions = self._first_seen.setdefault(name, (topic_id, partitions))
         return first_partitions if first_id == topic_id else 0
 
