@@ -5,10 +5,8 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from guardian.kafka.headers import read_headers
 from guardian.retry import NeverRetry
-
-# What confluent-kafka raises for a header whose name is not UTF-8, which a client in C can write.
-UNREADABLE_HEADERS = (SystemError, UnicodeDecodeError)
 
 
 class ReplayedMessage(Message):
@@ -44,10 +42,9 @@ class Record:
     @property
     def headers(self) -> list[tuple[str, bytes | None]]:
         """In order. A name may repeat; `dict(record.headers)` keeps the last of each."""
-        try:
-            return list(self._message.headers() or ())
-        except UNREADABLE_HEADERS:
-            raise NeverRetry("a header's name is not UTF-8") from None
+        if (headers := read_headers(self._message)) is None:
+            raise NeverRetry("a header's name is not UTF-8")
+        return list(headers)
 
     @property
     def timestamp(self) -> float | None:
@@ -79,10 +76,7 @@ def sizes_of(messages: Iterable[Any]) -> list[int]:
     sizes = []
     for message in messages:
         size = len(message) + len(message.key() or b"")
-        try:
-            if headers := message.headers():
-                size += sum(len(name) + len(value or b"") for name, value in headers)
-        except UNREADABLE_HEADERS:
-            pass
+        if headers := read_headers(message):
+            size += sum(len(name) + len(value or b"") for name, value in headers)
         sizes.append(size)
     return sizes

@@ -186,3 +186,14 @@ def test_damaged_letters_are_named_and_kept_and_hide_no_other(kafka, group, repl
     assert "handled 1 True 8 1\nhandled 2 True 8 0\n2 handled, and 0 failed" in result.stdout, result.stderr
     assert (result.returncode, result.stderr.count(" is left: unreadable")) == (1, len(damaged_ids))
     assert [letter["id"] for letter in listed(kafka.settings, group.name)] == damaged_ids
+
+
+async def test_a_record_whose_header_name_is_not_utf8_has_a_dead_letter(kafka, group):
+    topic = kafka.create_topic()
+    kafka.produce(topic, [{"value": b"x", "headers": [("name", b"value")]}] * 200)
+    produce_header_name(kafka, topic, b"\xff")
+    app = group.app()
+    app.handler(topic)(lambda record: record.headers)
+    async with app.running():
+        await group.commits(topic, 201)
+    assert [letter["offset"] for letter in listed(kafka.settings, group.name)] == [200]

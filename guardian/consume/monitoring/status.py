@@ -24,7 +24,7 @@ def snapshot(group: str, consumer: GroupConsumer) -> Status:
         "group": group,
         "state": "stopped" if consumer.ended else "stopping" if consumer.stopping else state,
         "connected": time.monotonic() - consumer.topics.answered_at < _DISCONNECTED_AFTER,
-        "problem": getattr(consumer, "problem", None),
+        "problem": consumer.problem,
         "handlers": handlers,
         "pools": [{"name": pool.name, **pool.usage._asdict()} for pool in pools],
     }
