@@ -4,10 +4,11 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: help demo test test-containers lint campaign campaign-consumer campaign-watcher
+.PHONY: help demo jar test test-containers lint campaign campaign-consumer campaign-watcher
 
 help:
 	@echo 'make demo             run the demo; nothing else needs to be installed'
+	@echo 'make jar              build the JVM client into clients/java/target'
 	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
 	@echo 'make test-containers  the same with servers in Docker; fails without it'
 	@echo 'make lint             ruff, mypy and import-linter'
@@ -17,6 +18,9 @@ help:
 
 demo: .venv-demo/.installed
 	@.venv-demo/bin/guardian demo $(ARGS)
+
+jar: .venv/.installed
+	@$(BIN)/python -m clients.java.build
 
 test: .venv/.installed
 	$(BIN)/python -m tests.services

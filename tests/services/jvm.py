@@ -1,16 +1,19 @@
 """Apache Kafka's jars, and the Java command that runs them."""
 
+from pathlib import Path
+
 from tests.services import processes, programs
 
 KAFKA_VERSION = "4.4.0"
 # One compiler tier and one collector thread: a quick start, and little CPU taken from the tests.
 LIGHT = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+LOGGER = "org.slf4j:slf4j-simple:1.7.36"
 
 _KAFKA_ARTIFACTS = [
     f"org.apache.kafka:kafka_2.13:{KAFKA_VERSION}",
     f"org.apache.kafka:kafka-tools:{KAFKA_VERSION}",
     f"org.apache.kafka:kafka-streams:{KAFKA_VERSION}",
-    "org.slf4j:slf4j-simple:1.7.36",
+    LOGGER,
 ]
 
 
@@ -25,6 +28,18 @@ def classpath(name, artifacts):
 
 def kafka_classpath():
     return classpath(f"kafka-{KAFKA_VERSION}-with-streams", _KAFKA_ARTIFACTS)
+
+
+def clients_classpath(version=KAFKA_VERSION):
+    """Only kafka-clients, and a logger."""
+    return classpath(f"kafka-clients-{version}", [f"org.apache.kafka:kafka-clients:{version}", LOGGER])
+
+
+def compile_java(sources, libraries, folder, options=()):
+    javac = Path(programs.find("java")).resolve().with_name("javac")
+    light = [f"-J{option}" for option in LIGHT]
+    common = ["-encoding", "UTF-8", "-proc:none", "-cp", libraries, "-d", folder]
+    processes.run([javac, *light, *common, *options, *sources])
 
 
 def kafka_command(java_class, *arguments, options=LIGHT):
