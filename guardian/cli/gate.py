@@ -15,6 +15,7 @@ from guardian.kafka.settings import Settings, with_environment
 from guardian.listen import address
 from guardian.produce.throttle.throttle import Throttle
 from guardian.service.web import serving
+from guardian.wire.signals import TTL
 
 log = logging.getLogger("guardian.gate")
 
@@ -55,5 +56,8 @@ def command(kafka: Settings, path: str | None, listen: str | None) -> None:
         gc.freeze()  # A full collection of the imported modules would delay answers by tens of milliseconds.
         with serving(gate, host, port, max_connections=MAX_CONNECTIONS, keep_alive=KEEP_ALIVE) as url:
             log.info("listening on %s", url)
+            if not stopping.wait(TTL):
+                for topic in gate.topics_without_budget():  # Otherwise a misspelt topic would go unnoticed.
+                    log.warning("No budget for %s has arrived, so it is not limited. Is it protected?", topic)
             stopping.wait()
     log.info("stopped")

@@ -52,6 +52,11 @@ class Gate:
         await send({"type": "http.response.start", "status": status.value, "headers": encoded})
         await send({"type": "http.response.body", "body": body})
 
+    def topics_without_budget(self) -> list[str]:
+        """The routes' topics that no watcher is known to protect."""
+        topics = {topic for route in self._config.routes for topic in route.topics}
+        return sorted(topic for topic in topics if self._gateway.status(topic) is None)
+
     def _answer(self, scope: Scope) -> Response:
         path = scope["raw_path"].decode(errors="replace")
         if path == "/check":
@@ -80,8 +85,7 @@ class Gate:
     def _is_ready(self) -> bool:
         """It stays ready without Kafka: it then admits everything, and some gateways fail without a gate."""
         if time.monotonic() < self._ready_at:
-            topics = {topic for route in self._config.routes for topic in route.topics}
-            if not (topics and all(map(self._gateway.status, topics))):
+            if not self._config.routes or self.topics_without_budget():
                 return False
             self._ready_at = 0.0
         return True

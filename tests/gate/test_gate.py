@@ -6,7 +6,12 @@ import socket
 
 import psutil
 import pytest
+from click.testing import CliRunner
 
+from guardian import Throttle
+from guardian.cli.main import cli
+from guardian.gate.config import Config
+from guardian.gate.web import Gate
 from tests.gate.running import check, send, start_gate
 from tests.produce.budgets import publishing
 from tests.services import nginx
@@ -22,8 +27,8 @@ ROUTES = [
 
 
 @pytest.fixture(scope="module")
-def budgets(kafka):
-    with publishing(kafka) as budgets:
+def budgets(secured_kafka):
+    with publishing(secured_kafka) as budgets:
         budgets.set("full", normal=0, low=0)
         budgets.set("slow", normal=0.01)
         budgets.set("counted")
@@ -31,8 +36,16 @@ def budgets(kafka):
 
 
 @pytest.fixture(scope="module")
-def gate(kafka, budgets):
-    with start_gate({"kafka": kafka.settings, "signal_prefix": budgets.prefix, "routes": ROUTES}) as gate:
+def login(secured_kafka, budgets):
+    """A user with only the rights that the docs list."""
+    return secured_kafka.user(
+        [("Read", "topic", budgets.topics.budgets), ("Write", "topic", budgets.topics.demand)]
+    )
+
+
+@pytest.fixture(scope="module")
+def gate(login, budgets):
+    with start_gate({"kafka": login, "signal_prefix": budgets.prefix, "routes": ROUTES}) as gate:
         gate.wait_until(lambda: check(gate.port, "POST", "/orders/1").status == 429)
         gate.wait_until(lambda: send(gate.port, "POST", "/admit?topic=full").status == 429)
         yield gate
@@ -161,6 +174,23 @@ def test_what_is_not_http_is_refused_at_once(gate, data):
     with socket.create_connection(("127.0.0.1", gate.port), timeout=60) as connection:
         connection.sendall(data)
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
+
+
+def test_doctor_checks_its_rights(login, budgets, secured_kafka):
+    def doctor(user):
+        arguments = ["doctor", "producer", "-t", budgets.topics.demand, "--signal-prefix", budgets.prefix]
+        return CliRunner().invoke(cli, [*arguments, *(f"-X{name}={value}" for name, value in user.items())])
+
+    assert doctor(login).exit_code == 0
+    denied = doctor(secured_kafka.user([])).output
+    assert f"FAIL  Read topic {budgets.topics.budgets}" in denied
+    assert f"FAIL  Write topic {budgets.topics.demand}" in denied
+
+
+def test_it_names_the_topics_that_nothing_protects(login, budgets):
+    config = Config(routes=[{"match": "POST /a", "topics": ["full", "misspelt"]}])
+    with Throttle(login, signal_prefix=budgets.prefix) as throttle:
+        until(lambda: Gate(config, throttle, throttle).topics_without_budget() == ["misspelt"])
 
 
 def test_it_is_ready_once_it_has_budgets(gate):
