@@ -12,6 +12,7 @@ from guardian.errors import GuardianError
 from guardian.kafka.channel import Reader, Writer
 from guardian.kafka.settings import Settings
 from guardian.logs import RateLimitedLog
+from guardian.produce import native
 from guardian.produce.throttle import metrics
 from guardian.produce.throttle.budgets import BudgetTable
 from guardian.text import printable
@@ -36,15 +37,14 @@ class SignalClient:
         self._log_once = RateLimitedLog(log, interval=math.inf)
         self._lost: dict[str, bool] = {}  # For each topic in use: whether all its budgets have expired.
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="guardian-throttle", daemon=True)
+        self._thread = native.Thread(self._run, "guardian-throttle")
 
     def start(self) -> None:
         self._thread.start()
 
     def stop(self) -> None:
         self._stopping.set()
-        if self._thread.is_alive() and self._thread is not threading.current_thread():
-            self._thread.join(1.0)
+        self._thread.join(1.0)
 
     def leak(self) -> None:
         """Call in a forked child, where freeing the clients would join threads that do not exist."""

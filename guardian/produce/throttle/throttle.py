@@ -5,7 +5,6 @@ import os
 import random
 import secrets
 import socket
-import threading
 import time
 import weakref
 from collections.abc import Generator
@@ -15,6 +14,7 @@ from typing import Literal, Self, cast, get_args
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, with_environment
+from guardian.produce import native
 from guardian.produce.throttle.budgets import BudgetTable, ThrottleStatus
 from guardian.produce.throttle.signal_client import SignalClient
 from guardian.wire.signals import PRIORITIES, SignalTopics
@@ -166,7 +166,7 @@ class Throttle:
     def _reset(self) -> None:
         name = f"{socket.gethostname()[:200]}-{os.getpid()}-{secrets.token_hex(2)}"
         mode: Literal["observe", "enforce"] = "observe" if self.mode == "observe" else "enforce"
-        self._lock = threading.Lock()
+        self._lock = native.lock()
         self._budgets = BudgetTable(name, mode, time.monotonic(), random.SystemRandom().random())
         self._permits = self._budgets.permits
         self._signal_client: SignalClient | None = None
