@@ -75,15 +75,17 @@ async def test_an_output_that_is_too_large_makes_a_dead_letter_and_one_copy_at_m
     assert (len(calls), len(kafka.read(good))) == (1, copies)
 
 
-async def test_a_batch_with_an_output_that_is_too_large_repeats_no_other(kafka, group):
+@pytest.mark.parametrize("size", [2_000_000, 5000], ids=["producer's limit", "topic's limit"])
+async def test_a_batch_with_an_output_that_is_too_large_repeats_no_other(kafka, group, size):
     source, target = kafka.create_topic(), kafka.create_topic()
+    small = kafka.create_topic(config={"max.message.bytes": 1000})
     kafka.produce(source, [str(n) for n in range(40)])
     app = group.app()
 
     @app.handler(source, batch=40, linger="1s")
     def forward(records):
         for record in records:
-            app.produce(target, bytes(2_000_000) if record.value == b"25" else record.value)
+            app.produce(*(small, bytes(size)) if record.value == b"25" else (target, record.value))
 
     async with app.running():
         await group.commits(source, 40)

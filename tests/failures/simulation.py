@@ -12,6 +12,7 @@ from confluent_kafka import Message
 from guardian import App
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import OffsetTracker
+from guardian.consume.processing.outputs import OutputError
 
 PARTITIONS = 3
 
@@ -67,6 +68,7 @@ class Simulation:
         self.holds = []  # Each second's.
         self.most_in_flight = 0
         self.sent = []
+        self.missing_topics = set()
         self.app = app or App("billing")
         self._work = work
         self._logs = [[] for _ in range(PARTITIONS)]
@@ -100,6 +102,9 @@ class Simulation:
         return [event for event in self.events if not event.handled and not event.dead_lettered]
 
     async def send(self, outputs):
+        if any(output.topic in self.missing_topics for output in outputs):
+            self.retries.append(self.now())
+            raise OutputError("no such topic", "downstream", outputs)
         self.sent += outputs
 
     async def dead_letter(self, message, error, attempts):
@@ -152,5 +157,8 @@ class Simulation:
         while end < min(len(log), start + wanted) and log[end].at <= now:
             end += 1
         if offsets := range(start, end):
-            messages = [Message("t", partition.number, n, b"%d" % log[n].key, b"") for n in offsets]
+            messages = [
+                Message("t", partition.number, n, b"%d" % log[n].key, timestamp=(1, int(log[n].at * 1000)))
+                for n in offsets
+            ]
             runner.accept(partition, offsets, messages)

@@ -27,7 +27,7 @@ def quiet():
 
 def fail(policy, record, fault, now):
     if retry := policy.failing.get(record):
-        retry.spends = policy.would_spend(retry)
+        policy.starting(retry, now)
     return policy.failed(record, Failure(fault, "Error", "Error"), record, now)
 
 
@@ -118,6 +118,6 @@ def test_the_breaker_opens_at_five_and_only_a_later_call_closes_it():
 
 def test_credit_for_retries_does_not_last_until_the_next_outage():
     budget = RetryBudget(max_delay=10)
-    budget.earn(1000, now=0)
+    budget.earn(now=0)
     assert budget.take_credit(0.5)
     assert not budget.take_credit(2)

@@ -1,5 +1,6 @@
 """The failure policy with default settings, on a simulated clock. `OUTAGE_SECONDS=3600` makes outages an hour long."""
 
+import asyncio
 import logging
 import os
 import random
@@ -190,3 +191,63 @@ def test_retries_that_hang_leave_workers_for_untried_records(concurrency):
     )
     Simulation(bad + healthy, work, timeout=3, wait_on=TimeoutError, concurrency=concurrency).run(80)
     assert max(event.started - event.at for event in healthy[2:]) < (3.2 if concurrency == 1 else 0.2)
+
+
+@pytest.mark.parametrize("keys", [4, 10, 50])
+def test_the_last_calls_to_time_out_after_an_outage_are_not_taken_for_lone_bad_records(keys):
+    def work(event, now):
+        return 3600 if 2 <= now < 250 else 0
+
+    simulation = Simulation(traffic(10, keys, rate=50), work, timeout=20).run(330)
+    assert simulation.outcomes() == {("healthy", "handled"): 500}
+
+
+@KEYS
+def test_an_unknown_outage_does_not_hide_behind_a_partition_that_needs_no_downstream(keys):
+    events = traffic(100, keys, rate=100, ignored=0.2)
+    for event in events:
+        event.partition = 2 if event.kind == "ignored" else event.key % 2
+    simulation = Simulation(events, down(BillingError, 2, 100), max_in_flight=300).run(130)
+    assert not simulation.dead_letters()
+    assert not simulation.left()
+
+
+@pytest.mark.parametrize("recovery", [1, 3, 5])
+def test_a_short_recovery_is_no_evidence_in_the_next_outage(recovery):
+    def work(event, now):
+        down(BillingError, 2, 30)(event, now)
+        down(BillingError, 30 + recovery, 80)(event, now)
+
+    assert Simulation(traffic(40, 10, rate=100), work).run(110).outcomes() == {("healthy", "handled"): 4000}
+
+
+@pytest.mark.parametrize("cause", ["connection", "output"])
+def test_an_outage_of_one_partition_leaves_the_others_their_speed(cause):
+    def work(event, now):
+        if cause == "output":
+            simulation.app.produce(f"out-{event.partition}")
+        elif event.partition == 0:
+            raise ConnectionError
+
+    simulation = Simulation(traffic(30, None), work)
+    simulation.missing_topics.add("out-0")
+    simulation.run(33)
+    assert max(event.handled - event.at for event in simulation.events if event.partition) < 3
+    assert max(Counter(int(at) for at in simulation.retries if at > 20).values()) < 10
+    assert simulation.holds[-1].fault == "downstream"
+
+
+def test_a_hook_that_hangs_blocks_no_key():
+    app = App("billing")
+
+    @app.on_dead_letter
+    async def hang(record, error):
+        await asyncio.sleep(3600)
+
+    assert not Simulation(traffic(10, 50, bad=0.03), rejects(KeyError), app=app).run(15).left()
+
+
+def test_a_consumer_stays_stuck_while_its_failing_records_expire(monkeypatch):
+    simulation = Simulation(traffic(70, 50, rate=50), down(KeyError, 0, 600), expire_after=25)
+    monkeypatch.setattr("time.time", lambda: simulation.now())
+    assert all(hold and hold.stuck for hold in simulation.run(60).holds[25:])

@@ -33,14 +33,14 @@ class Breaker:
         self._failures_in_a_row += 1
         if self._failures_in_a_row == _OPENS_AFTER:
             self.open = True
-            self.next_probe = now + min(self._max_delay, _FIRST_PROBE_DELAY)
+            self.probe_again()
 
     def probed(self, now: float) -> None:
         self.next_probe = now + min(self._max_delay, _FIRST_PROBE_DELAY * 2 ** min(self.probes, 10))
         self.probes += 1
 
     def probe_again(self) -> None:
-        """A call said nothing about the downstream, so the next probe need not wait."""
+        """The next probe need not wait, as after a call that said nothing about the downstream."""
         self.next_probe = -math.inf
 
 
@@ -56,8 +56,8 @@ class RetryBudget:
         self._credit = 0
         self._credit_ends = -math.inf
 
-    def earn(self, results: int, now: float) -> None:
-        self._credit = (self._credit if now < self._credit_ends else 0) + results * _CREDIT_PER_RESULT
+    def earn(self, now: float) -> None:
+        self._credit = (self._credit if now < self._credit_ends else 0) + _CREDIT_PER_RESULT
         self._credit_ends = now + _CREDIT_LIFETIME
 
     def take_credit(self, now: float) -> bool:

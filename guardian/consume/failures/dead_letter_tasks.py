@@ -1,4 +1,4 @@
-"""Stores one handler's dead letters, and calls the app's hooks for each. Only then is the record finished."""
+"""Stores one handler's dead letters, and calls the app's hooks for each."""
 
 import asyncio
 import inspect
@@ -64,7 +64,12 @@ class DeadLetterTasks:
 
     async def _run(self, job: Job, error: BaseException | None, text: str, attempts: int) -> None:
         await self._write(job, text, attempts)
+        # The record is finished, but counts as in flight until its hooks are done. That bounds them.
         self._stored.add(job)
+        self.refused.pop(job, None)
+        job.partition.offsets.finish(job.offset)
+        self._scheduler.release_key(job)
+        self._request_dispatch()
         self._stats.dead_lettered += 1
         self._log(f"{self._handler.name}: {job} went to dead letters: {text}", kind="dead letter")
         if error is not None:
@@ -104,7 +109,7 @@ class DeadLetterTasks:
         self.refused.pop(job, None)
         if job in self._stored:
             self._stored.remove(job)
-            self._scheduler.finish([job])
+            self._scheduler.finish([job], done=False)
         else:
             self._scheduler.put_back([job])
         self._request_dispatch()

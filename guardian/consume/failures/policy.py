@@ -35,23 +35,28 @@ class RetryState:
     tries: int = 0
     spent: int = 0
     spends: bool = False  # Whether the latest try spends an attempt if it fails.
+    times_out: bool = False  # Whether it began after `give_up_after`.
     budgeted: bool = False  # Whether that try had to wait for the retry budget.
     given_up: bool = False
 
 
 class FailurePolicy(Generic[Item]):
     def __init__(
-        self, attempts: int, give_up_after: float, in_flight: Callable[[], int], *, strict: bool = False
+        self, attempts: int, give_up_after: float, untried: Callable[[], float], *, strict: bool = False
     ) -> None:
-        """If `strict`, it asks for no evidence."""
+        """`untried` says how many records may be waiting behind failed ones. If `strict`, it asks for no evidence."""
         self._attempts = attempts
         self._give_up_after = give_up_after
-        self._in_flight = in_flight
+        self._untried = untried
         self._strict = strict
         self.failing: dict[Item, RetryState] = {}  # Oldest first.
         self.succeeded_at = -math.inf  # When the latest successful call started.
+        self.expiring_since = (
+            math.inf
+        )  # The first failure of records that have expired since the last success.
         self._latest_held: Item | None = None
         self._successes = 0.0
+        self._first_failure_at = -math.inf  # When a record last began to fail.
         self._in_a_row = 0  # Records that have begun to fail since the last success.
         self._timed_one_out = False  # By `give_up_after`, since the last success.
 
@@ -65,14 +70,18 @@ class FailurePolicy(Generic[Item]):
             self._successes += _RETRY_WEIGHT if self.failing.pop(item, None) else 1
         if started > self.succeeded_at:
             self.succeeded_at = started
-        self._in_a_row, self._timed_one_out = 0, False
+        self._in_a_row, self._timed_one_out, self.expiring_since = 0, False, math.inf
 
     def failed(self, item: Item, failure: Failure, call_number: int, now: float) -> RetryState:
         """Note a failure. If the result is `given_up`, the record goes to dead letters."""
         retry = self.failing.setdefault(item, RetryState(failure, now, now, call_number))
         changed = not retry.failures or failure.fault != retry.failure.fault
+        if not retry.failures and failure.fault != "never retry":
+            self._in_a_row += 1
+            self._first_failure_at = now
+        elif retry.tries >= self._attempts and self._first_failure_at > retry.failed_at:
+            retry.successes_before = self._successes  # They may be from a short recovery that is over.
         retry.failure, retry.failed_at = failure, now
-        self._in_a_row += not retry.failures and failure.fault != "never retry"
         retry.failures += 1
         if changed:
             retry.since, retry.successes_before, retry.tries, retry.spent = now, self._successes, 0, 0
@@ -81,7 +90,7 @@ class FailurePolicy(Generic[Item]):
         retry.spent += retry.spends
         # Evidence takes time to come, so the first tries count if the last of them does.
         exhausted = retry.spends and self._attempts in (retry.tries, retry.spent)
-        timed_out = retry.tries >= self._attempts and now >= self.gives_up_at(retry)
+        timed_out = retry.times_out and retry.tries >= self._attempts and now >= self.gives_up_at(retry)
         self._timed_one_out |= timed_out
         if failure.fault == "never retry" or exhausted or timed_out:
             retry.given_up = True
@@ -89,6 +98,9 @@ class FailurePolicy(Generic[Item]):
         elif retry.failures > 1 and not retry.spends:
             self._latest_held = item
         return retry
+
+    def starting(self, retry: RetryState, now: float) -> None:
+        retry.spends, retry.times_out = self.would_spend(retry), now >= self.gives_up_at(retry)
 
     def would_spend(self, retry: RetryState) -> bool:
         """Whether a try that starts now spends an attempt if it fails in the same way."""
@@ -102,7 +114,7 @@ class FailurePolicy(Generic[Item]):
                 # The records behind failed keys are never tried, so an outage can hide behind the few keys
                 # that need no downstream. Where the failures came together, those records count too.
                 return successes >= 2 * len(self.failing) + 2 and (
-                    successes >= self._in_flight() or not self._failed_together()
+                    successes >= self._untried() or not self._failed_together()
                 )
         return True
 
@@ -111,9 +123,9 @@ class FailurePolicy(Generic[Item]):
         alone = retry.failure.fault == "unknown" and len(self.failing) <= FEW and not self._timed_one_out
         return retry.since + self._give_up_after if alone else math.inf
 
-    def forget(self, item: Item) -> None:
-        """For a record that has expired."""
-        self.failing.pop(item, None)
+    def expired(self, item: Item) -> None:
+        if retry := self.failing.pop(item, None):
+            self.expiring_since = min(self.expiring_since, retry.first_failed_at)
 
     def revoke(self, items: Iterable[Item]) -> None:
         """Forget records that have left. The rest need new evidence, since theirs included the same partitions."""

@@ -1,8 +1,10 @@
 """Acts on the policy: a failed batch is split, and a failed record is tried again, held or dead-lettered."""
 
+import math
 import random
 from collections.abc import Sequence
 
+from guardian.clock import Clock
 from guardian.consume import log
 from guardian.consume.failures.breaker import Breaker, RetryBudget
 from guardian.consume.failures.dead_letter_tasks import DeadLetterTasks
@@ -15,6 +17,8 @@ from guardian.consume.processing.worker import Revoked
 from guardian.logs import RateLimitedLog, describe
 from guardian.retry import Expired
 
+_STOPPED_AFTER = 5.0  # A partition with waiting records has stopped if none has succeeded for this long.
+
 
 class FailureHandler:
     def __init__(
@@ -23,6 +27,7 @@ class FailureHandler:
         scheduler: Scheduler,
         dead_letters: DeadLetterTasks,
         stats: HandlerStats,
+        clock: Clock,
         *,
         strict: bool,
     ) -> None:
@@ -30,19 +35,23 @@ class FailureHandler:
         self._scheduler = scheduler
         self._dead_letters = dead_letters
         self._stats = stats
+        self._clock = clock
         self._logger = RateLimitedLog(log)
         self.policy = FailurePolicy[Job](
-            handler.attempts, handler.give_up_after, lambda: scheduler.records, strict=strict
+            handler.attempts, handler.give_up_after, self._untried, strict=strict
         )
         self.breaker = Breaker(handler.max_backoff)
         self.budget = RetryBudget(handler.max_backoff)
         self.calls = 0  # Numbers the calls, for the policy.
 
     def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
+        if self.policy.failing:
+            for job in jobs:
+                job.partition.succeeded_at = now
+                if job.retry and job.retry.budgeted:
+                    self.budget.earn(now)
         self.policy.succeeded(jobs, started)
         self.breaker.succeeded(started)
-        if recovered := sum(job.retry.budgeted for job in jobs if job.retry):
-            self.budget.earn(recovered, now)
 
     def failed(self, jobs: list[Job], error: BaseException, call_number: int, now: float) -> None:
         """Take back the jobs of a call that failed."""
@@ -80,7 +89,7 @@ class FailureHandler:
             job.retry = retry = self.policy.failed(job, failure, call_number, now)
         self.policy.revoke(job for job in jobs if not job.partition.active and not retry.given_up)
         if retry.budgeted and retry.spends:
-            self.budget.earn(1, now)
+            self.budget.earn(now)
         if failure.wait is not None:
             self._stats.deferred += len(jobs)
             self._log("wait", jobs[0], f"waits: {failure.text}")
@@ -120,7 +129,7 @@ class FailureHandler:
     def starting(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             if job.retry:
-                job.retry.spends = self.policy.would_spend(job.retry)
+                self.policy.starting(job.retry, self._clock())
 
     def revoked(self) -> None:
         self.policy.revoke([job for job in self.policy.failing if not job.partition.active])
@@ -130,12 +139,18 @@ class FailureHandler:
         error = Expired(f"it is {age:,.1f} s old, and expire_after is {self._handler.expire_after:g} s")
         self._stats.expired += 1
         self._log("expiry", job, f"expired: {error}")
-        self.policy.forget(job)
+        self.policy.expired(job)
         self._scheduler.release_key(job)
         if self._handler.expired == "skip":
             self._scheduler.finish([job])
         else:
             self._dead_letters.start(job, error, describe(error), 0)
+
+    def _untried(self) -> float:
+        """Those in flight. But if half of the partitions have stopped, any number may be unread in them."""
+        partitions, since = self._scheduler.partitions, self._clock() - _STOPPED_AFTER
+        stopped = sum(partition.waiting > 0 and partition.succeeded_at < since for partition in partitions)
+        return math.inf if 2 * stopped >= len(partitions) else self._scheduler.records
 
     def _log(self, kind: str, job: Job, text: str, error: BaseException | None = None) -> None:
         self._logger(f"{self._handler.name}: {job} {text}", error, kind=kind)

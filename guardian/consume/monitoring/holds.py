@@ -65,7 +65,10 @@ class HoldMonitor:
     def _failing_records(self, now: float) -> Hold | None:
         policy = self._policy
         job, oldest = next(((j, r) for j, r in policy.failing.items() if not r.spends), (None, None))
-        if not oldest or (seconds := now - oldest.first_failed_at) < _REPORTED_AFTER:
+        if (
+            not oldest
+            or (seconds := now - min(oldest.first_failed_at, policy.expiring_since)) < _REPORTED_AFTER
+        ):
             return None
         retry = policy.latest_held or oldest  # The oldest may not have been tried for a long time.
         failure, stuck = retry.failure, False

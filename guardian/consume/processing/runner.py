@@ -54,7 +54,7 @@ class HandlerRunner:
         self.policy = PausePolicy(self.scheduler, handler.max_in_flight, handler.max_in_flight_bytes)
         self.stats = stats = HandlerStats()
         self._dead_letters = DeadLetterTasks(handler, scheduler, writer, stats, request_dispatch, clock)
-        self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, strict=strict)
+        self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, clock, strict=strict)
         self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters, clock)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
         self.workers = WorkerPool(handler, self._outputs.send, self._work, guard, clock)
@@ -74,7 +74,7 @@ class HandlerRunner:
     @property
     def running(self) -> int:
         """The calls that count toward `concurrency`."""
-        return self.workers.running - self._outputs.idle
+        return self.workers.running - len(self._outputs.waiting)
 
     def accept(self, partition: PartitionState, offsets: Sequence[int], messages: list[Any]) -> None:
         """Take in messages that were read from a partition, by ascending offset."""
@@ -173,9 +173,12 @@ class HandlerRunner:
         )
         if retries:
             scheduler.prefer_due(limit)
-        elif breaker.open and breaker.probes % 4 < 2:
-            scheduler.ready.rotate()  # The newest record is the farthest from those that have failed.
-        if not (jobs := scheduler.take(limit, self._shed)):
+        elif breaker.open:
+            scheduler.prefer_probe(at_random=breaker.probes % 4 >= 2)
+        jobs = scheduler.take(limit, self._shed)
+        if self._outputs.waiting:
+            jobs = self._outputs.admit(jobs, now)
+        if not jobs:
             return
         self._retried_last = retries
         if self.failures.policy.failing:
@@ -202,6 +205,7 @@ class HandlerRunner:
         """A worker's task. Where only concurrency limits the calls, it takes its next record by itself."""
         handler, scheduler, failures, stats = self.handler, self.scheduler, self.failures, self.stats
         clock, shed, breaker = self._clock, self._shed, failures.breaker
+        resending = self._outputs.waiting
         takes_next = not (self.pools or handler.rate or self._auto or handler.batch)
         await worker.wakeup
         now = clock()
@@ -223,7 +227,7 @@ class HandlerRunner:
                 if slice_ended := now >= self._slice_ends:
                     self._request_dispatch()
                 goes_on = takes_next and (worker.has_awaited or not slice_ended)
-                goes_on = goes_on and not (breaker.open or scheduler.due or jobs[0].retry)
+                goes_on = goes_on and not (breaker.open or scheduler.due or jobs[0].retry or resending)
                 if goes_on and (jobs := scheduler.take(1, shed)):
                     worker.jobs = jobs
                     continue

@@ -11,6 +11,7 @@ takes longer than all the rest do side by side, and has to start early.
 import heapq
 import itertools
 import math
+import random
 from bisect import insort
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
@@ -36,6 +37,7 @@ class PartitionState:
         self.keys = keys
         self.active = True  # False once it is revoked: none of its records starts from then on.
         self.leader_epoch = -2  # Of the last record read; -1 where the broker gives none.
+        self.succeeded_at = -math.inf  # Kept only while some record is failing.
         self.records = 0
         self.bytes = 0
         self.waiting = 0  # Records that are queued behind their key, or wait for a retry.
@@ -45,6 +47,7 @@ class Job:
     """A record in flight."""
 
     __slots__ = (
+        "__weakref__",
         "batch_limit",
         "holds_key",
         "key",
@@ -232,8 +235,9 @@ class Scheduler:
 
     def split(self, jobs: Sequence[Job]) -> None:
         """Return a failed batch to be run in halves, which isolates a bad record in a few rounds."""
-        for job in jobs:
-            job.batch_limit = (len(jobs) + 1) // 2
+        half = (len(jobs) + 1) // 2
+        for index, job in enumerate(jobs):
+            job.batch_limit = half if index < half else len(jobs) - half
         self.put_back(jobs)
 
     @property
@@ -259,6 +263,17 @@ class Scheduler:
                 break
             self.ready.insert(count, job := self.due.popleft())
             job.partition.waiting -= 1
+
+    def prefer_probe(self, *, at_random: bool) -> None:
+        """Put first a job that may not share the others' fault: the newest of the partition that last worked."""
+        ready = self.ready
+        job = (
+            random.choice(ready)
+            if at_random
+            else max(reversed(ready), key=lambda j: j.partition.succeeded_at)
+        )
+        ready.remove(job)
+        ready.appendleft(job)
 
     def _queue_for(self, job: Job) -> deque[Job]:
         """The queue behind `job`'s key, which `job` is about to join."""
