@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
+from kio.schema.errors import ErrorCode
+
 from guardian.consume import log
 from guardian.consume.group.committed import Committed, read_commits
 from guardian.consume.group.topics import TopicMonitor
@@ -74,16 +76,15 @@ class StartFinder:
     def _find(self, admin: Admin, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
         # The ids come first. If a topic is replaced after that, the offsets are not taken for the new one's.
         topics = {topic.name: topic for topic in admin.metadata({name for name, _ in partitions}).topics}
-        errors = {tp: error for tp in partitions if (error := error_in(topics[tp[0]]))}
+        leader_ids = {(t.name, p.partition_index): p.leader_id for t in topics.values() for p in t.partitions}
+        absent = RequestError.of(ErrorCode.unknown_topic_or_partition)
+        errors = {tp: error_in(topics[tp[0]]) or absent for tp in partitions if tp not in leader_ids}
         commits = read_commits(admin, self._group, partitions.keys() - errors.keys())
         logs = {name: self._identify(admin, topics[name], commits) for name in {name for name, _ in commits}}
         found = {tp: self._choose(tp, commits[tp], logs[tp[0]], partitions[tp].resume) for tp in commits}
 
         starts: Starts = {**errors, **found}
-        ids = {
-            (name, each.partition_index): each.leader_id for name in logs for each in topics[name].partitions
-        }
-        leaders = Leaders(admin, dict.fromkeys(found, -1) | ids)
+        leaders = Leaders(admin, leader_ids)
         for end in EARLIEST, LATEST:
             wanted = [tp for tp, start in found.items() if start.offset == end]
             for tp, answer in leaders.offsets(wanted, end, read_committed=self._read_committed).items():
