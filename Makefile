@@ -4,15 +4,15 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: help demo jar test test-containers lint campaign campaign-consumer campaign-watcher
+.PHONY: help demo jar test test-containers lint campaign campaign-consumer campaign-watcher campaign-java
 
 help:
 	@echo 'make demo             run the demo; nothing else needs to be installed'
 	@echo 'make jar              build the JVM client into clients/java/target'
 	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
 	@echo 'make test-containers  the same with servers in Docker; fails without it'
-	@echo 'make lint             ruff, mypy and import-linter'
-	@echo 'make campaign         both long fault campaigns; campaign-consumer and campaign-watcher run one, with ARGS'
+	@echo 'make lint             ruff, mypy, import-linter, and the Java compiler with every warning an error'
+	@echo 'make campaign         the long campaigns; campaign-consumer, campaign-watcher and campaign-java run one, with ARGS'
 	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
 	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
 
@@ -29,23 +29,27 @@ test: .venv/.installed
 test-containers: export TEST_CONTAINERS = always
 test-containers: test
 
-lint: .venv/.installed
+lint: .venv/.installed jar
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy $(addprefix -p ,guardian $(wildcard consumers))
 	$(BIN)/lint-imports
 
-# One after the other even under -j, since both check timings. They share no options.
+# One after the other even under -j, since they check timings. They share no options.
 campaign:
-	$(if $(ARGS),$(error ARGS goes with campaign-consumer or campaign-watcher))
+	$(if $(ARGS),$(error ARGS goes with campaign-consumer, campaign-watcher or campaign-java))
 	$(MAKE) campaign-consumer
 	$(MAKE) campaign-watcher
+	$(MAKE) campaign-java
 
 campaign-consumer: .venv/.installed
 	$(BIN)/python -m tests.campaign $(ARGS)
 
 campaign-watcher: .venv/.installed
 	$(BIN)/python -m tests.mixed $(ARGS)
+
+campaign-java: .venv/.installed
+	$(BIN)/pytest tests/java/campaign.py --timeout 1200 $(ARGS)
 
 run-%: .venv/.installed
 	@$(BIN)/python -m tests.apps $* $(ARGS)

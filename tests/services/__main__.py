@@ -9,6 +9,8 @@ if not containers.wanted():
     programs.find("initdb")
     programs.find("redis-server")
 jvm.kafka_classpath()
+jvm.clients_classpath()
+jvm.clients_classpath(jvm.OLDEST_CLIENTS)
 for version in old_kafka.VERSIONS:
     old_kafka.classpath(version)
 programs.find("prometheus")

@@ -5,6 +5,7 @@ from pathlib import Path
 from tests.services import processes, programs
 
 KAFKA_VERSION = "4.4.0"
+OLDEST_CLIENTS = "3.0.2"  # The oldest kafka-clients that the JVM client supports.
 # One compiler tier and one collector thread: a quick start, and little CPU taken from the tests.
 LIGHT = ("-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 LOGGER = "org.slf4j:slf4j-simple:1.7.36"

@@ -75,6 +75,11 @@ def find(name):
     return str(prefix / "bin" / name)
 
 
+def java_11():
+    """The oldest Java that the JVM client runs on."""
+    return str(cached("openjdk-11", functools.partial(_install, ("openjdk=11",))) / "bin/java")
+
+
 def maven(*arguments, cwd):
     java_home = Path(find("java")).resolve().parent.parent
     variables = {"JAVA_HOME": java_home} if (java_home / "release").exists() else {}

@@ -121,7 +121,7 @@ final class SignalChannel {
         Map<String, Object> config = settings.connection();
         config.put("client.id", "guardian-" + role + "-" + name);
         config.put("request.timeout.ms", 3000); // By default, a client waits on a frozen broker for 30 s.
-        config.put("retry.backoff.ms", 500);
+        config.put("retry.backoff.ms", 200);
         if (ProducerConfig.configNames().contains("enable.metrics.push")) {
             config.put("enable.metrics.push", false);
         }

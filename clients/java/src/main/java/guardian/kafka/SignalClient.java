@@ -18,6 +18,7 @@ final class SignalClient {
     private static final double TICK_SECONDS = 1;
     private static final double RETRY_SECONDS = 3;
     private static final double SILENCE_SECONDS = 5; // Watchers repeat their budgets every second.
+    private static final int TIMEOUTS_TO_WARN = 5; // A JVM that is starting is slow to connect.
     private static final Duration POLL_TIMEOUT = Duration.ofMillis(100);
     private static final long STOP_MILLISECONDS = 5000;
 
@@ -32,6 +33,7 @@ final class SignalClient {
     private boolean listening;
     private boolean heard; // Whether the present consumer has read anything.
     private double nextCheck;
+    private int timeouts;
     private Set<String> lost = Set.of();
 
     SignalClient(Settings settings, String name, BudgetTable budgets, Metrics metrics) {
@@ -85,13 +87,11 @@ final class SignalClient {
         try {
             step.run();
         } catch (RuntimeException | LinkageError error) { // The user's login plug-in runs here too.
-            Thread.interrupted();
+            Thread.interrupted(); // Or the clients could not be closed.
             if (!stopping) {
                 problems.warn(error, topic, right);
             }
-            if (!(error instanceof TimeoutException)) {
-                firstAnswer.countDown();
-            }
+            firstAnswer.countDown();
         }
     }
 
@@ -101,7 +101,6 @@ final class SignalClient {
         }
         if (!listening) {
             Clock.sleep(POLL_TIMEOUT.toMillis() / 1000.0);
-            Thread.interrupted();
             return;
         }
         listening = false; // If the read throws, rest until the next check.
@@ -128,7 +127,16 @@ final class SignalClient {
             heard = false;
             channel.disconnect();
         }
-        listening = channel.listen();
+        try {
+            listening = channel.listen();
+            timeouts = 0;
+        } catch (TimeoutException timeout) {
+            nextCheck = 0;
+            if (++timeouts < TIMEOUTS_TO_WARN) {
+                return;
+            }
+            throw timeout;
+        }
         if (!listening) {
             problems.warn("topic " + settings.budgetsTopic
                     + " does not exist; `guardian watch` creates it once it has a `protect` rule");
