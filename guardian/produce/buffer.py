@@ -1,10 +1,8 @@
 """A bounded buffer in front of one topic, for callers that cannot wait for the budget themselves."""
 
 import asyncio
-import atexit
 import logging
 import math
-import threading
 import time
 from collections import deque
 from functools import partial
@@ -15,12 +13,14 @@ from prometheus_client import Counter, Gauge
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.settings import Settings
 from guardian.logs import RateLimitedLog
-from guardian.produce import forks
+from guardian.produce import forks, native
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.deliveries import Delivery
+from guardian.produce.exits import ExitHook
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.reservations import Reservation
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle, valid_priority
+from guardian.text import printable
 
 if TYPE_CHECKING:
     from confluent_kafka._types import HeadersType
@@ -34,7 +34,7 @@ _DROPPED = Counter(
     "guardian_buffer_dropped", "Records that a buffer refused or dropped.", ["topic", "reason"]
 )
 _BUFFERED = Gauge("guardian_buffer_records", "Records that wait in a buffer.", ["topic"])
-_ROOM_CHECK_INTERVAL = 0.01
+_CHECK_INTERVAL = 0.005  # Callers poll, which works alike for threads, greenlets and coroutines.
 _MIN_FLUSH_TIMEOUT = 1.0  # Time to deliver the records that were admitted just before `close` timed out.
 _CLOSED_EARLY = "it was closed before they could be sent"
 
@@ -84,14 +84,14 @@ class Buffer:
         self._bytes = 0
         self._buffered_gauge = _BUFFERED.labels(topic)
         self._log = RateLimitedLog(log, interval=60.0)
-        self._condition = threading.Condition()  # Guards the state above. Notified when there is room.
+        self._lock = native.lock()  # Guards the records, their size and `dropped`.
         self._closed = False
-        self._loop = asyncio.new_event_loop()
+        self._loop = asyncio.SelectorEventLoop(native.unpatched("selectors", "DefaultSelector")())
         self._not_empty = asyncio.Event()
         self._sender = self._loop.create_task(self._send_all())
-        self._thread = threading.Thread(target=self._loop.run_forever, name="guardian-buffer", daemon=True)
+        self._thread = native.Thread(self._loop.run_forever, "guardian-buffer")
         self._thread.start()
-        atexit.register(self._at_exit)
+        self._exit_hook = ExitHook(self.close)
         forks.disable_after_fork(self, _ForkedBuffer)
 
     def put(
@@ -105,11 +105,9 @@ class Buffer:
     ) -> None:
         """Add a record, or raise `BufferError`. Only the `block` policy waits, and never on an event loop."""
         record = self._make_record(value, key, headers, timestamp)
-        with self._condition:
-            if self._must_wait(record) and asyncio._get_running_loop() is None:
-                timeout = min(max_wait, threading.TIMEOUT_MAX)
-                self._condition.wait_for(lambda: not self._must_wait(record), timeout)
-            self._add(record)
+        deadline = time.monotonic() + (0 if asyncio._get_running_loop() else max_wait)
+        while not self._add(record, deadline):
+            time.sleep(_CHECK_INTERVAL)
 
     async def put_async(
         self,
@@ -123,24 +121,22 @@ class Buffer:
         """Like `put`, but the `block` policy waits without blocking the event loop."""
         record = self._make_record(value, key, headers, timestamp)
         deadline = time.monotonic() + max_wait
-        while True:
-            with self._condition:
-                if not self._must_wait(record) or time.monotonic() >= deadline:
-                    return self._add(record)
-            await asyncio.sleep(_ROOM_CHECK_INTERVAL)
+        while not self._add(record, deadline):
+            await asyncio.sleep(_CHECK_INTERVAL)
 
     def close(self, timeout: float = 10.0) -> None:
         """Keep sending for up to `timeout` seconds. Records left after that count as undelivered."""
-        with self._condition:
+        with self._lock:
             if self._closed:
                 return
             self._closed = True
-            self._condition.notify_all()
-        atexit.unregister(self._at_exit)
-        asyncio.run_coroutine_threadsafe(self._drain(timeout), self._loop).result()
-        self._loop.call_soon_threadsafe(self._loop.stop)
-        self._thread.join()
+        self._exit_hook.cancel()
+        drained = asyncio.run_coroutine_threadsafe(self._drain(timeout), self._loop)
+        drained.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._loop.stop))
+        while self._thread.is_alive():
+            time.sleep(_CHECK_INTERVAL)
         self._loop.close()
+        drained.result()
 
     def __len__(self) -> int:
         return len(self._records)
@@ -153,9 +149,6 @@ class Buffer:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def _at_exit(self) -> None:
-        self.close()  # Looked up at exit, because a fork changes this object's class.
 
     def _make_record(
         self,
@@ -170,47 +163,55 @@ class Buffer:
         if size > self._max_bytes:
             self._count_dropped("refused", 1, "a record is larger than max_bytes")
             raise ValueError(f"a record of {size} bytes exceeds the buffer's max_bytes, {self._max_bytes}")
+        timestamp = timestamp or time.time_ns() // 1_000_000  # Its wait here is part of its age.
         return _BufferedRecord(value, key, pairs, timestamp, size, reserved=False)
 
     def _fits(self, record: _BufferedRecord) -> bool:
         return len(self._records) < self._max_records and self._bytes + record.size <= self._max_bytes
 
-    def _must_wait(self, record: _BufferedRecord) -> bool:
-        return self._when_full == "block" and not self._closed and not self._fits(record)
+    def _add(self, record: _BufferedRecord, deadline: float) -> bool:
+        """Return False if the caller should wait for room."""
+        displaced = 0
+        with self._lock:
+            if self._closed:
+                raise GuardianError("this buffer is closed")
+            while self._when_full == "drop_oldest" and not self._fits(record):
+                self._bytes -= self._records.popleft().size
+                displaced += 1
+            if fits := self._fits(record):
+                self._append(record)
+        if not fits:
+            if self._when_full == "block" and time.monotonic() < deadline:
+                return False
+            self._count_dropped("refused", 1, "it is full")
+            raise BufferError(f"the buffer for {self._topic!r} is full")
+        self._buffered_gauge.inc(1 - displaced)
+        if displaced:
+            self._count_dropped("displaced", displaced, "it is full")
+        return True
 
-    def _add(self, record: _BufferedRecord) -> None:
-        if self._closed:
-            raise GuardianError("this buffer is closed")
-        while not self._fits(record):
-            if self._when_full != "drop_oldest":
-                self._count_dropped("refused", 1, "it is full")
-                raise BufferError(f"the buffer for {self._topic!r} is full")
-            self._pop()
-            self._count_dropped("displaced", 1, "it is full")
-        if not self._records:
-            self._loop.call_soon_threadsafe(self._not_empty.set)
+    def _append(self, record: _BufferedRecord) -> None:
         if (reservation := reservations.current.get()) and reservation.spend(self._topic, 1):
             record = record._replace(reserved=True)
         self._records.append(record)
         self._bytes += record.size
-        self._buffered_gauge.inc()
+        if len(self._records) == 1:
+            self._loop.call_soon_threadsafe(self._not_empty.set)
 
     def _pop(self) -> _BufferedRecord | None:
-        with self._condition:
+        with self._lock:
             if not self._records:
                 return None
             record = self._records.popleft()
             self._bytes -= record.size
-            self._buffered_gauge.dec()
-            self._condition.notify_all()
-            return record
+        self._buffered_gauge.dec()
+        return record
 
     def _count_dropped(self, reason: DropReason, count: int, cause: object) -> None:
-        with self._condition:
-            self.dropped[reason] += count
-            _DROPPED.labels(self._topic, reason).inc(count)
-            total = self.dropped[reason]
-            self._log(f"the buffer for {self._topic}: {total} {reason} so far: {cause}", kind=reason)
+        with self._lock:
+            total = self.dropped[reason] = self.dropped[reason] + count
+        _DROPPED.labels(self._topic, reason).inc(count)
+        self._log(f"the buffer for {self._topic}: {total} {reason} so far: {cause}", kind=reason)
 
     async def _send_all(self) -> None:
         while not self._closed or self._records:
@@ -249,6 +250,8 @@ class Buffer:
         if remaining := sum(1 for _ in iter(self._pop, None)):
             self._count_dropped("undelivered", remaining, _CLOSED_EARLY)
         await self._producer.close(max(deadline - time.monotonic(), _MIN_FLUSH_TIMEOUT))
+        if self.dropped["undelivered"]:  # The rate limit may have left out the last lines.
+            log.warning("the buffer for %s has closed, and dropped %s", printable(self._topic), self.dropped)
 
 
 class _ForkedBuffer(Buffer):

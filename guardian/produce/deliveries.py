@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
-import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
+from guardian.produce import native
+from guardian.produce.exits import ExitHook
 from guardian.text import printable
 from guardian.threads import LoopQueue
 
@@ -17,10 +19,15 @@ Delivery = asyncio.Future[Message]
 Report = tuple[Delivery, KafkaError | None, Message]
 
 _POLL_TIMEOUT = 0.1
+_EXIT_TIMEOUT = 10.0
+_PURGE_TIMEOUT = 1.0
 
 
 class DeliveryPoller:
-    """A thread that runs a client's callbacks until stopped, then closes it and calls `on_close`."""
+    """A thread that runs a client's callbacks until stopped, then closes it and calls `on_close`.
+
+    If the process ends first, it delivers what is queued, and logs how many records it could not.
+    """
 
     def __init__(self, make_client: Callable[[], Producer]) -> None:
         self._make_client = make_client
@@ -33,7 +40,12 @@ class DeliveryPoller:
         # Set it to replace a client that has had a fatal error. Its cause, such as a missing ACL, may be gone.
         self.new_client_requested = False
         self._stopped = False
-        threading.Thread(target=self._run, name="guardian-reports", daemon=True).start()
+        self._exit_deadline: float | None = None  # Set while the process waits to exit.
+        self._unseen_failures = 0  # Failed deliveries that no running loop is left to await.
+        self._last_failure = ""
+        self._exit_hook = ExitHook(self._wait_at_exit)
+        self._thread = native.Thread(self._run, "guardian-reports")
+        self._thread.start()
 
     def stop(self) -> None:
         self._stopped = True
@@ -44,11 +56,14 @@ class DeliveryPoller:
         """Pass a delivery report from this thread to an event loop."""
         if error and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
             error = self.fatal_error or error  # A fatal error purges the queue, so it is the real cause.
+        if error and (self._exit_deadline or reports.loop.is_closed()):
+            self._unseen_failures += 1
+            self._last_failure = error.str()
         reports.put((delivery, error, message))
 
     def _run(self) -> None:
         try:
-            while not self._stopped:
+            while not self._stopped or len(self.client):
                 try:
                     self._poll()
                 except Exception as error:  # Keep polling, or the remaining deliveries would never resolve.
@@ -57,17 +72,44 @@ class DeliveryPoller:
                         log.error("the producer has failed: %s", printable(error.args[0].str()))
                     else:
                         log.exception("error in a callback of the producer")
+            self._log_unseen_failures()
             self.client.close()
         finally:
+            self._exit_hook.cancel()
             self.on_close()
             self.closed.set_result(None)
 
     def _poll(self) -> None:
+        if self._exit_deadline:
+            self._flush_at_exit(self._exit_deadline)
         poll, self.flush_requested = self.client.flush if self.flush_requested else self.client.poll, False
         if not poll(_POLL_TIMEOUT) and self.new_client_requested and not len(self.client):
             self.new_client_requested = False
             if self.fatal_error:
                 self.client, self.fatal_error = self._make_client(), None
+
+    def _wait_at_exit(self) -> None:
+        """The thread does the work, since it may close the client at any moment."""
+        deadline = self._exit_deadline = time.monotonic() + _EXIT_TIMEOUT
+        give_up_at = deadline + 2 * _PURGE_TIMEOUT
+        while self._exit_deadline and self._thread.is_alive() and time.monotonic() < give_up_at:
+            self._thread.join(0.01)
+
+    def _flush_at_exit(self, deadline: float) -> None:
+        if self.client.flush(max(deadline - time.monotonic(), 0)):
+            self.client.purge()
+            self.client.flush(_PURGE_TIMEOUT)
+        self._log_unseen_failures()
+        self._exit_deadline = None
+
+    def _log_unseen_failures(self) -> None:
+        if count := self._unseen_failures:
+            self._unseen_failures = 0
+            log.error(
+                "a producer was not closed, and %d of its records were not acknowledged: %s",
+                count,
+                printable(self._last_failure),
+            )
 
 
 def resolve_delivery(report: Report) -> None:

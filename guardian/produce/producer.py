@@ -1,12 +1,15 @@
 """A subclass of confluent-kafka's Producer that asks the throttle before each write."""
 
+import math
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import confluent_kafka
 
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, with_environment
-from guardian.produce import forks
+from guardian.produce import forks, native
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle
 
@@ -15,7 +18,12 @@ if TYPE_CHECKING:
 
 # Looked up once: `produce` runs for every record.
 _enqueue = confluent_kafka.Producer.produce
+_poll = confluent_kafka.Producer.poll
 _current_reservation = reservations.current.get
+
+# Under gevent, a wait inside librdkafka stops every greenlet. So it is cut into slices, with pauses between.
+_SLICE = 0.002
+_MAX_PAUSE = 0.05
 
 
 class Producer(confluent_kafka.Producer):
@@ -95,6 +103,22 @@ class Producer(confluent_kafka.Producer):
                 reservations.refund(self.throttle, topic, priority, count - queued)
         return queued
 
+    def poll(self, timeout: float = -1) -> int:
+        if not timeout or not native.under_gevent():
+            return _poll(self, timeout)
+        for _ in _slices(timeout):
+            if served := _poll(self, 0):
+                return served
+        return 0
+
+    def flush(self, timeout: float = -1) -> int:
+        if not timeout or not native.under_gevent():
+            return super().flush(timeout)
+        for _ in _slices(timeout):
+            if not super().flush(_SLICE):  # With a timeout of 0, records would wait for `linger.ms`.
+                return 0
+        return len(self)
+
     def close(self) -> bool:
         """Deliver what is queued, then close the client and the throttle. A shared throttle stays open."""
         closed = super().close()
@@ -115,3 +139,14 @@ class _ForkedProducer(Producer):
 
     def close(self) -> bool:
         return True
+
+
+def _slices(timeout: float) -> Iterator[None]:
+    """Yield until `timeout` has passed, and let other greenlets run in between. A negative one never passes."""
+    deadline = math.inf if timeout < 0 else time.monotonic() + timeout
+    pause = _SLICE
+    yield
+    while (remaining := deadline - time.monotonic()) > 0:
+        time.sleep(min(pause, remaining))
+        pause = min(2 * pause, _MAX_PAUSE)
+        yield

@@ -1,5 +1,6 @@
 import asyncio
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -48,6 +49,18 @@ def test_refuse_keeps_the_oldest(kafka, budgets, topic, stalled_buffer):
     lift_budget_and_close(buffer, budgets, topic)
     assert numbers(kafka, topic) == [0, 1, 2]
     assert buffer.dropped == NO_DROPS | {"refused": 1}
+
+
+def test_a_record_is_dated_when_it_is_put(kafka, budgets, topic, stalled_buffer):
+    buffer = stalled_buffer("block")
+    before = int(time.time() * 1000)
+    buffer.put("1")
+    buffer.put("2", timestamp=before - 5000)
+    after = time.time() * 1000
+    lift_budget_and_close(buffer, budgets, topic)
+    _, dated, given = (record.timestamp()[1] for record in kafka.read(topic))
+    assert before <= dated <= after
+    assert given == before - 5000
 
 
 def test_drop_oldest_keeps_the_newest_within_the_byte_limit(kafka, budgets, topic, stalled_buffer, caplog):
