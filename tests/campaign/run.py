@@ -1,5 +1,6 @@
 """Runs one campaign, and gathers what the checker needs."""
 
+import functools
 import re
 import threading
 import time
@@ -35,8 +36,9 @@ def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line:
             faults = FaultInjector(cluster, members, feed, second, outages, log)
             _feed_and_inject(feed, faults, plan)
             log("all faults have ended")
-            stalls = _wait_for_commits(cluster, group, inputs, members, feed, feed.write_healthy)
-            stalls = stalls or _wait_for_commits(cluster, group, inputs, members, feed)
+            wait = functools.partial(_wait_for_commits, cluster, group, inputs, members, feed)
+            stalls = wait(_CATCH_UP_TIMEOUT, feed.write_healthy)
+            stalls = wait(10 if stalls else _CATCH_UP_TIMEOUT)  # for those last healthy records
             for member in members.available:
                 members.stop(member)
     log("checking")
@@ -65,11 +67,11 @@ def _feed_and_inject(feed, faults, plan):
         feeding.result()
 
 
-def _wait_for_commits(cluster, group, inputs, members, feed, meanwhile=lambda: None):
+def _wait_for_commits(cluster, group, inputs, members, feed, timeout, meanwhile=lambda: None):
     """Wait until all that was written so far is committed. Return the partitions for which that never happens."""
     feed.flush()
     ends = {topic: until(lambda t=topic: topics.ends(cluster, t, inputs[t])) for topic in inputs}
-    deadline = time.monotonic() + _CATCH_UP_TIMEOUT
+    deadline = time.monotonic() + timeout
     while True:
         members.check()
         commits = {topic: cluster.committed(group, topic) for topic in inputs}
