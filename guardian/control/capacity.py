@@ -6,21 +6,24 @@ when a commit leaves records that had already been waiting. Such a commit is *la
 *overload*.
 """
 
-from collections import deque
-from collections.abc import Mapping, Sequence
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf, sqrt
+from typing import NamedTuple
 
+from guardian.control.member_capacity import MemberCapacity
 from guardian.control.partition_queue import (
     CATCH_UP_COMMITS,
     DEFAULT_COMMIT_INTERVAL,
+    INFLOW_DECAY_TIME,
     LATE_TOLERANCE,
     MARKER_LAG,
     PartitionQueue,
 )
 from guardian.control.rules import Rule
 from guardian.kafka.admin.members import Member
-from guardian.watch.analysis.partition_progress import INITIAL_STALL_TIMEOUT
+from guardian.watch.analysis.partition_progress import INITIAL_STALL_TIMEOUT, MAX_COMMIT_INTERVAL, Committer
 from guardian.watch.analysis.progress import GroupProgress
 from guardian.watch.analysis.topic_state import TopicState
 from guardian.watch.readings import PartitionReading, TopicReading
@@ -31,6 +34,12 @@ _OUTLIER_FACTOR = 1.5
 _ARRIVAL_SPAN = 0.45  # An arrival rate counts once it has held for two spans of this length.
 # A stop is timed only within this long of the last arrival, so that a tail of aborted records is not taken for one.
 _RECENT_ARRIVAL = 5.0
+# A consumer that commits often, and may only have slow handlers, gives a true rate within this long of a first commit.
+_WAIT_FOR_NEXT_COMMIT = 1.6
+_DENSE_BACKLOG = 50  # With fewer records, the age of the oldest is too much a matter of chance to compare.
+_LONGEST_INTERVAL = (
+    1.5  # A stock consumer commits between polls, so up to this many times its usual interval apart.
+)
 FORGET_AFTER = 60.0  # What cannot be read for this long no longer counts.
 
 
@@ -43,6 +52,7 @@ class Load:
     age: float
     partitions: tuple[int, ...] = ()  # Empty if it is all of them.
     max_age_factor: float = 1.0  # Multiplies max_age.
+    measured: bool = False  # Its capacity comes from two commits or more in this overload.
 
     def at_most(self, capacity: float) -> "Load":
         """A copy with at most this capacity. The backlog of a part of the topic is then scaled up less."""
@@ -50,6 +60,14 @@ class Load:
             return self
         scale = capacity / self.capacity if self.partitions else 1.0
         return replace(self, backlog=scale * self.backlog, capacity=capacity)
+
+
+class _Part(NamedTuple):
+    """What one partition adds to a load."""
+
+    backlog: float
+    rate: float
+    measured: bool
 
 
 class CapacityEstimator:
@@ -68,12 +86,12 @@ class CapacityEstimator:
         )
         self._topic_state = TopicState()
         self._queues: dict[int, PartitionQueue] = {}
+        self._members: dict[Committer, MemberCapacity] = {}
         self._uncommitted: dict[int, Commit] = {}  # Where the log ended when each was first seen.
         self._arrived: deque[tuple[float, int]] = deque([(now, 0)], maxlen=64)  # Time, records so far.
         self._overloaded_since: float | None = None
         self._late_queues: list[PartitionQueue] = []  # Those that were late at `_late_at`.
         self._late_at = -inf  # The last late commit.
-        self._left_out_at = -inf  # When a late commit last left out a partition with a backlog.
         self._interrupted = False
         self._last_arrival_at = self.now = now
         self.sample_gap_ended_at = -inf
@@ -99,6 +117,7 @@ class CapacityEstimator:
             self._late_at += elapsed
             self.sample_gap_ended_at = now
         self._interrupted = False
+        self._update_members(late)
         # With no traffic, a stop looks like a tail of aborted records. It counts as a stop for stall_grace.
         quiet = now - max(self._last_arrival_at, self.progress.committed_at)
         self._update_overload(late, all_stopped=trend.stopped and has_work and quiet < self._grace)
@@ -152,6 +171,11 @@ class CapacityEstimator:
         return 0.0
 
     @property
+    def mean_arrival_rate(self) -> float:
+        """Records a second, over about ten seconds."""
+        return sum(queue.inflow for queue in self._queues.values()) / INFLOW_DECAY_TIME
+
+    @property
     def stuck_share(self) -> float:
         """The part of the traffic that goes to stuck partitions."""
         stuck = sum(queue.inflow for queue in self._queues.values() if queue.stuck)
@@ -159,37 +183,58 @@ class CapacityEstimator:
 
     def whole_topic(self, capacity: float) -> Load:
         """All but the stuck partitions, at the given capacity."""
-        moving = [queue for queue in self._queues.values() if not queue.stuck]
-        backlog = sum(self._backlog(queue, queue.drain_rates()[1]) for queue in moving)
-        return Load(backlog, capacity, max((queue.age(self.now) for queue in moving), default=0.0))
+        members = self._queues_by_member().values()
+        queues = [queue for each in members for queue in each.values()]
+        backlog = sum(self._backlog(each.values(), capacity * len(each) / len(queues)) for each in members)
+        return Load(backlog, capacity, max((queue.age(self.now) for queue in queues), default=0.0))
 
     def loads(self) -> list[Load]:
         """A load for the partitions that are behind, and one for the slowest of those. Stuck ones are left out."""
-        queues = {number: queue for number, queue in self._queues.items() if queue.behind}
-        if self._overloaded_since is None or not queues:
+        if self._overloaded_since is None:
             return []
-        window = max(self._window, min(queue.interval for queue in queues.values()))
-        if self.progress.takes_turns:  # Only the sum of the partitions' rates means anything.
-            rates = [queue.capacity(self._overloaded_since, window) or 0.0 for queue in self._queues.values()]
-            return [self.whole_topic(sum(rates))] if any(rates) else []
-        behind = {
-            number: (self._backlog(queue, rate), rate)
-            for number, queue in queues.items()
-            if (rate := queue.capacity(self._overloaded_since, window)) is not None
-        }
-        if not any(rate for _, rate in behind.values()):
+        behind: dict[int, _Part] = {}
+        for committer, queues in self._queues_by_member().items():
+            behind |= self._parts(self._members[committer], queues, self._overloaded_since)
+        if not (capacity := sum(part.rate for part in behind.values())):
             return []
-        wait = sum(backlog for backlog, _ in behind.values()) / sum(rate for _, rate in behind.values())
+        wait = sum(part.backlog for part in behind.values()) / capacity
         worst = {
-            number: (backlog, rate)
-            for number, (backlog, rate) in behind.items()
-            if queues[number].late_commits >= CATCH_UP_COMMITS
-            and backlog - 5 * sqrt(backlog) > _OUTLIER_FACTOR * wait * rate  # By more than chance explains.
+            number: part
+            for number, part in behind.items()
+            if self._queues[number].late_commits >= CATCH_UP_COMMITS
+            # By more than chance explains.
+            and part.backlog - 5 * sqrt(part.backlog) > _OUTLIER_FACTOR * wait * part.rate
         }
-        if self.now - self._left_out_at < 2 * window:
-            worst = {}  # The consumer takes them in turn, so their own rates mean nothing.
         loads = self._load(behind, 1.0), self._load(worst, _OUTLIER_FACTOR)
         return [load for load in loads if load and load.capacity]
+
+    def _parts(
+        self, member: MemberCapacity, queues: Mapping[int, PartitionQueue], since: float
+    ) -> dict[int, _Part]:
+        """Those of a member's partitions that are behind, or all of them if it takes them in turn."""
+        behind = {number: queue for number, queue in queues.items() if queue.behind}
+        if not behind:
+            return {}
+        # Slow handlers delay all partitions alike. A queue that is taken in turn does not.
+        ages = [queue.age(self.now) for queue in behind.values() if queue.backlog >= _DENSE_BACKLOG] or [0.0]
+        may_guess = (
+            max(ages) - min(ages) > LATE_TOLERANCE
+            or self.now - member.committed_at >= _WAIT_FOR_NEXT_COMMIT
+            or any(queue.drain_rates()[0] for queue in behind.values())
+        )
+        if member.takes_turns:
+            total = member.rate or sum(queue.guess_capacity(since) or 0.0 for queue in queues.values())
+            backlog, count = self._backlog(queues.values(), total), len(queues)
+            part = _Part(backlog / count, total / count, member.rate is not None)
+            return dict.fromkeys(queues, part) if total else {}
+        window = max(self._window, min(queue.interval for queue in behind.values()))
+        parts = {}
+        for number, queue in behind.items():
+            measured = queue.capacity(since, window)
+            rate = queue.guess_capacity(since) if measured is None and may_guess else measured
+            if rate is not None:
+                parts[number] = _Part(self._backlog([queue], rate), rate, measured is not None)
+        return parts
 
     def _measure(
         self, topic: TopicSample, commits: Mapping[int, Commit], now: float
@@ -215,9 +260,12 @@ class CapacityEstimator:
                 continue
             queue, (start, stable, end) = self._queues.get(number), topic.logs[number]
             if queue is None or queue.progress is not known[number] or stable < queue.readable.end:
-                queue = self._queues[number] = PartitionQueue(known[number], self.now, stable)
+                queue = PartitionQueue(known[number], self.now, stable, rewound=queue is not None)
+                self._queues[number] = queue
             arrived += queue.observe_arrivals(now, stable)
             queue.backlog = max(reading.lag - (end - stable), 0)
+            if not queue.backlog:
+                queue.empty_at = now
             # Retention has passed the position. The reading shows that loss only at the next sample.
             if start > queue.progress.position and not reading.lost:
                 queue.progress.reset_rates()
@@ -227,6 +275,26 @@ class CapacityEstimator:
                 late[queue] = queued
         self._queues = {n: q for n, q in self._queues.items() if now - q.progress.seen_at < FORGET_AFTER}
         return arrived, late
+
+    def _queues_by_member(self) -> dict[Committer, dict[int, PartitionQueue]]:
+        members: defaultdict[Committer, dict[int, PartitionQueue]] = defaultdict(dict)
+        for number, queue in self._queues.items():
+            if not queue.stuck:
+                members[queue.progress.committer][number] = queue
+        return members
+
+    def _update_members(self, late: Mapping[PartitionQueue, float]) -> None:
+        now, known, self._members = self.now, self._members, {}
+        for committer, queues in self._queues_by_member().items():
+            member = self._members[committer] = known.get(committer) or MemberCapacity(0.8 * self._window)
+            interval = committer.interval or MAX_COMMIT_INTERVAL
+            if self.sample_gap_ended_at == now or now - member.committed_at > 2 * interval + 1:
+                member.interrupt()
+            if moved := [queue for queue in queues.values() if queue.progress.moved_at == now]:
+                is_late = any(queue in late for queue in moved)
+                left_out = any(queue.left_out(now) for queue in queues.values())
+                records = sum(queue.progress.last_advance for queue in moved)
+                member.observe_commit(now, records, late=is_late, in_turn=is_late and left_out)
 
     def _update_overload(self, late: Mapping[PartitionQueue, float], *, all_stopped: bool) -> None:
         """A late commit starts or extends an overload. Two commit intervals and a second without one end it."""
@@ -238,20 +306,25 @@ class CapacityEstimator:
                     queue.behind = max(queue.behind, 2 * (not queue.stuck))
             self._late_queues, self._late_at = list(late), now
             for queue in queues:
-                if queue.progress.missed_commit(now) and queue.backlog > MARKER_LAG and not queue.stuck:
-                    queue.behind, self._left_out_at = CATCH_UP_COMMITS, now
+                if queue.left_out(now):
+                    queue.behind = CATCH_UP_COMMITS
         elif all(now - self._late_at > 2 * queue.interval + 1 for queue in self._late_queues):
             self._overloaded_since, self._late_queues = None, []
+            for member in self._members.values():
+                member.end_overload()
             for queue in queues:
                 queue.behind = 0
                 queue.stuck |= queue.progress.stalled and not all_stopped
 
-    def _backlog(self, queue: PartitionQueue, rate: float) -> float:
-        """The queue's backlog, less what has presumably been finished since the last commit."""
-        return max(queue.backlog - rate * min(self.now - self.progress.committed_at, queue.interval), 0.0)
+    def _backlog(self, queues: Collection[PartitionQueue], rate: float) -> float:
+        """The backlog of one member's queues, less what it has presumably finished since its last commit."""
+        committer = next(iter(queues)).progress.committer
+        since = max(committer.committed_at, min(queue.empty_at for queue in queues))
+        longest = _LONGEST_INTERVAL * (committer.interval or DEFAULT_COMMIT_INTERVAL)
+        return max(sum(queue.backlog for queue in queues) - rate * min(self.now - since, longest), 0.0)
 
-    def _load(self, parts: Mapping[int, tuple[float, float]], max_age_factor: float) -> Load | None:
-        """Scale up `parts`, a backlog and a rate for each partition, by their share of the traffic."""
+    def _load(self, parts: Mapping[int, _Part], max_age_factor: float) -> Load | None:
+        """Scale up some partitions by their share of the traffic."""
         if not parts:
             return None
         scale, numbers = 1.0, tuple(sorted(parts)) if len(parts) < len(self._queues) else ()
@@ -262,9 +335,10 @@ class CapacityEstimator:
                 return None  # Nothing is written to them, so no refusal would help them.
             scale = total / inflow
         return Load(
-            scale * sum(backlog for backlog, _ in parts.values()),
-            scale * sum(rate for _, rate in parts.values()),
+            scale * sum(part.backlog for part in parts.values()),
+            scale * sum(part.rate for part in parts.values()),
             max(self._queues[number].age(self.now) for number in parts),
             numbers,
             max_age_factor,
+            all(part.measured for part in parts.values()),
         )

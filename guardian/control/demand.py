@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from math import inf
 from statistics import median
 from typing import NamedTuple
 
@@ -77,24 +78,38 @@ def _demands(recent: deque[Demand]) -> Iterator[ProducerDemand]:
         yield ProducerDemand(latest.producer, priority, latest.mode == "enforce", *rates)
 
 
-class UncontrolledRate:
-    """The rate at which a topic grows beyond what enforcing producers say that they admitted."""
+class WriteRate:
+    """How fast a topic grows, and how much of that is beyond what producers say that they admitted."""
 
     def __init__(self) -> None:
         self._ends: deque[tuple[float, dict[int, int]]] = deque(maxlen=REPORTS_AVERAGED + 1)
+        self._written: deque[float] = deque(maxlen=REPORTS_AVERAGED)
+        self._admitted = 0.0
         self._excess: deque[float] = deque([0.0] * 5, maxlen=5)
 
     @property
-    def rate(self) -> float:
-        return median(self._excess)  # Reports trail the log, so a sudden change misleads for a moment.
+    def highest(self) -> float:
+        """The most that true reports can add up to now. inf if that is not known."""
+        return max(self._written) if len(self._written) == REPORTS_AVERAGED else inf
 
-    def observe(self, topic: TopicSample, admitted: float, now: float) -> None:
-        """Call about once a second."""
+    @property
+    def uncontrolled(self) -> float:
+        return median(self._excess)  # A sudden change misleads for a moment.
+
+    def observe(self, topic: TopicSample | None, admitted: float, now: float) -> None:
+        """Call about once a second. `admitted` is inf while producers cannot have reported yet."""
+        if topic is None or len(topic.logs) < topic.partitions:
+            self._ends.clear()
+            self._written.clear()
+            return
         ends = {partition: log.end for partition, log in topic.logs.items()}
         self._ends.append((now, ends))
         since, before = self._ends[0]
+        if self._written:
+            # Reports trail the log by up to a second, so a rate lies between those reported with it and after it.
+            excess = self._written[-1] - max(self._admitted, admitted)
+            self._excess.append(excess if excess > NOISE * self._written[-1] + 1 else 0.0)
         if since < now:
             records = sum(max(end - before.get(number, end), 0) for number, end in ends.items())
-            written = records / (now - since)
-            excess = written - admitted
-            self._excess.append(excess if excess > NOISE * written + 1 else 0.0)
+            self._written.append(records / (now - since))
+        self._admitted = admitted

@@ -1,7 +1,7 @@
 """One partition's part in the estimate of capacity. capacity.py explains *late* and *overload*."""
 
 from bisect import bisect_left, bisect_right
-from math import exp
+from math import exp, inf
 
 from guardian.watch.analysis.arrivals import Arrivals
 from guardian.watch.analysis.partition_progress import PartitionProgress
@@ -10,22 +10,22 @@ LATE_TOLERANCE = 0.45  # A record must have waited this much longer than usual t
 MARKER_LAG = 1  # A transaction marker may remain after a commit. A lag this small is not a backlog.
 CATCH_UP_COMMITS = 3  # After this many timely commits, a partition has caught up.
 DEFAULT_COMMIT_INTERVAL = 5.0  # That of Kafka's clients.
-# With no earlier rate, one commit shows capacity only within these. Less may be mostly latency, and more a stop.
-_SHORTEST_FIRST_SPAN, _LONGEST_FIRST_SPAN = 4.0, 10.0
-_WAIT_FOR_NEXT_COMMIT = 2.0
+_LONGEST_FIRST_SPAN = 10.0  # With no earlier rate, a commit that took longer may have followed a stop.
+_GUESS_STEPS = 32
 _MAX_LATENCY_RISE = 0.02  # Seconds a second.
-_INFLOW_DECAY_TIME = 10.0
+INFLOW_DECAY_TIME = 10.0
 
 
 class PartitionQueue:
     """The records that wait in one partition, and whether the consumer or the traffic sets its rate."""
 
-    def __init__(self, progress: PartitionProgress, now: float, stable: int) -> None:
+    def __init__(self, progress: PartitionProgress, now: float, stable: int, *, rewound: bool) -> None:
         self.progress = progress
         self.readable = Arrivals()  # Of the last stable offset.
         self.readable.observe(now, stable)
-        self._first_seen = now, progress.position
+        self._first_seen = -inf if rewound else now, progress.position
         self.backlog = 0
+        self.empty_at = -inf  # When it last had no backlog.
         self.inflow = 0.0  # Records that arrived, with exponential decay.
         self.latency = 0.0  # The shortest recent wait. It is time in the handler, not in a queue.
         self.sampled_at = self.committed_at = now
@@ -39,7 +39,7 @@ class PartitionQueue:
 
     def observe_arrivals(self, now: float, stable: int) -> int:
         """Return how many records have become readable."""
-        new, elapsed = stable - self.readable.end, max(now - self.sampled_at, 1e-6) / _INFLOW_DECAY_TIME
+        new, elapsed = stable - self.readable.end, max(now - self.sampled_at, 1e-6) / INFLOW_DECAY_TIME
         decay = exp(-elapsed)
         self.inflow = self.inflow * decay + new * (1 - decay) / elapsed
         self.readable.observe(now, stable)
@@ -55,6 +55,10 @@ class PartitionQueue:
         # The two are far apart only where samples are missing.
         return max(now - (seen if arrived is None else min(seen, arrived + LATE_TOLERANCE)), 0.0)
 
+    def left_out(self, now: float) -> bool:
+        """Whether this sample shows a commit that passed over its backlog."""
+        return self.progress.missed_commit(now) and self.backlog > MARKER_LAG and not self.stuck
+
     def observe_commit(self, now: float, previous_sample: float, max_latency: float) -> float:
         """Return for how long there had been a queue, or 0 if the commit was not late."""
         waited = self.age(previous_sample)  # The commit was made after that sample.
@@ -66,22 +70,30 @@ class PartitionQueue:
         return self.age(now) - self.latency if late else 0.0
 
     def capacity(self, since: float, window: float) -> float | None:
-        """The drain rate over about `window`, in an overload that began at `since`."""
+        """The drain rate over about `window`, in an overload that began at `since`. It needs two commits."""
+        times, positions = self.progress.history()
+        if not times:
+            return None
+        first = max(bisect_left(times, since), bisect_right(times, times[-1] - window) - 1)
+        if first >= len(times) - 1:
+            return None
+        return (positions[-1] - positions[first]) / (times[-1] - times[first])
+
+    def guess_capacity(self, since: float) -> float | None:
+        """From the only commit in an overload: the least that explains it, as no record is done before it arrives."""
         times, positions = self.progress.history()
         if not times or times[-1] <= since:
             return None
-        first = max(bisect_left(times, since), bisect_right(times, times[-1] - window) - 1)
-        if first < len(times) - 1:
-            return (positions[-1] - positions[first]) / (times[-1] - times[first])
-        # With only one commit, guess high, so that nothing is refused without need: assume that all of its
-        # work was done in the overload. A lower rate than before is taken for a stop, not a slowdown.
         at, position = (times[-2], positions[-2]) if len(times) > 1 else self._first_seen
         before = self.drain_rates()[0]
-        usable = _SHORTEST_FIRST_SPAN <= times[-1] - at <= _LONGEST_FIRST_SPAN
-        # A consumer that commits often, and may only have slow handlers, soon gives a true rate.
-        if not before and (not usable or self.sampled_at - times[-1] < _WAIT_FOR_NEXT_COMMIT):
+        if not before and times[-1] - at > _LONGEST_FIRST_SPAN:
             return None
-        return max((positions[-1] - position) / (times[-1] - max(at, since)), before)
+        rates = [before]  # A lower rate than before is taken for a stop, not a slowdown.
+        for step in range(_GUESS_STEPS):
+            records = (positions[-1] - position) * (1 - step / _GUESS_STEPS)
+            arrived = self.readable.interpolate(int(positions[-1] - records)) or at
+            rates.append(records / max(times[-1] - max(arrived, at), LATE_TOLERANCE))
+        return max(rates)
 
     def drain_rates(self) -> tuple[float, float]:
         """The drain rate up to the second-last checkpoint, and the rate since."""

@@ -19,6 +19,7 @@ class Rule(BaseModel):
     max_age: float
     mode: Literal["enforce", "observe"] = "enforce"
     min_rate: Annotated[float, Field(ge=1, le=1e9)] | None = None  # None is 5% of capacity, at least 1/s.
+    capacity: Annotated[float, Field(gt=0, le=1e9)] | None = None  # Records a second, until measured.
     refuse_critical: bool = False
     stall_grace: float | None = None
     on_stall: Literal["floor", "lift"] = "floor"
@@ -37,8 +38,8 @@ class Rule(BaseModel):
 
     @property
     def grace(self) -> float:
-        """`stall_grace`. The default keeps a stop from cutting the budget while the backlog is far from max_age."""
-        return max(60.0, self.max_age / 2) if self.stall_grace is None else self.stall_grace
+        """`stall_grace`. The default outlasts a deploy, and a stop that leaves the backlog far from max_age."""
+        return max(600.0, self.max_age / 2) if self.stall_grace is None else self.stall_grace
 
     def covers_group(self, group: str) -> bool:
         return matches(group, self.group) and not is_signal_group(group)

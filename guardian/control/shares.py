@@ -7,9 +7,14 @@ producer that has just started knows its share.
 
 from collections.abc import Mapping, Sequence
 
-from guardian.wire.signals import PRIORITIES, Priority, PriorityLimits
+from guardian.wire.signals import PRIORITIES, Allowance, Priority, PriorityCredit, PriorityLimits
 
 Wants = Mapping[Priority, Sequence[float]]
+
+_MINOR_PRODUCER = (
+    0.05  # One that wants less than this fraction of the busiest takes no depth from the others.
+)
+_GROWING_AT_ONCE = 4  # The spare rate in credit is divided so that only this many times it is ever promised.
 
 
 def available(budget: float, capacity: float, wanted: float, uncontrolled: float) -> float:
@@ -30,6 +35,21 @@ def divide(rate: float, wants: Wants, *, floor: float, refuse_critical: bool) ->
     for priority in refusable:
         levels[priority], left = _fill(left, wants.get(priority, ()))
     return PriorityLimits.model_validate({priority: round(level, 6) for priority, level in levels.items()})
+
+
+def divide_credit(
+    rate: float, depth: float, wants: Wants, *, floor: float, refuse_critical: bool
+) -> PriorityCredit:
+    """All producers may flood at once, so each gets an equal part of `depth`."""
+    everyone = [want for each in wants.values() for want in each]
+    least = _MINOR_PRODUCER * max(everyone, default=0.0)
+    producers = max(sum(want >= least for want in everyone), 1)
+    withheld = max(rate - sum(everyone), 0.0) * max(1 - _GROWING_AT_ONCE / producers, 0.0)
+    levels = divide(rate - withheld, wants, floor=floor, refuse_critical=refuse_critical)
+    each = round(depth / producers, 2)
+    return PriorityCredit(
+        **{priority: Allowance(rate=level, depth=each) for priority, level in levels if level is not None}
+    )
 
 
 def _fill(rate: float, wants: Sequence[float]) -> tuple[float, float]:

@@ -20,6 +20,7 @@ DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATIO
 _TIMEOUT = 10.0
 _USUAL_REPLICAS = 3
 _DEFAULT_REPLICAS = -1
+_OPTIONAL = {"segment.ms"}  # It only frees disk sooner, and some hosted clusters do not let it be set.
 
 
 class NameCollision(GuardianError):
@@ -113,11 +114,13 @@ def create_topic(
     admin: AdminClient, name: str, layout: Layout, required: Mapping[str, str], *, validate_only: bool = False
 ) -> KafkaError | None:
     """Return the error, if any. Hosted clusters fix some settings, so a refusal is met by asking for less."""
-    for replicas, config in (
-        (layout.replicas, layout.config),
-        (layout.replicas, required),
-        (_DEFAULT_REPLICAS, required),
-    ):
+    attempts = [(layout.replicas, layout.config), (layout.replicas, required), (_DEFAULT_REPLICAS, required)]
+    if _OPTIONAL & required.keys():
+        attempts[1:] = [
+            (replicas, {key: value for key, value in config.items() if key not in _OPTIONAL})
+            for replicas, config in attempts
+        ]
+    for replicas, config in attempts:
         topic = NewTopic(name, layout.partitions, replicas, config=dict(config))
         failure = admin.create_topics(
             [topic], validate_only=validate_only, request_timeout=_TIMEOUT, operation_timeout=_TIMEOUT

@@ -1,8 +1,8 @@
-"""Uses a Kafka consumer group to elect the one watcher replica that publishes budgets."""
+"""Uses a Kafka consumer group to elect the one watcher replica that publishes budgets, and to keep its notes."""
 
 from collections.abc import Callable
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from guardian.kafka import clients
 from guardian.kafka.channel import signal_settings
@@ -11,7 +11,7 @@ from guardian.wire.signals import PARTITION, SignalTopics
 
 
 class Election:
-    """The replica that is assigned the overrides topic's partition publishes. Nothing is committed.
+    """The replica that is assigned the overrides topic's partition publishes. Its commits only carry a note.
 
     A publisher that loses its coordinator keeps publishing until it has rejoined. Replacing a frozen
     coordinator takes longer than a budget's TTL, and two publishers for a moment are safer than none.
@@ -21,7 +21,7 @@ class Election:
         self, kafka: Settings, topics: SignalTopics, name: str, on_error: Callable[[str], None]
     ) -> None:
         self._group, self._on_error = topics.election_group(name), on_error
-        self._elected = False
+        self._topic, self._elected = topics.overrides, False
         self._consumer = clients.consumer(
             signal_settings(kafka, on_error)
             | {
@@ -32,6 +32,7 @@ class Election:
                 # A replica that has just started has no estimates yet, so it must not take over.
                 "partition.assignment.strategy": "cooperative-sticky",
                 "enable.auto.commit": False,
+                "on_commit": self._on_commit,
             }
         )
         self._consumer.subscribe(
@@ -47,8 +48,26 @@ class Election:
                 self._on_error(f"cannot join group {self._group} to publish budgets: {why}")
         return self._elected
 
+    def read_note(self) -> str | None:
+        """What a publisher last wrote, or None if Kafka does not say at once."""
+        try:
+            [commit] = self._consumer.committed([TopicPartition(self._topic, PARTITION)], timeout=0.5)
+        except KafkaException:
+            return None
+        return None if commit.error else commit.metadata or ""
+
+    def write_note(self, text: str) -> None:
+        """For the publisher. It does not wait for Kafka."""
+        # At the end of the log, so that lag monitors have nothing to report.
+        _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, PARTITION), cached=True)
+        self._consumer.commit(offsets=[TopicPartition(self._topic, PARTITION, max(end, 0), text)])
+
     def close(self) -> None:
         self._consumer.close()
+
+    def _on_commit(self, error: KafkaError | None, _: list[TopicPartition]) -> None:
+        if error and error.code() != KafkaError.REBALANCE_IN_PROGRESS:
+            self._on_error(f"cannot store the known capacities in group {self._group}: {error.str()}")
 
     def _on_assign(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         """Called at the end of every rebalance, with the partitions that are new."""

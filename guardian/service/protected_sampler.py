@@ -1,7 +1,8 @@
 """Samples the groups and topics that the `protect` rules name or match."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from guardian.control.rules import Rule
 from guardian.errors import GuardianError
@@ -9,6 +10,7 @@ from guardian.kafka.settings import Settings
 from guardian.patterns import is_pattern
 from guardian.watch.sample import Problem, Sample
 from guardian.watch.sampling.sampler import Sampler
+from guardian.watch.sampling.topics import TopicSampler
 
 TIMEOUT = 2.0
 LIST_GROUPS_INTERVAL = 5.0
@@ -22,8 +24,8 @@ class ProtectedSampler:
         self._listed_at = float("-inf")
         self._listing_problems: list[Problem] = []
 
-    def sample(self) -> Sample:
-        """If Kafka does not answer, the sample holds only that problem."""
+    def sample(self, more_topics: Collection[str] = ()) -> Sample:
+        """If Kafka does not answer, the sample holds only that problem. `more_topics` are added if they can be read."""
         has_patterns = any(is_pattern(rule.group) for rule in self._rules)
         if has_patterns and time.monotonic() - self._listed_at > LIST_GROUPS_INTERVAL:
             self._list_groups()
@@ -33,7 +35,22 @@ class ProtectedSampler:
             return Sample(time.monotonic(), time.time(), problems=[Problem(str(error))])
         sample.problems = [problem for problem in sample.problems if not problem.minor]
         sample.problems += self._listing_problems
+        if more := set(more_topics) - sample.topics.keys():
+            with suppress(GuardianError):
+                topics = TopicSampler(self._sampler.admin, extra := Sample(0, 0))
+                topics.locate(more)
+                topics.read_offsets()
+                sample.topics |= extra.topics
         return sample
+
+    def topic_ids(self, names: Collection[str]) -> dict[str, str | None] | None:
+        """Of the topics that exist. None if Kafka does not answer."""
+        sample = Sample(0, 0)
+        try:
+            TopicSampler(self._sampler.admin, sample).locate(names)
+        except GuardianError:
+            return None
+        return {name: topic.id for name, topic in sample.topics.items()}
 
     def close(self) -> None:
         self._sampler.close()

@@ -18,6 +18,8 @@ from guardian.kafka import clients
 from guardian.kafka.channel import Reader, Writer
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import ensure_topic
+from guardian.service.budget_log import BudgetLog
+from guardian.service.capacity_memory import CapacityMemory
 from guardian.service.election import Election
 from guardian.service.protected_sampler import ProtectedSampler
 from guardian.service.throttle_metrics import ThrottleCollector
@@ -31,6 +33,9 @@ log = logging.getLogger("guardian.throttle")
 RESTART_DELAY = 2.0
 ERROR_TTL = 15.0  # An error is listed for this long after it last happened. It is logged once while listed.
 MAX_ERRORS = 100
+UPKEEP_INTERVAL = 3.0  # Between checks of the signal topics, and stores of the known capacities.
+
+_TopicIds = dict[str, str | None] | None
 
 
 class ThrottleLoop:
@@ -53,7 +58,8 @@ class ThrottleLoop:
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
         self._controller = Controller(rules, name, ttl)
         self._errors: dict[str, float] = {}  # When each last happened.
-        self._throttled: set[tuple[str | None, str]] = set()
+        self._budget_log = BudgetLog()
+        self._memory: CapacityMemory | None = None  # None until it has been read.
         self._published_at: float | None = None
         self._publishing = False
         self._overview: tuple[float, list[dict[str, Any]]] = 0.0, []  # Other threads read it: never mutate.
@@ -106,10 +112,11 @@ class ThrottleLoop:
             reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._add_error)))
             writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._add_error)))
             election = stack.enter_context(closing(Election(kafka, topics, self._name, self._add_error)))
-            connected_at = time.monotonic()
+            connected_at = upkeep_at = time.monotonic()
+            topic_ids = None
             while True:
                 started, cpu = time.monotonic(), time.thread_time()
-                sample = sampler.sample()
+                sample = sampler.sample(self._controller.overridden)
                 for message in reader.read(0, limit=20_000):
                     self._receive(message)
                 budgets = self._controller.step(sample)
@@ -125,9 +132,34 @@ class ThrottleLoop:
                 writer.poll()
                 self._published_at = writer.delivered_at or self._published_at
                 self._update_overview(budgets, sample.at)
+                if started >= upkeep_at and sample.brokers:
+                    upkeep_at = started + UPKEEP_INTERVAL
+                    topic_ids = self._check_topics(topic_ids, sampler.topic_ids(topics))
+                    self._keep_capacities(election)
                 # Sleep at least as long as the CPU time used, which leaves half a core to the other threads.
                 if self._stopping.wait(max(started + PERIOD - time.monotonic(), time.thread_time() - cpu)):
                     return
+
+    def _check_topics(self, before: _TopicIds, found: _TopicIds) -> _TopicIds:
+        """Raise if a signal topic is gone or was replaced. The loop then starts again, and creates it."""
+        if found is None:
+            return before
+        for name in self.topics:
+            if name not in found or (before and before[name] != found[name]):
+                raise GuardianError(
+                    f"topic {name} was deleted or cannot be seen, so the throttle starts again"
+                )
+        return found
+
+    def _keep_capacities(self, election: Election) -> None:
+        """Read the stored capacities once. From then on the publisher stores its own."""
+        if self._memory is None and (note := election.read_note()) is not None:
+            self._memory = CapacityMemory(note)
+            self._controller.recall(self._memory.get)
+        if self._memory is not None:
+            self._memory.update(self._controller.capacities())
+            if self._publishing and (note := self._memory.encode()):
+                election.write_note(note)
 
     def _receive(self, message: Message) -> None:
         now, value = time.monotonic(), message.value()
@@ -153,13 +185,7 @@ class ThrottleLoop:
         budgets = self._controller.budgets
         if new_budgets or not budgets:
             self._overview = now, overview(budgets.values(), self._controller.demands)
-        throttled = {key for key, budget in budgets.items() if budget.rate is not None}
-        for key in (throttled ^ self._throttled) & budgets.keys():
-            budget = budgets[key]
-            limit = "no limit" if budget.rate is None else f"{budget.rate:,.0f}/s ({budget.mode})"
-            source = f" for group {budget.group}" if budget.group else ""
-            log.info("%s", printable(f"Budget of {budget.topic}{source}: {limit}, as {budget.reason}."))
-        self._throttled = throttled
+        self._budget_log.update(budgets, now)
 
     def _add_error(self, error: str) -> None:
         now = time.monotonic()

@@ -16,7 +16,7 @@ from guardian.control.shares import divide
 from guardian.watch.sample import Commit, GroupSample, LogOffsets, Problem, Sample, TopicSample
 from guardian.wire.signals import PRIORITIES, Demand, DemandCounts, Override, SignalTopics
 
-RULE = {"group": "billing", "topic": "orders", "max_age": "30s"}
+RULE = {"group": "billing", "topic": "orders", "max_age": "30s", "stall_grace": "60s"}
 
 
 def budgets_for(offsets, seconds=100, controller=None):
@@ -53,14 +53,19 @@ def test_no_budget_follows_from(offsets):
 
 def test_a_group_that_was_down_before_the_watcher_started_gets_the_floor_once_no_slow_commit_explains_it():
     rates = [budget.rate for budget in budgets_for(lambda t: (0, 100 * t, 100 * t, "a"))]
-    assert set(rates[:70]) == {None}
-    assert set(rates[75:]) == {1}
+    assert set(rates[:55]) == {None}
+    assert set(rates[65:]) == {1}
 
 
-@pytest.mark.parametrize("entry", [{"topic": "order*"}, {"group": "bill*"}, {"max_age": "1h"}])
-def test_a_stop_sets_no_budget_on_a_pattern_match_or_far_from_max_age(entry):
+@pytest.mark.parametrize("entry", [{"topic": "order*"}, {"group": "bill*"}, {"stall_grace": "10m"}])
+def test_a_stop_sets_no_budget_on_a_pattern_match_or_within_the_grace(entry):
     controller = Controller([Rule(**RULE | entry)], "guardian")
     assert {b.rate for b in budgets_for(lambda t: (0, 100 * t, 100 * t, "a"), 100, controller)} == {None}
+
+
+@pytest.mark.parametrize(("max_age", "grace"), [("30s", 600), ("1h", 1800)])
+def test_the_default_grace_outlasts_a_deploy(max_age, grace):
+    assert Rule(group="billing", topic="orders", max_age=max_age).grace == grace
 
 
 def test_a_skip_to_the_end_is_not_taken_for_capacity():
@@ -129,7 +134,7 @@ def test_a_budget_outlasts_a_failure_that_hides_the_demand_and_ends_after_it(los
         groups = {"billing": GroupSample({"orders": {0: Commit(min(100 * int(now), end))}})}
         sample = Sample(now, now, groups, {"orders": TopicSample(1, {0: LogOffsets(0, end, end)})})
         if lost == "reports" and now < 58 and not tick % 4:
-            counts = {"normal": DemandCounts(admitted=20, refused=500)}
+            counts = {"normal": DemandCounts(admitted=150, refused=500)}
             demand = Demand(version=1, topic="orders", producer="shop", seconds=1, priorities=counts)
             controller.reports.add(demand, now)
         if lost == "samples" and 55 < now < 65:
@@ -183,6 +188,13 @@ def test_an_override_holds_without_samples_and_is_withdrawn_when_it_ends():
     assert controller.step(Sample(7, 7)) == []
 
 
+def test_an_override_still_shows_the_traffic_that_it_cannot_hold_back():
+    controller = Controller([Rule(**RULE)], "guardian")
+    controller.override("orders", Override(version=1, topic="orders", rate=10, seconds=60), until=60)
+    override = [budget for budget in budgets_for(steady, 15, controller) if budget.group is None][-1]
+    assert (override.rate, override.uncontrolled) == (10, 100)
+
+
 def test_the_first_matching_rule_counts_and_pairs_are_bounded(monkeypatch):
     rules = [Rule(**RULE, mode="observe"), Rule(group="*", topic="*", max_age=30)]
     assert {budget.mode for budget in budgets_for(steady, 5, Controller(rules, "guardian"))} == {"observe"}
@@ -211,6 +223,7 @@ def test_patterns_never_match_guardians_own_topics_and_groups():
         ({"max_age": "1s"}, "at least 2s"),
         ({"maxage": 3}, "maxage"),
         ({"min_rate": 0}, "min_rate"),
+        ({"capacity": 0}, "capacity"),
         ({"mode": "dry-run"}, "observe"),
     ],
 )

@@ -4,17 +4,20 @@ import math
 import os
 from dataclasses import replace
 from random import Random
+from statistics import mean, pstdev
 
 import pytest
 
-from tests.throttle.simulation.consumers import Group
-from tests.throttle.simulation.producers import Load
+from tests.throttle.simulation.consumers import Group, stock
+from tests.throttle.simulation.producers import FORGED_FROM, Load
 from tests.throttle.simulation.runner import Scenario, Simulation
 
 SETTLED = 60
 DOUBLE_LOAD = [Load(1000)]
 TENFOLD_FLOOD = [Load({0: 400, 30: 5000})]
 SHORT_BURST = [Load({0: 300, 40: 1500, 43: 300})]
+KNOWN = {"capacity": 200}
+BOTH_CONSUMERS = pytest.mark.parametrize("consumer", [Group, stock], ids=["Guardian", "stock"])
 PARTITION_CAPACITY = dict.fromkeys(range(8), 62)  # Each partition has a consumer of its own.
 
 
@@ -93,11 +96,14 @@ def test_double_load_is_admitted_at_a_steady_rate(run):
         pytest.param([Load({0: 0, 30: 3000})], Group(10_000, latency=2), 0, id="long handlers, from idle"),
         pytest.param([Load({0: 0, 30: 1000})], Group(10_000, latency=4), 0, id="4 s handlers, from idle"),
         pytest.param([Load({0: 0, 30: 400})], Group(commit_every=5, by_fetch=True), 0, id="stock, from idle"),
+        pytest.param([Load({0: 0, 30: 400})], stock(500), 0, id="polling, from idle"),
+        pytest.param(SHORT_BURST, stock(500), 0, id="burst-between-polls"),
         pytest.param([Load(480, random_arrivals=True)], Group(), 0, id="just-within-capacity"),
     ],
 )
-def test_a_load_that_consumers_can_absorb_is_not_refused(run, loads, group, max_refused):
-    result = run(loads, group, seconds=90)
+@pytest.mark.parametrize("known", [False, True], ids=["", "with-credit"])
+def test_a_load_that_consumers_can_absorb_is_not_refused(run, loads, group, max_refused, known):
+    result = run(loads, group, seconds=90, rule={"capacity": group.capacity} if known else {})
     assert result.rate("refused") <= max_refused * result.rate("admitted")
     assert relative_work(result) >= 0.95
 
@@ -177,8 +183,7 @@ def test_an_overload_stays_fresh_through_a_rolling_restart(run, group, seconds):
     faults = [(50 + 45 * index, 50 + 45 * index + seconds, what) for index, what in enumerate(unreadable)]
     result = run([Load({0: 1000, 45: 5000})], group, faults=faults, seconds=230)
     assert result.peak <= 1
-    # A stock consumer's budget oscillates, so the one that is held during a fault may be low.
-    assert result.rate("admitted", SETTLED) >= (325 if group.by_fetch else 450)
+    assert result.rate("admitted", SETTLED) >= 450
 
 
 @pytest.mark.parametrize("commit_every", [1, 5])
@@ -226,12 +231,117 @@ def test_observing_refuses_nothing_and_counts_what_enforcing_would(run, rule, pr
 @pytest.mark.parametrize(("on_stall", "rate"), [("floor", 15), ("lift", 290)])
 def test_a_group_that_stays_down_gets_a_grace_period_and_then_on_stall_applies(run, on_stall, rate):
     loads = [Load(290), Load(10, "critical")]
-    result = run(loads, Group(down=(10, 90)), rule={"on_stall": on_stall}, seconds=170)
+    result = run(loads, Group(down=(10, 90)), rule={"on_stall": on_stall, "stall_grace": 60}, seconds=170)
     normal, critical = result.producers
     assert result.rate("admitted", 10, 68) > 290
     assert result.rate("admitted", 75, 90, [normal]) == pytest.approx(rate, rel=0.35)
     assert result.rate("refused", producers=[critical]) == 0
     assert result.rate("refused", 150) == 0
+
+
+def assert_steady(result):
+    admitted = result.series("admitted", SETTLED)
+    sums = [sum(admitted[start : start + 5]) for start in range(0, len(admitted), 5)]
+    assert pstdev(sums) / mean(sums) <= 0.25
+    assert not any(budget.uncontrolled for _, budget in result.published)
+    assert relative_work(result) >= 0.95
+
+
+@pytest.mark.parametrize("members", [1, 4])
+def test_a_stock_consumer_gets_a_steady_budget(run, members):
+    result = run([Load({0: 100, 20: 1000})], stock(200, members=members), rule=KNOWN)
+    assert result.peak <= 0.75
+    assert_steady(result)
+
+
+def test_a_new_stock_consumer_that_starts_with_the_overload_stays_fresh(run):
+    result = run([Load({0: 0, 5.5: 1000})], stock(200, new=True, down=(0, 4)))
+    assert result.peak <= 1
+    assert_steady(result)
+
+
+@BOTH_CONSUMERS
+@pytest.mark.parametrize("producers", [1, 4])
+def test_credit_holds_a_hundredfold_flood(run, consumer, producers):
+    loads = [Load({0: 100 / producers, 20: 20_000 / producers})] * producers
+    result = run(loads, consumer(200), rule=KNOWN, seconds=80)
+    assert result.peak <= 1
+    assert relative_work(result) >= 0.95
+
+
+def test_credit_holds_a_hundredfold_flood_on_a_streams_app(run):
+    loads, rule = [Load({0: 100, 100: 20_000})], KNOWN | {"max_age": 300}
+    assert run(loads, stock(200, commit_every=30), rule=rule, seconds=400, step=0.25).peak <= 1
+
+
+@BOTH_CONSUMERS
+@pytest.mark.parametrize("rule", [{}, {"capacity": 300}], ids=["unknown", "told-wrong"])
+def test_a_capacity_that_was_measured_holds_the_next_flood(run, consumer, rule):
+    result = run([Load({0: 400, 40: 50, 100: 20_000})], consumer(200), rule=rule, seconds=130)
+    assert result.budget(99).rate is None
+    assert result.peak <= 1
+
+
+def test_a_capacity_that_is_too_low_rises_with_the_drain_rate(run):
+    assert run([Load({0: 100, 20: 400, 40: 1000})], Group(5000), rule=KNOWN, seconds=70).rate("refused") == 0
+
+
+def test_a_released_producer_is_throttled_beside_a_new_one(run):
+    result = run(
+        [Load({0: 50, 20: 500}, knows_credit=knows) for knows in (False, True)], Group(200), rule=KNOWN
+    )
+    old, new = (result.rate("admitted", SETTLED, producers=[each]) for each in result.producers)
+    assert old == pytest.approx(new, rel=0.05)
+    assert result.peak <= 0.75
+
+
+@BOTH_CONSUMERS
+@pytest.mark.parametrize("rule", [{}, KNOWN], ids=["unknown", "known"])
+@pytest.mark.parametrize(
+    "routine", [{"down": (30, 150)}, {"down": (30, 36), "rewind": (33, 2400)}], ids=["deploy", "rewind"]
+)
+def test_a_backlog_that_drains_by_itself_costs_no_refusal(run, consumer, rule, routine):
+    result = run(
+        [Load(40, random_arrivals=True)], consumer(200, **routine), rule=rule, history=2400, seconds=190
+    )
+    assert result.rate("refused") == 0
+
+
+@BOTH_CONSUMERS
+def test_a_busy_group_is_soon_fresh_again_after_a_deploy(run, consumer):
+    result = run([Load(190)], consumer(200, down=(30, 150)), seconds=330)
+    stale_until = max(second for second, age in result.groups[0].ages.items() if age > 30)
+    assert stale_until - 150 <= 1.5 * 120 * 190 / 200
+
+
+@BOTH_CONSUMERS
+def test_capacity_is_measured_truly_when_a_group_returns(run, consumer):
+    result = run([Load(300)], consumer(50, down=(30, 110)), seconds=170)
+    reasons = [budget.reason for at, budget in result.published if at > 110 and "can take" in budget.reason]
+    assert len(reasons) > 40
+    assert all(37.5 <= int(reason.split("can take ")[1].split("/")[0]) <= 62.5 for reason in reasons)
+
+
+@pytest.mark.parametrize("real", ["normal", "low"])
+@pytest.mark.parametrize(
+    "forgers",
+    [
+        pytest.param([Load(0, "critical", forged={"admitted": 500})], id="critical"),
+        pytest.param([Load(0, "critical", forged={"refused": 500, "waited": 1})], id="critical-refused"),
+        pytest.param([Load(0, forged={"refused": 500})] * 10, id="many-refused"),
+        pytest.param([Load(0, forged={"admitted": 40, "refused": 500})] * 10, id="many-admitted"),
+    ],
+)
+def test_demand_that_the_log_does_not_bear_out_takes_nothing_from_others(run, real, forgers):
+    result = run([Load(100, real), *forgers], Group(50), seconds=70)
+    assert min(result.series("admitted", FORGED_FROM)) >= 35
+    assert result.rate("admitted", FORGED_FROM) == pytest.approx(50, rel=0.1)
+    assert result.peak <= 0.6
+
+
+def test_forged_demand_does_not_lift_the_budget(run):
+    result = run([Load(100)] * 4 + [Load(0, "low", forged={"admitted": 500})], Group(200), seconds=70)
+    assert max(result.series("admitted", FORGED_FROM)) <= 250
 
 
 def run_random(seed, load, producers=None, offered=None):

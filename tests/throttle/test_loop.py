@@ -2,12 +2,13 @@
 
 import json
 import logging
+from collections import Counter
 
 import confluent_kafka
 from prometheus_client import CollectorRegistry
 
 from guardian.produce.throttle.throttle import Throttle
-from guardian.wire.signals import SignalTopics
+from guardian.wire.signals import Override, SignalTopics
 from tests.services.waiting import until
 from tests.throttle.traffic import draining, offering, refuses
 
@@ -135,6 +136,44 @@ def test_the_standby_takes_over_from_a_killed_watcher(
     active.kill()
     until(lambda: standby.state()["publishing"])
     until(lambda: throttled(client, topic) and client.status(topic).age < 1)
+
+
+def test_a_measured_capacity_outlasts_its_watcher(kafka, prefix, watcher, throttle):
+    topic, group = kafka.create_topic(2), kafka.unique("group")
+    first, client = watcher({"group": group, "topic": topic}), throttle()
+    topics = SignalTopics.with_prefix(prefix)
+    with draining(kafka.settings, group, topic, 100), offering(kafka.settings, client, topic, 300):
+        until(lambda: kafka.committed(topics.election_group("guardian"), topics.overrides))
+    first.stop()
+    kafka.commit(group, topic, dict(Counter(record.partition() for record in kafka.read(topic))))
+
+    second = watcher({"group": group, "topic": topic})
+    [budget] = until(lambda: topic_state(second, topic).get("budgets"))
+    assert 50 < budget["credit"]["normal"]["rate"] < 250
+
+
+def test_deleted_signal_topics_are_made_again_and_both_sides_carry_on(
+    kafka, prefix, watcher, throttle, stack
+):
+    topic, group = kafka.create_topic(), kafka.unique("group")
+    kafka.commit(group, topic, {0: 0})
+    service, client = watcher({"group": group, "topic": topic}), throttle()
+    stack.enter_context(offering(kafka.settings, client, topic, 5))
+    until(lambda: topic_state(service, topic).get("producers"))
+    topics = SignalTopics.with_prefix(prefix)
+    for deletion in kafka.admin.delete_topics(list(topics)).values():
+        deletion.result()
+    until(lambda: set(topics) <= kafka.admin.list_topics(timeout=30).topics.keys(), message=service.state)
+
+    other = kafka.create_topic()  # No rule covers it.
+    override = Override(version=1, topic=other, rate=7, seconds=600)
+    kafka.produce(topics.overrides, [{"key": other.encode(), "value": override.encode()}])
+    stack.enter_context(offering(kafka.settings, client, other, 5))
+    stack.enter_context(offering(kafka.settings, None, other, 100))
+    until(
+        lambda: limit(client, other) == 7 and topic_state(service, other)["producers"], message=service.state
+    )
+    until(lambda: topic_state(service, other)["uncontrolled"] > 50, message=service.state)
 
 
 def test_a_watcher_without_rules_writes_nothing(kafka, prefix, watcher):

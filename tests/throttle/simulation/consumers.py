@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_right
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from guardian.kafka.admin.members import Member
@@ -23,10 +23,18 @@ class Group:
     latency: float = 0.02  # From a handler's start to its end.
     partition_capacity: dict = field(default_factory=dict)
     by_fetch: bool = False  # Like a plain client, it handles a whole fetch, one partition at a time.
+    max_poll: int = 0  # Like the Java client, it takes this many records a poll, and commits only in a poll.
+    new: bool = False  # It has no offsets until its first commit.
+    rewind: tuple = (math.inf, 0)  # When its offsets are moved back, and by how many records a partition.
     down: tuple = (0, 0)  # (start, end) of the time in which all members are stopped.
     killed_at: float = math.inf  # When one member is killed.
     retrying: tuple = (0, 0)  # (start, end) of the time in which a record in partition 0 is retried.
     works_past_retry: bool = True  # Like Guardian, it handles later records and lists them in its commits.
+
+
+def stock(capacity, **options):
+    """A Java consumer with default settings."""
+    return Group(capacity, **{"max_poll": 500, "commit_every": 5, "latency": 0} | options)
 
 
 class Partition:
@@ -49,15 +57,25 @@ class Partition:
 class SimulatedGroup:
     def __init__(self, group, log, random):
         self.group, self.log, self.random = group, log, random
-        self.position = [0] * len(log)
-        self.commits = {partition: Commit(0) for partition in range(len(log))}
+        self.position = [partition.end for partition in log]
+        self.commits = {partition: Commit(end) for partition, end in enumerate(self.position)}
+        if group.new:
+            self.commits = {}
         self.history = deque([(0.0, self.position[:])])  # (time, positions) over the last `latency` seconds.
         self.fetched = [0] * len(log)
+        self.buffered = [
+            deque() for _ in range(group.members)
+        ]  # Fetched [partition, records], not yet polled.
+        self.polled = [deque() for _ in range(group.members)]
         self.tokens = [0.0] * group.members
         self.partition_tokens = dict.fromkeys(group.partition_capacity, 0.0)
         self.commit_at = [random.uniform(0, group.commit_every) for _ in range(group.members)]
         self.owned = self._assign(group.members)
-        self.peak = 0.0  # The highest age at a handler's start.
+        self.ages = Counter()  # The highest age at a handler's start, by second.
+
+    @property
+    def peak(self):
+        return max(self.ages.values(), default=0.0)
 
     @property
     def handled(self):
@@ -80,7 +98,14 @@ class SimulatedGroup:
     def step(self, now, step):
         group = self.group
         since_kill = now - group.killed_at
+        if abs(now - group.rewind[0]) < step / 2:
+            self.position = [position - group.rewind[1] for position in self.position]
+            self.commits = {partition: Commit(position) for partition, position in enumerate(self.position)}
+            self.history = deque([(now, self.position[:])])
         if group.down[0] <= now < group.down[1] + REBALANCE_TIME * bool(group.down[1]):
+            for records in *self.buffered, *self.polled:
+                records.clear()
+            self.commit_at = [now + group.commit_every] * group.members if group.max_poll else self.commit_at
             return
         if SESSION_TIMEOUT <= since_kill < SESSION_TIMEOUT + REBALANCE_TIME:
             if len(self.owned) == group.members:
@@ -95,12 +120,12 @@ class SimulatedGroup:
             self.tokens[member] = (
                 self.tokens[member] % 1 + value_at(group.capacity, now) / group.members * step
             )
-            self._work(member, now)
+            (self._work_by_poll if group.max_poll else self._work)(member, now)
         self.history.append((now, self.position[:]))
         while len(self.history) > 1 and self.history[1][0] <= now - group.latency:
             self.history.popleft()
         for member in alive:
-            if now >= self.commit_at[member]:
+            if now >= self.commit_at[member] and not group.max_poll:
                 self.commit_at[member] = now + group.commit_every * self.random.uniform(0.96, 1.04)
                 self._commit(member, now)
 
@@ -136,7 +161,43 @@ class SimulatedGroup:
                     self.tokens[member] -= count
                     if p in self.partition_tokens:
                         self.partition_tokens[p] -= count
-                    self.peak = max(self.peak, now - written_at)
+                    self.ages[int(now)] = max(self.ages[int(now)], now - written_at)
+
+    def _work_by_poll(self, member, now):
+        polled = self.polled[member]
+        while (polled or self._poll(member, now)) and self.tokens[member] >= 1:
+            partition, records = polled.popleft()
+            count = min(records, int(self.tokens[member]))
+            age = now - self.log[partition].batch(self.position[partition])[0]
+            self.ages[int(now)] = max(self.ages[int(now)], age)
+            self.position[partition] += count
+            self.tokens[member] -= count
+            if count < records:
+                polled.appendleft((partition, records - count))
+
+    def _poll(self, member, now):
+        """Commit if that is due, take records from the last fetch, and fetch again once it is used up."""
+        if now >= self.commit_at[member]:
+            self.commit_at[member] = now + self.group.commit_every
+            self.commits |= {partition: Commit(self.position[partition]) for partition in self.owned[member]}
+        buffered, polled, room = self.buffered[member], self.polled[member], self.group.max_poll
+        if not buffered:
+            self._fetch(member)
+        while buffered and room:
+            partition, records = buffered.popleft()
+            polled.append((partition, min(records, room)))
+            if records > room:
+                buffered.appendleft((partition, records - room))
+            room -= polled[-1][1]
+        if not buffered:
+            self._fetch(member)
+        return bool(polled)
+
+    def _fetch(self, member):
+        polled = dict(self.polled[member])
+        for p in self.random.sample(self.owned[member], len(self.owned[member])):
+            if records := min(self.log[p].end - self.position[p] - polled.get(p, 0), 10_000):
+                self.buffered[member].append((p, records))
 
     def _commit(self, member, now):
         for partition in self.owned[member]:

@@ -5,9 +5,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from guardian.produce.throttle.budgets import BudgetTable
+from guardian.wire.signals import Demand, DemandCounts, PriorityCredit
 from tests.throttle.simulation.distributions import poisson, value_at
 
 TOPIC = "orders"
+FORGED_FROM = 40
 
 
 @dataclass
@@ -17,12 +19,14 @@ class Load:
     mode: str = "enforce"  # Or "observe", or "plain" for a producer without a throttle.
     waits: bool = False  # It blocks when over the budget, and offers nothing meanwhile.
     random_arrivals: bool = False  # Records come at random times, not at a steady pace.
+    forged: dict | None = None  # Counts that it reports each second, though it writes nothing.
+    knows_credit: bool = True  # Release 0.1.0 does not.
     burst: tuple = (math.inf, 0)  # The time of one burst, and its number of records.
 
 
 class SimulatedProducer:
     def __init__(self, load, name, random):
-        self.load, self.random = load, random
+        self.load, self.name, self.random = load, name, random
         mode = "observe" if load.mode == "observe" else "enforce"
         self.budgets = BudgetTable(name, mode, 0.0, random.random())
         self.report_at = random.uniform(0.5, 1.5)
@@ -45,10 +49,19 @@ class SimulatedProducer:
             self.refused[second] += count - admitted
         return admitted
 
+    def receive(self, budget, now):
+        unknown = {} if self.load.knows_credit else {"credit": PriorityCredit()}
+        self.budgets.receive(budget.model_copy(update=unknown) if unknown else budget, now)
+
     def report(self, now):
         if now < self.report_at or self.load.mode == "plain":
             return []
         self.report_at = now + 1
+        if self.load.forged:
+            counts = {self.load.priority: DemandCounts(**self.load.forged)}
+            return [Demand(version=1, topic=TOPIC, producer=self.name, seconds=1, priorities=counts)] * (
+                now > FORGED_FROM
+            )
         reports = self.budgets.tick(now)
         for report in reports:
             self.would_refuse[int(now)] += sum(c.would_refuse for c in report.priorities.values())

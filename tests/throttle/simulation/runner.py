@@ -27,6 +27,7 @@ class Scenario:
     seconds: float = 120
     watchers: tuple = ((0, math.inf),)  # Each replica's (start, end). The first live one publishes.
     faults: tuple = ()  # (start, end, what cannot be read): "group", "cluster" or a tuple of partitions.
+    history: int = 0  # Records in each partition that were consumed before the start.
     seed: int = 0
     step: float = 0.1
 
@@ -40,6 +41,8 @@ class Simulation:
             for group in scenario.groups
         ]
         self.log = [Partition() for _ in scenario.weights]
+        for partition in self.log if scenario.history else ():
+            partition.append(scenario.history, 0.0)
         self.groups = [SimulatedGroup(group, self.log, random) for group in scenario.groups]
         self.producers = [SimulatedProducer(load, f"p{n}", random) for n, load in enumerate(scenario.loads)]
         self.controllers = [Controller(self.rules, "guardian") for _ in scenario.watchers]
@@ -101,7 +104,7 @@ class Simulation:
             signal = self.in_transit.popleft()[1]
             if isinstance(signal, Budget):
                 for producer in self.producers:
-                    producer.budgets.receive(signal, now)
+                    producer.receive(signal, now)
             else:
                 for controller in self.controllers:
                     controller.reports.add(signal, now)
