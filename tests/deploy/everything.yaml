@@ -13,7 +13,7 @@ watcher:
   settings: {max_age: 5m, signal_prefix: shop, exclude: {groups: ["console-*"], topics: scratch}}
   service: {annotations: {note: watcher}}
 protect:
-  - {group: billing, topic: orders, max_age: 30s}
+  - {group: billing, topic: orders, max_age: 30s, capacity: 0.5}
   - {group: "search-*", topic: orders, max_age: 2m, mode: observe}
 gate:
   enabled: true

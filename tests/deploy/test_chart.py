@@ -245,6 +245,7 @@ RULE = {"group": "a", "topic": "b", "max_age": "30s"}
     [
         *(({"max_age": value}, {}) for value in ("1s", 1.5, "1999ms", "1m30")),
         ({"min_rate": 2e9}, {}),
+        ({"capacity": 0}, {}),
         ({}, {"max_age": 0}),
         ({}, {"max_age": {"a": "1m", "b": "0s"}}),
         ({}, {"interval": "50ms"}),
