@@ -16,6 +16,7 @@ from tests.services.waiting import until
 SPRING = [
     "org.springframework.boot:spring-boot-starter:3.4.5",
     "org.springframework.kafka:spring-kafka:3.3.5",
+    "org.slf4j:slf4j-api:2.0.17",
 ]
 
 
@@ -36,7 +37,7 @@ def test_a_spring_app_is_held_back_by_its_properties_alone(secured_kafka, secure
     settings = throttled(secured_budgets) | login(secured_kafka) | INTERCEPTOR
     options = [f"--spring.kafka.bootstrap-servers={settings.pop('bootstrap.servers')}"]
     options += [f"--spring.kafka.producer.properties.{pair}" for pair in clients.pairs(settings)]
-    libraries = clients.classpath(jvm.classpath("spring-boot-3.4.5", SPRING))
+    libraries = clients.classpath(jvm.classpath("spring-kafka-3.3.5", SPRING))
     with processes.scratch() as classes:
         jvm.compile_java([clients.HERE / "apps/SpringApp.java"], libraries, classes)
         run = processes.run(

@@ -26,7 +26,7 @@ public class Conformance implements Commands {
                 return receive(words.length > 2 ? Base64.getDecoder().decode(words[2]) : null, now);
             case "offer":
                 Priority priority = Priority.valueOf(words[3].toUpperCase(Locale.ROOT));
-                return offer(table.limiter(words[2], priority, now), Integer.parseInt(words[4]), now);
+                return offer(words[2], priority, Integer.parseInt(words[4]), now);
             default:
                 return table.tick(now).stream()
                         .filter(demand -> table.isProtected(demand.topic, now))
@@ -45,10 +45,11 @@ public class Conformance implements Commands {
         }
     }
 
-    private static int offer(Limiter limiter, int count, double now) {
+    private int offer(String topic, Priority priority, int count, double now) {
+        Limiter limiter = table.limiter(topic, priority, now);
         int admitted = 0;
         for (int index = 0; index < count; index++) {
-            if (limiter.tryAdmit(now)) {
+            if (table.takePermit(topic, priority) || limiter.tryAdmit(now)) {
                 admitted++;
             } else {
                 limiter.queue(now).refuse(now);

@@ -40,11 +40,28 @@ final class BudgetTable {
         lastReported = now;
     }
 
-    /** Takes no lock for a topic and priority that are in use. */
-    Limiter limiter(String topic, Priority priority, double now) {
+    /** Admits a record if that needs no lock, as it does for most. If not, ask its limiter. */
+    boolean takePermit(String topic, Priority priority) {
         Usage usage = inUse.get(topic);
         Limiter limiter = usage == null ? null : usage.limiters.get(priority);
-        return limiter != null ? limiter : addLimiter(topic, priority, now);
+        return limiter != null && limiter.takePermit();
+    }
+
+    synchronized Limiter limiter(String topic, Priority priority, double now) {
+        if (!inUse.containsKey(topic)) {
+            if (inUse.size() >= MAX_TOPICS && !budgets.containsKey(topic)) {
+                return new Limiter();
+            }
+            Usage usage = new Usage();
+            usage.lastUsed = now;
+            usage.lastReceived = lastReceived(topic);
+            inUse.put(topic, usage);
+        }
+        return inUse.get(topic).limiters.computeIfAbsent(priority, absent -> {
+            Limiter limiter = new Limiter(); // It has used none of an existing budget, so it starts full.
+            resize(limiter, topic, priority, now, TokenBucket.MIN_DEPTH);
+            return limiter;
+        });
     }
 
     synchronized void receive(Budget budget) {
@@ -121,23 +138,6 @@ final class BudgetTable {
         budgets.clear();
         budgetCount = 0;
         inUse.keySet().forEach(topic -> refresh(topic, now));
-    }
-
-    private synchronized Limiter addLimiter(String topic, Priority priority, double now) {
-        if (!inUse.containsKey(topic)) {
-            if (inUse.size() >= MAX_TOPICS && !budgets.containsKey(topic)) {
-                return new Limiter();
-            }
-            Usage usage = new Usage();
-            usage.lastUsed = now;
-            usage.lastReceived = lastReceived(topic);
-            inUse.put(topic, usage);
-        }
-        return inUse.get(topic).limiters.computeIfAbsent(priority, absent -> {
-            Limiter limiter = new Limiter(); // It has used none of an existing budget, so it starts full.
-            resize(limiter, topic, priority, now, TokenBucket.MIN_DEPTH);
-            return limiter;
-        });
     }
 
     private void resize(Limiter limiter, String topic, Priority priority, double now, double extraTokens) {

@@ -1,7 +1,16 @@
 package guardian.kafka;
 
-/** Admission for one topic at one priority. It does no I/O, and takes the time as an argument. */
+import java.util.concurrent.atomic.AtomicInteger;
+
+/**
+ * Admission for one topic at one priority. It does no I/O, and takes the time as an argument.
+ *
+ * <p>A permit is a token taken in advance and already counted as admitted, so that most records need neither the
+ * lock nor the clock.
+ */
 final class Limiter {
+    private static final int MAX_PERMITS = 512;
+    private static final int TOKENS_PER_PERMIT = 64; // The bucket refills behind permits, so they must be few.
     // Later records pay for those that overran the budget, but for no more than this many seconds' worth.
     private static final double MAX_DEBT_SECONDS = 30;
     // Advice to retry allows at most this long for each record ahead, because a tiny limit rarely lasts.
@@ -9,6 +18,7 @@ final class Limiter {
 
     private final TokenBucket enforced = new TokenBucket(); // Delays or refuses records.
     private final TokenBucket observed = new TokenBucket(); // Only counts them.
+    private final AtomicInteger permits = new AtomicInteger();
     private Counts counts = new Counts();
     private int waiting;
 
@@ -70,8 +80,13 @@ final class Limiter {
     }
 
     synchronized void resize(Allowance enforcedSize, Allowance observedSize, double now, double extraTokens) {
+        returnPermits();
         enforced.resize(enforcedSize, now, extraTokens);
         observed.resize(observedSize, now, extraTokens);
+    }
+
+    boolean takePermit() {
+        return permits.getAndUpdate(left -> Math.max(left - 1, 0)) > 0;
     }
 
     /** Admits a record if there is a token for it. */
@@ -81,6 +96,7 @@ final class Limiter {
         }
         enforced.spent++;
         countAdmitted(now);
+        issuePermits(now);
         return true;
     }
 
@@ -92,9 +108,27 @@ final class Limiter {
 
     /** Returns and resets the counts. Null if nothing has happened. */
     synchronized Counts takeCounts() {
+        returnPermits();
         Counts taken = counts;
         counts = new Counts();
         return taken.admitted + taken.refused + taken.waited + waiting > 0 ? taken : null;
+    }
+
+    private void issuePermits(double now) {
+        double available = Math.min(enforced.tokens(now), observed.tokens(now));
+        int count = (int) Math.min(available / TOKENS_PER_PERMIT, MAX_PERMITS);
+        if (count > 0 && permits.compareAndSet(0, count)) {
+            enforced.spent += count;
+            observed.spent += count;
+            counts.admitted += count;
+        }
+    }
+
+    private void returnPermits() {
+        int unused = permits.getAndSet(0);
+        enforced.earned += unused;
+        observed.earned += unused;
+        counts.admitted -= unused;
     }
 
     private void countAdmitted(double now) {

@@ -84,9 +84,9 @@ final class Throttle {
         signals.stop();
     }
 
-    /** The path of most records: null if this one is admitted at once. */
+    /** Null if the record is admitted at once. */
     private Limiter limiterToWaitFor(String topic, Priority priority) {
-        if (!active) {
+        if (!active || budgets.takePermit(topic, priority)) {
             return null;
         }
         double now = Clock.now();
