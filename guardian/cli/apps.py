@@ -15,10 +15,13 @@ import uvloop
 
 from guardian.app import App
 from guardian.consume import log
+from guardian.consume.processing.worker import Worker
 from guardian.errors import ConfigError, GuardianError
 from guardian.logs import describe
 
 Result = TypeVar("Result")
+
+_EXIT_DELAY = 1.0  # For a `SystemExit` to pass from a task to the call that awaits it.
 
 _DEFAULT_HANDLERS: dict[int, Any] = {
     signal.SIGTERM: signal.SIG_DFL,
@@ -83,7 +86,29 @@ def run_until_signal(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]
         for number in _DEFAULT_HANDLERS:
             signal.signal(number, on_signal)
         _reset_signals_in_children()
-        return runner.run(main(stop))
+        return _run_past_exits(loop, loop.create_task(main(stop)))
+
+
+def _run_past_exits(loop: asyncio.AbstractEventLoop, main: "asyncio.Task[Result]") -> Result:
+    """`sys.exit()` in any task ends the loop. If a handler's call awaits that task, only its record should fail."""
+
+    def exit_unless_a_call_failed(error: SystemExit) -> None:
+        if all(
+            frame.f_code is not Worker.call.__code__ for frame, _ in traceback.walk_tb(error.__traceback__)
+        ):
+            exits.append(error)
+            main.cancel()
+
+    exits: list[SystemExit] = []
+    waiting = loop.create_task(asyncio.wait([main]))
+    while not waiting.done():
+        try:
+            loop.run_until_complete(waiting)
+        except SystemExit as error:
+            loop.call_later(_EXIT_DELAY, exit_unless_a_call_failed, error)
+    if exits:
+        raise exits[0]
+    return main.result()
 
 
 def _reset_signals_in_children() -> None:

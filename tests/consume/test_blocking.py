@@ -46,3 +46,30 @@ async def test_an_error_in_a_dispatch_ends_the_consumer(kafka, group, monkeypatc
             await shows(app, partitions=1)
             monkeypatch.setattr(HandlerRunner, "dispatch", lambda *_: 1 / 0)
             await until_async(lambda: not app.status()["live"])
+
+
+def test_an_exit_in_a_handlers_task_fails_its_record_and_one_elsewhere_ends_the_process(
+    kafka, group, guardian, write_app, tmp_path
+):
+    topic = kafka.create_topic()
+    kafka.produce(topic, ["bad"])
+    write_app(f"""
+        import asyncio, sys
+        from guardian import App
+
+        app, tasks = App("{group.name}"), []
+
+        async def leave(status, after=0):
+            await asyncio.sleep(after)
+            sys.exit(status)
+
+        @app.handler("{topic}", dead_letter_on=SystemExit)
+        async def bill(record):
+            await asyncio.gather(leave(0))
+
+        @app.on_dead_letter
+        async def report(record, error):
+            tasks.append(asyncio.create_task(leave(7, after=1.5)))
+    """)
+    assert guardian("run", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path).returncode == 7
+    assert (len(group.letters(topic)), kafka.committed(group.name, topic)) == (1, {0: 1})

@@ -127,7 +127,7 @@ class Trial:
 
     def committed(self, number):
         """Checks that no commit would pass an unfinished record."""
-        offset, beyond = self.engine.assigned["t", number][1].offsets.checkpoint()
+        offset, beyond = self.engine.assigned["t", number][1].offsets.checkpoint()[:2]
         for each, (_, kind) in self.records(number):
             if each < offset or any(each in run for run in beyond):
                 assert (number, each) in (self.sent if kind == "produces" else self.done)
@@ -193,7 +193,7 @@ class Fed:
         self.engine = Engine(app.handlers, self, app.clock)
         self.engine.assign(("t", 0), OffsetTracker(0))
         self.runner, self.partition = self.engine.assigned["t", 0]
-        self.checkpoint = self.partition.offsets.checkpoint
+        self.checkpoint = lambda: self.partition.offsets.checkpoint()[:2]
         self.sent, self.dead_letters = [], []
 
     def give(self, *values, age=0, shared_key=None):

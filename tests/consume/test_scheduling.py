@@ -111,7 +111,7 @@ class Consumer(RuleBasedStateMachine):
     @invariant()
     def only_finished_records_are_committed(self):
         for number, partition in self.partitions.items():
-            offset, beyond = partition.offsets.checkpoint()
+            offset, beyond = partition.offsets.checkpoint()[:2]
             assert {*range(offset), *(o for run in beyond for o in run)} <= self.done[number]
 
     @invariant()
@@ -130,7 +130,7 @@ class Consumer(RuleBasedStateMachine):
             while self.out or self.scheduler.ready:
                 self.end(0, "done") if self.out else self.begin(1)
         for number, partition in self.partitions.items():
-            assert partition.offsets.checkpoint() == (len(self.logs[number]), [])
+            assert partition.offsets.checkpoint()[:2] == (len(self.logs[number]), [])
             assert self.done[number] == set(range(len(self.logs[number])))
             assert (partition.records, partition.waiting, partition.keys) == (0, 0, {})
         assert (self.scheduler.records, self.policy.paused()) == (0, {})

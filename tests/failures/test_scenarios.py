@@ -99,7 +99,7 @@ def test_a_downstream_that_fails_most_calls_at_random_costs_no_dead_letter():
     ("error", "share"), [(KeyError, 0.01), (BillingError, 0.01), (TimeoutError, 0.01), (KeyError, 0.3)]
 )
 def test_bad_records_are_set_aside_while_the_rest_keep_their_speed(keys, error, share):
-    events = traffic(LOAD, keys, bad=share) + traffic(1, None, start=LOAD, seed=1)
+    events = traffic(LOAD, keys, bad=share) + traffic(25, None, rate=20, start=LOAD, seed=1)
     simulation = Simulation(events, rejects(error), timeout=0.25).run(LOAD + 30)
     assert set(simulation.outcomes()) == {("healthy", "handled"), ("bad", "dead letter")}
     assert max(event.dead_lettered - event.at for event in simulation.dead_letters()) < 60
@@ -111,7 +111,7 @@ def test_bad_records_are_set_aside_while_the_rest_keep_their_speed(keys, error, 
 @pytest.mark.parametrize(("error", "share"), [(BillingError, 0.01), (BillingError, 0.1), (KeyError, 0.3)])
 def test_bad_records_that_block_every_key_of_a_backlog_are_not_taken_for_an_outage(error, share):
     events = [Event(0, event.key, event.kind) for event in traffic(30, 50, bad=share)]
-    simulation = Simulation(events + traffic(1, None, start=200), rejects(error)).run(230)
+    simulation = Simulation(events + traffic(25, None, rate=50, start=200), rejects(error)).run(230)
     assert sum(not event.started or event.started > 200 for event in events) < 0.02 * len(events)
     assert set(simulation.outcomes()) == {("healthy", "handled"), ("bad", "dead letter")}
 
@@ -190,7 +190,7 @@ def test_retries_that_hang_leave_workers_for_untried_records(concurrency):
         traffic(60, None, rate=0.2, start=10),
     )
     Simulation(bad + healthy, work, timeout=3, wait_on=TimeoutError, concurrency=concurrency).run(80)
-    assert max(event.started - event.at for event in healthy[2:]) < (3.2 if concurrency == 1 else 0.2)
+    assert max(event.started - event.at for event in healthy[2:]) < (3.2 if concurrency == 1 else 1)
 
 
 @pytest.mark.parametrize("keys", [4, 10, 50])

@@ -56,7 +56,10 @@ class FailurePolicy(Generic[Item]):
         )  # The first failure of records that have expired since the last success.
         self._latest_held: Item | None = None
         self._successes = 0.0
-        self._first_failure_at = -math.inf  # When a record last began to fail.
+        self._outdated = 0.0  # So many of those say nothing about the present.
+        self._recovering = (
+            False  # Since the last record began to fail, one with an unknown error has recovered.
+        )
         self._in_a_row = 0  # Records that have begun to fail since the last success.
         self._timed_one_out = False  # By `give_up_after`, since the last success.
 
@@ -67,7 +70,9 @@ class FailurePolicy(Generic[Item]):
 
     def succeeded(self, items: Iterable[Item], started: float) -> None:
         for item in items:
-            self._successes += _RETRY_WEIGHT if self.failing.pop(item, None) else 1
+            if retry := self.failing.pop(item, None):
+                self._recovering |= retry.failure.fault == "unknown" and retry.tries > 1
+            self._successes += _RETRY_WEIGHT if retry else 1
         if started > self.succeeded_at:
             self.succeeded_at = started
         self._in_a_row, self._timed_one_out, self.expiring_since = 0, False, math.inf
@@ -78,9 +83,8 @@ class FailurePolicy(Generic[Item]):
         changed = not retry.failures or failure.fault != retry.failure.fault
         if not retry.failures and failure.fault != "never retry":
             self._in_a_row += 1
-            self._first_failure_at = now
-        elif retry.tries >= self._attempts and self._first_failure_at > retry.failed_at:
-            retry.successes_before = self._successes  # They may be from a short recovery that is over.
+            if self._recovering:  # The recovery may have been a short one.
+                self._recovering, self._outdated = False, self._successes
         retry.failure, retry.failed_at = failure, now
         retry.failures += 1
         if changed:
@@ -110,7 +114,7 @@ class FailurePolicy(Generic[Item]):
             case "record" if not self._strict:
                 return self.succeeded_at > retry.since or self._in_a_row <= FEW
             case "unknown" if not self._strict:
-                successes = self._successes - retry.successes_before
+                successes = self._successes - max(retry.successes_before, self._outdated)
                 # The records behind failed keys are never tried, so an outage can hide behind the few keys
                 # that need no downstream. Where the failures came together, those records count too.
                 return successes >= 2 * len(self.failing) + 2 and (
@@ -130,8 +134,7 @@ class FailurePolicy(Generic[Item]):
     def revoke(self, items: Iterable[Item]) -> None:
         """Forget records that have left. The rest need new evidence, since theirs included the same partitions."""
         if [self.failing.pop(item) for item in items]:
-            for retry in self.failing.values():
-                retry.successes_before = self._successes
+            self._outdated = self._successes
 
     def _failed_together(self) -> bool:
         """Whether most calls failed in the stretch where the oldest failures are."""

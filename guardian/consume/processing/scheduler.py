@@ -36,7 +36,6 @@ class PartitionState:
         self.offsets = offsets
         self.keys = keys
         self.active = True  # False once it is revoked: none of its records starts from then on.
-        self.leader_epoch = -2  # Of the last record read; -1 where the broker gives none.
         self.succeeded_at = -math.inf  # Kept only while some record is failing.
         self.records = 0
         self.bytes = 0
