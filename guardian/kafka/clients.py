@@ -11,9 +11,9 @@ from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from guardian.errors import ConfigError, GuardianError
-from guardian.kafka import diagnosis, msk
+from guardian.kafka import diagnosis, msk, rotation
 from guardian.kafka.logs import ClientLogger, TokenCallback
-from guardian.kafka.secrets import redact
+from guardian.kafka.secrets import Rotating, current, redact
 from guardian.kafka.settings import Settings, connection, normalized
 from guardian.kafka.validation import addresses, check_properties, check_security
 
@@ -73,6 +73,9 @@ def reach(settings: Settings, timeout: float = 10) -> None:
 def prepared(settings: Settings) -> Settings:
     """Validate `settings`, and convert them to the form that a confluent-kafka client takes."""
     settings = normalized(settings)
+    for name in rotation.CREDENTIALS:  # A client that is made after a rotation starts with the new values.
+        if isinstance(value := settings.get(name), Rotating):
+            settings[name] = Rotating.of(value.read, current(value))
     check_properties(settings)
     if "test.mock.num.brokers" not in settings:
         addresses(settings)
@@ -86,6 +89,8 @@ def _build(client_class: Callable[[Settings], Client], settings: Settings) -> Cl
     tokens = TokenCallback(settings)
     if settings.get("oauth_cb"):
         settings["oauth_cb"] = tokens.fetch
+    if rotation.rotates(settings):
+        client_class = rotation.UPDATING[client_class]
     try:
         return client_class({"logger": ClientLogger(settings)} | settings)
     except KafkaException as error:

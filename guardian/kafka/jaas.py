@@ -4,9 +4,11 @@ No message here quotes the JAAS line, since it holds a password.
 """
 
 import re
+from functools import partial
 from typing import Any
 
 from guardian.errors import ConfigError
+from guardian.kafka.secrets import Rotating
 
 _OPTION = re.compile(r"""\s+([\w.$-]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s;"']+))""")
 _ENTRY = re.compile(
@@ -40,6 +42,8 @@ def translate(settings: dict[str, Any]) -> None:
     """Replace the Java login properties in `settings` with librdkafka's."""
     if entry := settings.pop("sasl.jaas.config", None):
         for name, value in _parse_login(str(entry)).items():
+            if isinstance(entry, Rotating):
+                value = Rotating.of(partial(_read_option, entry, name), value)
             settings.setdefault(name, value)
     for name in ("sasl.login.callback.handler.class", "sasl.client.callback.handler.class"):
         handler = str(settings.pop(name, "")).rpartition(".")[2]
@@ -52,6 +56,10 @@ def translate(settings: dict[str, Any]) -> None:
             )
     if "sasl.oauthbearer.token.endpoint.url" in settings and "oauth_cb" not in settings:
         settings.setdefault("sasl.oauthbearer.method", "oidc")
+
+
+def _read_option(entry: Rotating, name: str) -> str:
+    return _parse_login(entry.read()).get(name, "")
 
 
 def _parse_login(text: str) -> dict[str, str]:

@@ -20,6 +20,8 @@ _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sas
 _CONNECTION = re.compile(
     r"bootstrap\.servers|client\.dns\.lookup|broker\.address\.family|oauth_cb"
     r"|(enable\.)?(security|ssl|sasl|https|aws)[._].+"
+    # What the network between client and broker needs. Each client chooses its own timeout for requests.
+    r"|socket\.(?!timeout\.ms).+|connections\.max\.idle\.ms|broker\.address\.ttl"
 )
 _VARIABLE_PREFIX = "GUARDIAN_KAFKA_"
 # Kubernetes sets these in every pod for a Service whose name starts with "guardian-kafka".
@@ -62,7 +64,7 @@ def with_environment(settings: Mapping[str, Any]) -> Settings:
 
 
 def connection(settings: Mapping[str, Any]) -> Settings:
-    """Only the address and authentication settings, which Guardian's own clients inherit from the user's."""
+    """Only the address, network and authentication settings, which Guardian's own clients inherit from the user's."""
     return {name: value for name, value in normalized(settings).items() if _CONNECTION.fullmatch(name)}
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import confluent_kafka
 
-from guardian.kafka import clients
+from guardian.kafka import clients, rotation
 from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks, native
 from guardian.produce.throttle import reservations
@@ -22,6 +22,7 @@ _poll = confluent_kafka.Producer.poll
 _current_reservation = reservations.current.get
 
 # Under gevent, a wait inside librdkafka stops every greenlet. So it is cut into slices, with pauses between.
+# So is a flush whose password comes from a file: it may be waiting for a login that needs the new one.
 _SLICE = 0.002
 _MAX_PAUSE = 0.05
 
@@ -42,7 +43,9 @@ class Producer(confluent_kafka.Producer):
         **keyword_config: Any,
     ) -> None:
         settings = {**(config or {}), **keyword_config}
-        super().__init__(clients.prepared(with_environment(settings)))
+        prepared = clients.prepared(with_environment(settings))
+        super().__init__(prepared)
+        self._updater = rotation.CredentialUpdater(prepared) if rotation.rotates(prepared) else None
         self._owns_throttle = not isinstance(throttle, Throttle)
         if not isinstance(throttle, Throttle):
             throttle = Throttle(settings, mode=throttle, signal_prefix=signal_prefix)
@@ -104,20 +107,31 @@ class Producer(confluent_kafka.Producer):
         return queued
 
     def poll(self, timeout: float = -1) -> int:
-        if not timeout or not native.under_gevent():
-            return _poll(self, timeout)
-        for _ in _slices(timeout):
-            if served := _poll(self, 0):
-                return served
-        return 0
+        if timeout and native.under_gevent():
+            served = next((count for _ in _slices(timeout) if (count := _poll(self, 0))), 0)
+        else:
+            served = _poll(self, timeout)
+        if self._updater:
+            self._updater.update(super())
+        return served
 
     def flush(self, timeout: float = -1) -> int:
-        if not timeout or not native.under_gevent():
+        if not timeout or not (self._updater or native.under_gevent()):
             return super().flush(timeout)
         for _ in _slices(timeout):
-            if not super().flush(_SLICE):  # With a timeout of 0, records would wait for `linger.ms`.
-                return 0
-        return len(self)
+            left = super().flush(_SLICE)  # With a timeout of 0, records would wait for `linger.ms`.
+            if self._updater:
+                self._updater.update(super())
+            if not left:
+                break
+        return left
+
+    def set_sasl_credentials(self, username: str, password: str) -> None:
+        """Use these from the next login on, here and in the throttle, unless that is shared."""
+        super().set_sasl_credentials(username, password)
+        self._updater = None
+        if self._owns_throttle:
+            self.throttle.set_sasl_credentials(username, password)
 
     def close(self) -> bool:
         """Deliver what is queued, then close the client and the throttle. A shared throttle stays open."""

@@ -45,9 +45,17 @@ def test_variables_that_kubernetes_adds_are_not_properties(monkeypatch):
     assert with_environment({}) == {}
 
 
-def test_guardians_own_clients_inherit_only_address_and_authentication():
+def test_guardians_own_clients_inherit_only_address_network_and_authentication():
     inherited = {"bootstrap.servers": "a:1", "sasl.password": "p", "ssl.ca.pem": "c", "oauth_cb": print}
-    own = {"transactional.id": "t", "group.id": "g", "client.id": "c", "error_cb": print, "acks": 0}
+    inherited |= {"socket.keepalive.enable": True, "connections.max.idle.ms": 180_000}
+    own = {
+        "socket.timeout.ms": 1,
+        "transactional.id": "t",
+        "group.id": "g",
+        "client.id": "c",
+        "error_cb": print,
+        "acks": 0,
+    }
     assert connection(inherited | own) == inherited
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 import socket
 import time
 from typing import Any
@@ -15,7 +16,7 @@ from guardian.kafka.admin.codec import Api, Fields, UnknownTag
 from guardian.kafka.admin.errors import CodecError, RequestError
 from guardian.kafka.auth import sasl, tls
 from guardian.kafka.secrets import redact
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, flag, text
 from guardian.kafka.validation import addresses
 from guardian.text import printable
 
@@ -39,6 +40,8 @@ class Options:
         self.timeout = timeout
         self.client_id = str(settings.get("client.id") or "guardian")
         self.source_address = _SOURCE_ADDRESSES.get(str(settings.get("broker.address.family")).lower())
+        self.keepalive = flag(settings, "socket.keepalive.enable")
+        self.max_idle = _milliseconds(settings, "connections.max.idle.ms") / 1000 or math.inf
         entries = [urlsplit("//" + entry.rpartition("://")[2]) for entry in addresses(settings)]
         self.bootstrap = [(entry.hostname or "", entry.port or 9092) for entry in entries]
         # These addresses are aliases: certificates and Kerberos know their brokers by the canonical names.
@@ -60,6 +63,7 @@ class Connection:
         self._socket = socket.create_connection(address, options.timeout, options.source_address)
         try:
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, options.keepalive)
             is_alias = address in options.aliases
             host = socket.getnameinfo(self._socket.getpeername(), 0)[0] if is_alias else address[0]
             if options.tls:
@@ -75,8 +79,9 @@ class Connection:
 
     @property
     def usable(self) -> bool:
-        """False once it is closed, or the broker is about to end the SASL session."""
-        return self._socket.fileno() >= 0 and time.monotonic() < self._expires_at
+        """False once it is closed, it has been idle too long, or the broker is about to end the SASL session."""
+        usable_until = min(self._expires_at, self.last_response_at + self._options.max_idle)
+        return self._socket.fileno() >= 0 and time.monotonic() < usable_until
 
     def close(self) -> None:
         self._socket.close()
@@ -137,3 +142,9 @@ class Connection:
             return bytes(response.auth_bytes)
 
         mechanism.authenticate(host, exchange)
+
+
+def _milliseconds(settings: Settings, name: str) -> int:
+    """librdkafka, which has checked the value, reads its leading digits."""
+    digits = re.match(r"\s*(\d+)", text(settings, name))
+    return int(digits[1]) if digits else 0

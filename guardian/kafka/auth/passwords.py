@@ -8,6 +8,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable
 
 from guardian.errors import GuardianError
+from guardian.kafka.rotation import CREDENTIALS
+from guardian.kafka.secrets import current
 from guardian.kafka.settings import Settings, required
 
 _BASE64 = rb"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
@@ -16,28 +18,34 @@ _CHALLENGE = re.compile(rb"r=(?P<nonce>[^,]+),s=(?P<salt>%b),i=(?P<iterations>[0
 _ITERATIONS = range(4096, 1_000_001)
 
 
-class Plain:
+class _PasswordLogin:
+    def __init__(self, settings: Settings) -> None:
+        for name in CREDENTIALS:
+            required(settings, name)
+        self._settings = settings
+
+    def _credentials(self) -> list[bytes]:
+        """The user name and the password as they are now. Kafka takes their UTF-8 without the RFC's SASLprep."""
+        return [str(current(self._settings[name])).encode() for name in CREDENTIALS]
+
+
+class Plain(_PasswordLogin):
     name = "PLAIN"
 
-    def __init__(self, settings: Settings) -> None:
-        user, password = required(settings, "sasl.username"), required(settings, "sasl.password")
-        self._message = f"\0{user}\0{password}".encode()
-
     def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
-        exchange(self._message)
+        exchange(b"\0".join([b"", *self._credentials()]))
 
 
-class Scram:
+class Scram(_PasswordLogin):
     def __init__(self, name: str, settings: Settings) -> None:
+        super().__init__(settings)
         self.name = name
         self._hash = name.replace("SCRAM-SHA-", "sha")
-        self._user = required(settings, "sasl.username").replace("=", "=3D").replace(",", "=2C").encode()
-        # Kafka hashes the password's UTF-8 as it is, without the RFC's SASLprep.
-        self._password = required(settings, "sasl.password").encode()
 
     def authenticate(self, host: str, exchange: Callable[[bytes], bytes]) -> None:
+        user, password = self._credentials()
         nonce = secrets.token_hex(24).encode()
-        first = b"n=%b,r=%b" % (self._user, nonce)
+        first = b"n=%b,r=%b" % (user.replace(b"=", b"=3D").replace(b",", b"=2C"), nonce)
         challenge = _CHALLENGE.fullmatch(exchange(b"n,," + first))
         if not challenge or not challenge["nonce"].startswith(nonce):
             raise GuardianError(f"the broker's {self.name} challenge is not valid")
@@ -47,7 +55,7 @@ class Scram:
                 f"{_ITERATIONS[0]} to {_ITERATIONS[-1]} are allowed"
             )
 
-        salted = hashlib.pbkdf2_hmac(self._hash, self._password, b64decode(challenge["salt"]), iterations)
+        salted = hashlib.pbkdf2_hmac(self._hash, password, b64decode(challenge["salt"]), iterations)
         final = b"c=%b,r=%b" % (b64encode(b"n,,"), challenge["nonce"])
         transcript = b",".join([first, challenge[0], final])
         client_key = hmac.digest(salted, b"Client Key", self._hash)

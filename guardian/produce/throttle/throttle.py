@@ -9,10 +9,13 @@ import time
 import weakref
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from typing import Literal, Self, cast, get_args
 
 from guardian.errors import ConfigError
 from guardian.kafka import clients
+from guardian.kafka.rotation import CREDENTIALS
+from guardian.kafka.secrets import Rotating, current
 from guardian.kafka.settings import Settings, connection, with_environment
 from guardian.produce import native
 from guardian.produce.throttle.budgets import BudgetTable, ThrottleStatus
@@ -43,8 +46,8 @@ class Throttle:
     """Admits, delays or refuses records, by the budgets that watchers publish.
 
     It starts with no limits, connects at first use and never waits for Kafka. It is thread-safe, and works
-    after a fork. It uses only the address and authentication settings in `kafka`. GUARDIAN_THROTTLE
-    overrides `mode`.
+    after a fork. It uses only the address, network and authentication settings in `kafka`.
+    GUARDIAN_THROTTLE overrides `mode`.
     """
 
     def __init__(
@@ -55,6 +58,9 @@ class Throttle:
         self._kafka = {} if self.mode == "off" else connection(with_environment(kafka or {}))
         if self.mode != "off":
             clients.prepared(self._kafka)  # Raise for a bad setting now. The thread could only log it.
+        self._credentials = {name: self._kafka[name] for name in CREDENTIALS if self._kafka.get(name)}
+        for name in self._credentials:
+            self._kafka[name] = Rotating.of(partial(_credential, self._credentials, name))
         self._closed = False
         self._reset()
         _throttles.add(self)
@@ -116,6 +122,10 @@ class Throttle:
         with self._lock:
             self._connect()
             return self._budgets.status(topic, time.monotonic())
+
+    def set_sasl_credentials(self, username: str, password: str) -> None:
+        """Use these for PLAIN or SCRAM from the next login on."""
+        self._credentials.update(zip(CREDENTIALS, (username, password), strict=True))
 
     def close(self) -> None:
         """Disconnect. From then on everything is admitted."""
@@ -183,6 +193,10 @@ class Throttle:
             self._finalizer.detach()
             self._signal_client.leak()
         self._reset()
+
+
+def _credential(credentials: Settings, name: str) -> str:
+    return str(current(credentials[name]))
 
 
 def _retry_after(wait: float, rate: float) -> float:
