@@ -1,5 +1,6 @@
 """`guardian throttle`: see budgets, and override them."""
 
+import difflib
 import json
 import math
 import shutil
@@ -68,14 +69,21 @@ def command(
     topics = SignalTopics.with_prefix(signal_prefix)
     clients.reach(kafka)
 
-    if topic and action != "show":
-        _check_exists(kafka, topic)
-        _write_override(kafka, topics, topic, override)
+    warnings = []
     with closing(SignalReader(kafka, signal_prefix)) as reader:
-        state = _read_state(reader, topic)
+        if topic and action != "show":
+            # Listen first: under an override, watchers no longer publish the budgets that it replaces.
+            before = _listen(reader, READ_SECONDS / 2)["topics"]
+            _check_topic(kafka, topic, [entry["topic"] for entry in before], clearing=override is None)
+            _write_override(kafka, topics, topic, override)
+            warnings = _above_automatic(override, before) if override else []
+        state = _listen(reader, READ_SECONDS)
+    state["topics"] = [entry for entry in state["topics"] if topic in (None, entry["topic"])]
 
     if action == "show" and not state["topics"] and state["errors"]:
         raise GuardianError(state["errors"][0])
+    for warning in warnings:
+        click.echo(f"Warning: {printable(warning)}", err=True)
     if as_json:
         click.echo(json.dumps(state))
         return
@@ -111,14 +119,43 @@ def _override(topic: str, rate: float | None, seconds: float, reason: str) -> Ov
     return Override(version=1, topic=topic, rate=rate, seconds=seconds, reason=reason)
 
 
-def _check_exists(kafka: Settings, topic: str) -> None:
-    """An operator may lack Describe on the topic, so fail only if Kafka says that it does not exist."""
+def _check_topic(kafka: Settings, topic: str, budgeted: list[str], *, clearing: bool) -> None:
+    """Refuse a name that neither a watcher nor Kafka knows.
+
+    Without Describe on a topic, Kafka does not say whether it exists. If no watcher runs either, nothing can.
+    """
+    if topic in budgeted:
+        return
+    admin = clients.admin(connection(kafka))
     try:
-        error = clients.admin(connection(kafka)).list_topics(topic, timeout=TIMEOUT).topics[topic].error
+        error = admin.list_topics(topic, timeout=TIMEOUT).topics[topic].error
+        code = error.code() if error else None
+        if code in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_EXCEPTION):
+            problem = f"topic {topic} does not exist"
+        elif code == KafkaError.TOPIC_AUTHORIZATION_FAILED and budgeted and not clearing:
+            problem = (
+                f"topic {topic} has no budget, and without Describe on it Kafka does not say if it exists"
+            )
+        else:
+            return
+        names = {*budgeted, *admin.list_topics(timeout=TIMEOUT).topics} - {topic}
     except KafkaException as failure:
         raise GuardianError(f"cannot look up topic {topic}: {failure.args[0].str()}") from None
-    if error and error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_EXCEPTION):
-        raise GuardianError(f"topic {topic} does not exist")
+    nearest = difflib.get_close_matches(topic, names, n=1)
+    raise GuardianError(printable(problem + (f"; did you mean {nearest[0]}?" if nearest else "")))
+
+
+def _above_automatic(override: Override, before: list[dict[str, Any]]) -> list[str]:
+    """A warning for each group whose enforced budget the override raises."""
+    return [
+        f"the override allows more than the {budget['rate']:,g}/s that protected group {budget['group']}, "
+        "whose records may now get older than its max_age"
+        for entry in before
+        if entry["topic"] == override.topic
+        for budget in entry["budgets"]
+        if budget["group"] and budget["mode"] == "enforce" and budget["rate"] is not None
+        if override.rate is None or override.rate > budget["rate"]
+    ]
 
 
 def _write_override(kafka: Settings, topics: SignalTopics, topic: str, override: Override | None) -> None:
@@ -130,14 +167,13 @@ def _write_override(kafka: Settings, topics: SignalTopics, topic: str, override:
             raise GuardianError(errors[-1] if errors else unconfirmed)
 
 
-def _read_state(reader: SignalReader, topic: str | None) -> dict[str, Any]:
+def _listen(reader: SignalReader, seconds: float) -> dict[str, Any]:
     deadline = time.monotonic() + TIMEOUT
     while not (reader.ready or reader.errors) and time.monotonic() < deadline:
         reader.poll(0.1)
     if not (reader.ready or reader.errors):
         reader.errors.append(f"cannot read topic {reader.topics.budgets}: Kafka did not answer in time")
-    deadline = time.monotonic() + READ_SECONDS
+    deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         reader.poll(0.1)
-    state = reader.state()
-    return state | {"topics": [entry for entry in state["topics"] if topic in (None, entry["topic"])]}
+    return reader.state()

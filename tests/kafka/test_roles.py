@@ -59,6 +59,9 @@ def test_an_operator_throttles_a_producer_through_a_watcher(shop, guardian, capl
                 except Throttled:
                     return True
 
+            typo = guardian("throttle", "set", shop.topic[1:], "0", "--for", "5m", env=operator)
+            assert typo.returncode == 1
+            assert f"did you mean {shop.topic}?" in typo.stderr
             result = guardian(
                 "throttle", "set", shop.topic, "0", "--for", "5m", "--json", env=operator, check=True
             )

@@ -1,9 +1,12 @@
 """`guardian throttle`."""
 
 import json
+import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from click.testing import CliRunner
+from confluent_kafka import Producer
 
 from guardian.cli.main import cli
 from guardian.cli.render.throttle_table import lines
@@ -32,7 +35,10 @@ def test_an_override_is_enforced_shown_kept_over_a_restart_and_cleared(kafka, wa
         return (status := client.status(topic)) and status.limits["normal"]
 
     until(lambda: first.state()["publishing"])
-    assert "stored" in run("set", topic, "7/s", "--for", "1h", "--reason", "database failover").stdout
+    until(lambda: limit() == 2)
+    result = run("set", topic, "7/s", "--for", "1h", "--reason", "database failover")
+    assert "stored" in result.stdout
+    assert f"more than the 2/s that protected group {group}" in result.stderr
     until(lambda: limit() == 7)
     shown = until(lambda: "PRODUCER" in (text := run().stdout) and text)
     assert f"{topic}: 7/s" in shown
@@ -47,6 +53,23 @@ def test_an_override_is_enforced_shown_kept_over_a_restart_and_cleared(kafka, wa
     until(lambda: limit() == float("inf"))
     assert "topics" in json.loads(run("clear", topic, "--json").stdout)
     until(lambda: limit() == 2)
+
+
+def test_it_says_what_an_override_cannot_hold_back(kafka, watcher, run):
+    topic, group = kafka.create_topic(), kafka.unique("group")
+    kafka.commit(group, topic, {0: 0})
+    service = watcher({"group": group, "topic": topic, "max_age": 3600})
+    with ThreadPoolExecutor() as pool, Producer(kafka.settings) as plain:
+
+        def flood():
+            plain.produce_batch(topic, [{"value": b"flood"} for _ in range(100)])
+
+        until(lambda: flood() or any(t["uncontrolled"] for t in service.state()["topics"]), interval=0.1)
+        command = pool.submit(run, "set", topic, "100", "--for", "1m")
+        until(lambda: flood() or command.done(), interval=0.1)
+    shown = " ".join(command.result().stdout.split())
+    assert f"{topic}: 100/s" in shown
+    assert re.search(r"Not held back: [\d,]{3,}/s .*docs/java.md.*docs/gate.md", shown)
 
 
 def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, prefix, watcher, throttle):
@@ -65,9 +88,10 @@ def test_an_override_ends_by_the_brokers_clock_and_works_on_any_topic(kafka, pre
 
 
 def test_a_misspelt_topic_or_a_cluster_without_signals_is_an_error(kafka, run):
+    topic = kafka.create_topic()
     for arguments, message in (
-        (("set", kafka.unique("typo"), "5", "--for", "1m"), "does not exist"),
-        (("lift", kafka.create_topic(), "--for", "1m"), "`guardian watch` creates it"),
+        (("set", topic[1:], "5", "--for", "1m"), f"does not exist; did you mean {topic}?"),
+        (("lift", topic, "--for", "1m"), "`guardian watch` creates it"),
         ((), "`guardian watch` creates it"),
     ):
         result = run(*arguments)

@@ -7,6 +7,10 @@ from typing import Any
 from guardian.text import printable
 
 MAX_ROWS = 20
+_UNCONTROLLED = (
+    "Not held back: {rate} come from producers that do not obey budgets. Give them guardian.Producer in Python, "
+    "the jar on the JVM (docs/java.md), or `guardian gate` in any other language (docs/gate.md)."
+)
 
 
 def lines(topics: list[dict[str, Any]], width: int) -> Iterator[str]:
@@ -21,6 +25,9 @@ def lines(topics: list[dict[str, Any]], width: int) -> Iterator[str]:
             else:
                 source = f"{'Observing' if budget['mode'] == 'observe' else 'For'} group {budget['group']}"
             sentence = printable(f"{source}: {_rate(budget['rate'])}, as {budget['reason']}.")
+            yield from textwrap.wrap(sentence, width, initial_indent="  ", subsequent_indent="    ")
+        if topic["uncontrolled"] >= 1:
+            sentence = _UNCONTROLLED.format(rate=_rate(topic["uncontrolled"]))
             yield from textwrap.wrap(sentence, width, initial_indent="  ", subsequent_indent="    ")
         yield from _producers(topic["producers"])
 
