@@ -151,7 +151,9 @@ class AsyncProducer:
             finally:
                 self._poller.client.purge()
                 self._poller.stop()
-        await asyncio.wrap_future(self._poller.closed)
+        while not self._poller.closed:
+            await asyncio.sleep(_QUEUE_CHECK_INTERVAL)
+        await asyncio.sleep(0)  # Let the loop resolve the last delivery futures.
 
     async def init_transactions(self, timeout: float = -1) -> None:
         await self._run_in_thread(self._poller.client.init_transactions, timeout)

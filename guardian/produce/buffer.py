@@ -17,6 +17,7 @@ from guardian.produce import forks, native
 from guardian.produce.async_producer import AsyncProducer
 from guardian.produce.deliveries import Delivery
 from guardian.produce.exits import ExitHook
+from guardian.produce.gevent_hub import on_main_thread
 from guardian.produce.throttle import reservations
 from guardian.produce.throttle.reservations import Reservation
 from guardian.produce.throttle.throttle import Mode, Priority, Throttle, valid_priority
@@ -82,7 +83,7 @@ class Buffer:
         self.dropped: dict[DropReason, int] = dict.fromkeys(get_args(DropReason), 0)
         self._records: deque[_BufferedRecord] = deque()
         self._bytes = 0
-        self._buffered_gauge = _BUFFERED.labels(topic)
+        self._add_to_gauge = on_main_thread(_BUFFERED.labels(topic).inc)
         self._log = RateLimitedLog(log, interval=60.0)
         self._lock = native.lock()  # Guards the records, their size and `dropped`.
         self._closed = False
@@ -131,12 +132,12 @@ class Buffer:
                 return
             self._closed = True
         self._exit_hook.cancel()
-        drained = asyncio.run_coroutine_threadsafe(self._drain(timeout), self._loop)
-        drained.add_done_callback(lambda _: self._loop.call_soon_threadsafe(self._loop.stop))
+        self._loop.call_soon_threadsafe(self._start_draining, timeout)
         while self._thread.is_alive():
             time.sleep(_CHECK_INTERVAL)
         self._loop.close()
-        drained.result()
+        if self.dropped["undelivered"]:  # The rate limit may have left out the last lines.
+            log.warning("the buffer for %s has closed, and dropped %s", printable(self._topic), self.dropped)
 
     def __len__(self) -> int:
         return len(self._records)
@@ -185,7 +186,7 @@ class Buffer:
                 return False
             self._count_dropped("refused", 1, "it is full")
             raise BufferError(f"the buffer for {self._topic!r} is full")
-        self._buffered_gauge.inc(1 - displaced)
+        self._add_to_gauge(1 - displaced)
         if displaced:
             self._count_dropped("displaced", displaced, "it is full")
         return True
@@ -204,13 +205,13 @@ class Buffer:
                 return None
             record = self._records.popleft()
             self._bytes -= record.size
-        self._buffered_gauge.dec()
+        self._add_to_gauge(-1)
         return record
 
     def _count_dropped(self, reason: DropReason, count: int, cause: object) -> None:
         with self._lock:
             total = self.dropped[reason] = self.dropped[reason] + count
-        _DROPPED.labels(self._topic, reason).inc(count)
+        _add_dropped(self._topic, reason, count)
         self._log(f"the buffer for {self._topic}: {total} {reason} so far: {cause}", kind=reason)
 
     async def _send_all(self) -> None:
@@ -242,6 +243,10 @@ class Buffer:
         if error := delivery.exception():
             self._count_dropped("undelivered", 1, error)
 
+    def _start_draining(self, timeout: float) -> None:
+        self._draining = self._loop.create_task(self._drain(timeout))
+        self._draining.add_done_callback(lambda _: self._loop.stop())
+
     async def _drain(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         self._not_empty.set()
@@ -250,8 +255,6 @@ class Buffer:
         if remaining := sum(1 for _ in iter(self._pop, None)):
             self._count_dropped("undelivered", remaining, _CLOSED_EARLY)
         await self._producer.close(max(deadline - time.monotonic(), _MIN_FLUSH_TIMEOUT))
-        if self.dropped["undelivered"]:  # The rate limit may have left out the last lines.
-            log.warning("the buffer for %s has closed, and dropped %s", printable(self._topic), self.dropped)
 
 
 class _ForkedBuffer(Buffer):
@@ -259,6 +262,11 @@ class _ForkedBuffer(Buffer):
 
     def close(self, timeout: float = 10.0) -> None:
         """Do nothing: the buffer belongs to the parent process."""
+
+
+@on_main_thread
+def _add_dropped(topic: str, reason: DropReason, count: int) -> None:
+    _DROPPED.labels(topic, reason).inc(count)
 
 
 def _encode(data: str | bytes | None) -> bytes | None:

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -34,8 +33,6 @@ class DeliveryPoller:
         self.client = make_client()
         self.fatal_error: KafkaError | None = None  # Set when `client` accepts no more records.
         self.on_close: Callable[[], object] = lambda: None
-        self.closed: Future[None] = Future()
-        self.closed.set_running_or_notify_cancel()  # So that cancelling a `close()` does not cancel it.
         self.flush_requested = False  # Set it to send what is queued without waiting for `linger.ms`.
         # Set it to replace a client that has had a fatal error. Its cause, such as a missing ACL, may be gone.
         self.new_client_requested = False
@@ -46,6 +43,10 @@ class DeliveryPoller:
         self._exit_hook = ExitHook(self._wait_at_exit)
         self._thread = native.Thread(self._run, "guardian-reports")
         self._thread.start()
+
+    @property
+    def closed(self) -> bool:
+        return not self._thread.is_alive()
 
     def stop(self) -> None:
         self._stopped = True
@@ -77,7 +78,6 @@ class DeliveryPoller:
         finally:
             self._exit_hook.cancel()
             self.on_close()
-            self.closed.set_result(None)
 
     def _poll(self) -> None:
         if self._exit_deadline:
@@ -92,8 +92,9 @@ class DeliveryPoller:
         """The thread does the work, since it may close the client at any moment."""
         deadline = self._exit_deadline = time.monotonic() + _EXIT_TIMEOUT
         give_up_at = deadline + 2 * _PURGE_TIMEOUT
-        while self._exit_deadline and self._thread.is_alive() and time.monotonic() < give_up_at:
-            self._thread.join(0.01)
+        while self._exit_deadline and not self.closed and time.monotonic() < give_up_at:
+            time.sleep(0.01)
+        time.sleep(0.001)  # Under gevent, this lets the thread's last log line be written.
 
     def _flush_at_exit(self, deadline: float) -> None:
         if self.client.flush(max(deadline - time.monotonic(), 0)):

@@ -9,6 +9,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from guardian.produce import gevent_hub
+
 
 def under_gevent() -> bool:
     """Ask each time: with --preload, gunicorn applies gevent's patches after it has imported the application."""
@@ -40,6 +42,7 @@ class Thread:
     def start(self) -> None:
         self._running.acquire()
         if under_gevent():
+            gevent_hub.attach()
             unpatched("_thread", "start_new_thread")(self._run, ())
         else:
             threading.Thread(target=self._run, name=self._name, daemon=True).start()

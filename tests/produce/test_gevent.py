@@ -52,3 +52,24 @@ def test_no_wait_stops_the_worker(kafka, budgets, topic, unreachable, tmp_path, 
         assert "Traceback" not in server.output
     written = Counter(record.value() for record in kafka.read(topic))
     assert written == {b"order": 20, b"patient": 1, b"a": 10, b"b": 10}
+
+
+def test_greenlets_and_buffers_that_compete_lose_no_wake_up_and_no_log_line(kafka, topic, unreachable):
+    script = f"""
+import gevent.monkey
+gevent.monkey.patch_all()
+import sys
+from guardian import Buffer
+
+def put(buffer):
+    for _ in range(500):
+        buffer.put(b"x")
+
+buffers = [Buffer({kafka.settings}, {topic!r}, when_full="block", max_records=200, throttle="off") for _ in "ab"]
+sys.setswitchinterval(1e-5)
+gevent.joinall([gevent.spawn(put, buffer) for buffer in buffers * 4], raise_error=True)
+down = Buffer({unreachable} | {{"message.timeout.ms": 10}}, "down", when_full="block", throttle="off")
+down.put(b"lost")
+"""
+    assert "down: 1 undelivered so far" in processes.run([sys.executable, "-c", script]).stderr
+    assert len(kafka.read(topic)) == 4000

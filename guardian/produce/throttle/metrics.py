@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from prometheus_client import Counter, Gauge
 
+from guardian.produce.gevent_hub import on_main_thread
 from guardian.produce.throttle.budgets import ThrottleStatus
 from guardian.wire.signals import PRIORITIES, Demand
 
@@ -30,6 +31,7 @@ SIGNAL_LOST = Gauge("guardian_producer_signal_lost", "1 when the topic's budgets
 _topics: set[str] = set()
 
 
+@on_main_thread
 def record(demand: Demand, status: ThrottleStatus | None) -> None:
     topic = demand.topic
     if len(_topics) < MAX_TOPICS:
@@ -50,6 +52,7 @@ def record(demand: Demand, status: ThrottleStatus | None) -> None:
             BUDGET.labels(topic, priority).set(limit)
 
 
+@on_main_thread
 def remove_gauges(topic: str) -> None:
     """Remove the gauges of a topic that is no longer updated, so that they do not show stale values."""
     with suppress(KeyError):
