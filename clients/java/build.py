@@ -11,7 +11,7 @@ HERE = Path(__file__).parent
 VERSION = tomllib.loads((HERE.parents[1] / "pyproject.toml").read_text())["project"]["version"]
 JAR = HERE / "target" / f"guardian-throttle-{VERSION}.jar"
 
-_OPTIONS = ["--release", "11", "-g", "-Werror", "-Xlint:all,-path", "-Xdoclint:all,-missing"]
+_OPTIONS = ["--release", "11", "-g", "-Werror", "-Xlint:all,-path,-options", "-Xdoclint:all,-missing"]
 _MANIFEST = f"""\
 Manifest-Version: 1.0
 Automatic-Module-Name: guardian.kafka

@@ -9,7 +9,7 @@ from guardian.wire.signals import Budget, PriorityLimits
 from tests.java import clients, streams
 from tests.java.clients import INTERCEPTOR, assert_held_to, login, throttled
 from tests.produce.budgets import BudgetPublisher
-from tests.services import jvm, processes, programs, secured
+from tests.services import certificates, jvm, processes, programs, secured
 from tests.services.ports import free_port
 from tests.services.waiting import until
 
@@ -84,7 +84,8 @@ def test_each_version_on_java_11_with_a_client_certificate(
     secured_budgets.set(topic, normal=100)
     settings = {name: value for name, value in login(secured_kafka).items() if name.startswith("ssl.")}
     settings |= {"bootstrap.servers": secured_kafka.address("MTLS"), "security.protocol": "SSL"}
-    settings |= {"ssl.keystore.type": "PEM", "ssl.keystore.location": secured_kafka.files / "client.pem"}
+    settings |= {"ssl.keystore.type": "PKCS12", "ssl.keystore.location": secured_kafka.files / "client.p12"}
+    settings |= {"ssl.keystore.password": certificates.STORE_PASSWORD}
     with clients.start("Sender", classes, version, java=[programs.java_11(), *jvm.LIGHT]) as process:
         sender = clients.Sender(process)
         sender.open(throttled(secured_budgets) | settings | {"transactional.id": topic}, wrapped=wrapped)
@@ -159,7 +160,7 @@ def test_the_environment_overrides_the_mode_and_names_the_prefix(kafka, budgets,
 
 def test_a_watcher_keeps_a_stock_consumer_fresh_under_a_tenfold_flood(kafka, guardian, tmp_path):
     topic, group, prefix = kafka.create_topic(8), kafka.unique("group"), kafka.unique("signals")
-    rule = {"group": group, "topic": topic, "max_age": "30s"}
+    rule = {"group": group, "topic": topic, "max_age": "30s", "capacity": 200}
     (tmp_path / "guardian.yaml").write_text(
         yaml.safe_dump({"kafka": kafka.settings, "signal_prefix": prefix, "protect": [rule]})
     )
@@ -176,6 +177,4 @@ def test_a_watcher_keeps_a_stock_consumer_fresh_under_a_tenfold_flood(kafka, gua
         processes.run(clients.producer_performance(topic, 20_000, settings, tmp_path, 2000), timeout=600)
         consumer.wait_until(lambda: len(ages()) == 22_000)
         print(f"The oldest record was {max(ages())} s old")
-        assert (
-            max(ages()) < 60
-        )  # Without the jar it is 90 s. The benchmarks measure how close to 30 s it stays.
+        assert max(ages()) < 45  # Without the jar it would be 90 s. The benchmarks measure it more closely.
