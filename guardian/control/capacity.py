@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from math import inf, sqrt
 from typing import NamedTuple
 
-from guardian.control.member_capacity import MemberCapacity
+from guardian.control.member_capacity import SHORTEST_SPAN, MemberCapacity
 from guardian.control.partition_queue import (
     CATCH_UP_COMMITS,
     DEFAULT_COMMIT_INTERVAL,
@@ -52,7 +52,7 @@ class Load:
     age: float
     partitions: tuple[int, ...] = ()  # Empty if it is all of them.
     max_age_factor: float = 1.0  # Multiplies max_age.
-    measured: bool = False  # Its capacity comes from two commits or more in this overload.
+    measured: bool = False  # Its capacity comes from this overload, and is no first guess.
 
     def at_most(self, capacity: float) -> "Load":
         """A copy with at most this capacity. The backlog of a part of the topic is then scaled up less."""
@@ -225,15 +225,16 @@ class CapacityEstimator:
         if member.takes_turns:
             total = member.rate or sum(queue.guess_capacity(since) or 0.0 for queue in queues.values())
             backlog, count = self._backlog(queues.values(), total), len(queues)
-            part = _Part(backlog / count, total / count, member.rate is not None)
+            part = _Part(backlog / count, total / count, member.measured)
             return dict.fromkeys(queues, part) if total else {}
         window = max(self._window, min(queue.interval for queue in behind.values()))
         parts = {}
         for number, queue in behind.items():
-            measured = queue.capacity(since, window)
-            rate = queue.guess_capacity(since) if measured is None and may_guess else measured
+            rate, span = queue.capacity(since, window)
+            if rate is None and may_guess:
+                rate = queue.guess_capacity(since)
             if rate is not None:
-                parts[number] = _Part(self._backlog([queue], rate), rate, measured is not None)
+                parts[number] = _Part(self._backlog([queue], rate), rate, span >= SHORTEST_SPAN)
         return parts
 
     def _measure(
@@ -290,11 +291,15 @@ class CapacityEstimator:
             interval = committer.interval or MAX_COMMIT_INTERVAL
             if self.sample_gap_ended_at == now or now - member.committed_at > 2 * interval + 1:
                 member.interrupt()
-            if moved := [queue for queue in queues.values() if queue.progress.moved_at == now]:
-                is_late = any(queue in late for queue in moved)
+            moved = {
+                n: queue.progress.last_advance
+                for n, queue in queues.items()
+                if queue.progress.moved_at == now
+            }
+            if moved:
+                late_moves = {number: count for number, count in moved.items() if queues[number] in late}
                 left_out = any(queue.left_out(now) for queue in queues.values())
-                records = sum(queue.progress.last_advance for queue in moved)
-                member.observe_commit(now, records, late=is_late, in_turn=is_late and left_out)
+                member.observe_commit(now, sum(moved.values()), late_moves, left_out=left_out)
 
     def _update_overload(self, late: Mapping[PartitionQueue, float], *, all_stopped: bool) -> None:
         """A late commit starts or extends an overload. Two commit intervals and a second without one end it."""

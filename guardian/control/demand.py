@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Iterator
 from math import inf
-from statistics import median
 from typing import NamedTuple
 
 from guardian.watch.sample import TopicSample
@@ -85,7 +84,7 @@ class WriteRate:
         self._ends: deque[tuple[float, dict[int, int]]] = deque(maxlen=REPORTS_AVERAGED + 1)
         self._written: deque[float] = deque(maxlen=REPORTS_AVERAGED)
         self._admitted = 0.0
-        self._excess: deque[float] = deque([0.0] * 5, maxlen=5)
+        self._excess: deque[float] = deque([0.0] * (REPORTS_AVERAGED + 2), maxlen=REPORTS_AVERAGED + 2)
 
     @property
     def highest(self) -> float:
@@ -94,7 +93,8 @@ class WriteRate:
 
     @property
     def uncontrolled(self) -> float:
-        return median(self._excess)  # A sudden change misleads for a moment.
+        # The second-lowest: a late delivery looks like an excess for as long as it is in the average.
+        return sorted(self._excess)[1]
 
     def observe(self, topic: TopicSample | None, admitted: float, now: float) -> None:
         """Call about once a second. `admitted` is inf while producers cannot have reported yet."""

@@ -39,7 +39,7 @@ LIGHT_DEMAND = 0.5
 UNKNOWN_CAPACITY_FACTOR = (
     2.0  # A stopped group of unknown capacity is allowed this many times its drain rate.
 )
-# Under a budget, capacity is at most this many times the fastest measured drain rate.
+# Under a budget, a guessed capacity is at most this many times the fastest measured drain rate.
 MAX_CAPACITY_FACTOR = 1.25
 DEFAULT_FLOOR = 0.05  # The default min_rate, as a fraction of capacity.
 
@@ -119,9 +119,8 @@ class BudgetController:
                 return Decision(None, reason + self._demand(usually_wanted))
         elif group.now - group.sample_gap_ended_at >= HOLD_AFTER_GAP:
             drained = wait < RELEASE * self._rule.max_age and wanted < RELEASE_DEMAND * rate
-            if drained or (
-                light and load.measured and usually_wanted < RELEASE_DEMAND * LIGHT_DEMAND * load.capacity
-            ):
+            clearly_light = light and usually_wanted < RELEASE_DEMAND * LIGHT_DEMAND * load.capacity
+            if drained or (clearly_light and load.measured):
                 return Decision(None, reason + self._demand(usually_wanted))
         self._capacity = load.capacity  # Not on release, which may come from offsets skipped to the end.
         return Decision(max(rate, self._floor), reason, load.capacity, self._floor)
@@ -133,7 +132,8 @@ class BudgetController:
             self._capacity = max(self._capacity, group.drain_rate)
         if self._rate is not None and group.fastest_drain_rate:
             # A guess from one commit or a few partitions is high, and must not inflate the budget.
-            loads = [load.at_most(MAX_CAPACITY_FACTOR * max(group.fastest_drain_rate, 1.0)) for load in loads]
+            most = MAX_CAPACITY_FACTOR * max(group.fastest_drain_rate, 1.0)
+            loads = [load if load.measured and not load.partitions else load.at_most(most) for load in loads]
         if loads and loads[0].measured:
             whole = self._enforced(loads[0])
             if not whole.partitions and whole.backlog >= PROOF * self._rule.max_age * whole.capacity:
@@ -142,7 +142,9 @@ class BudgetController:
         if self.known_capacity:
             self.known_capacity = max(self.known_capacity, group.drain_rate)
         if self._rate is not None:
-            return loads or [group.whole_topic(max(self._capacity, 1.0))]
+            if loads and (loads[0].partitions or not self.known_capacity):
+                return loads
+            return [group.whole_topic(max(self._capacity, 1.0))]
         return [group.whole_topic(self.known_capacity)] if self.known_capacity else loads
 
     def _enforced(self, load: Load) -> Load:
@@ -189,7 +191,7 @@ class BudgetController:
                 return Decision(None, f"{cause}, which may be a restart")
         rate = max(rate, floor)
         return Decision(
-            rate, f"{cause}; the budget follows its earlier speed for up to {rule.grace:g} s", rate, floor
+            rate, f"{cause}, and the budget stays until that has lasted {rule.grace:g} s", rate, floor
         )
 
     @property

@@ -69,15 +69,16 @@ class PartitionQueue:
         self.behind = CATCH_UP_COMMITS if late else max(self.behind - 1, 0)
         return self.age(now) - self.latency if late else 0.0
 
-    def capacity(self, since: float, window: float) -> float | None:
-        """The drain rate over about `window`, in an overload that began at `since`. It needs two commits."""
+    def capacity(self, since: float, window: float) -> tuple[float | None, float]:
+        """The drain rate in an overload that began at `since`, and the seconds it covers: up to about `window`."""
         times, positions = self.progress.history()
         if not times:
-            return None
+            return None, 0.0
         first = max(bisect_left(times, since), bisect_right(times, times[-1] - window) - 1)
         if first >= len(times) - 1:
-            return None
-        return (positions[-1] - positions[first]) / (times[-1] - times[first])
+            return None, 0.0
+        span = times[-1] - times[first]
+        return (positions[-1] - positions[first]) / span, span
 
     def guess_capacity(self, since: float) -> float | None:
         """From the only commit in an overload: the least that explains it, as no record is done before it arrives."""

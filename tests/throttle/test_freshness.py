@@ -243,6 +243,7 @@ def assert_steady(result):
     admitted = result.series("admitted", SETTLED)
     sums = [sum(admitted[start : start + 5]) for start in range(0, len(admitted), 5)]
     assert pstdev(sums) / mean(sums) <= 0.25
+    assert not any("on partition" in budget.reason for at, budget in result.published if at > SETTLED)
     assert not any(budget.uncontrolled for _, budget in result.published)
     assert relative_work(result) >= 0.95
 

@@ -66,6 +66,7 @@ class SimulatedGroup:
         self.buffered = [
             deque() for _ in range(group.members)
         ]  # Fetched [partition, records], not yet polled.
+        self.fetch_order = list(range(len(log)))
         self.polled = [deque() for _ in range(group.members)]
         self.tokens = [0.0] * group.members
         self.partition_tokens = dict.fromkeys(group.partition_capacity, 0.0)
@@ -195,7 +196,9 @@ class SimulatedGroup:
 
     def _fetch(self, member):
         polled = dict(self.polled[member])
-        for p in self.random.sample(self.owned[member], len(self.owned[member])):
+        if self.random.random() < 0.3:  # The Java client keeps one order for a few fetches.
+            self.random.shuffle(self.fetch_order)
+        for p in (p for p in self.fetch_order if p in self.owned[member]):
             if records := min(self.log[p].end - self.position[p] - polled.get(p, 0), 10_000):
                 self.buffered[member].append((p, records))
 
