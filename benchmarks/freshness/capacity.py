@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from benchmarks.freshness.scenarios import BY_NAME, rate_at
+from benchmarks.freshness.scenarios import Scenario, rate_at
 from benchmarks.freshness.series import Journal
 
 TICK = 0.05
@@ -16,9 +16,9 @@ _BURST_SECONDS = 0.2  # seconds of capacity that can be saved, so that a late ti
 
 class Capacity:
     def __init__(self) -> None:
-        self.scenario = BY_NAME[os.environ["FRESHNESS_SCENARIO"]]
         self.name = os.environ["FRESHNESS_NAME"]  # of the topic and the group
         self._folder = Path(os.environ["FRESHNESS_FOLDER"])
+        self.scenario = Scenario.read(self._folder)
         self.journal = Journal(self._folder, f"consumer-{os.getpid()}")
         self._tokens: dict[int, float] = defaultdict(float)
         self._members = self.scenario.consumers

@@ -10,7 +10,7 @@ from pathlib import Path
 import confluent_kafka
 
 import guardian
-from benchmarks.freshness.scenarios import BY_NAME, MAX_AGE, PARTITIONS, SECONDS, records_until
+from benchmarks.freshness.scenarios import PARTITIONS, Scenario, records_until
 from benchmarks.freshness.series import Journal, read_journals
 
 TICK = 0.05
@@ -22,27 +22,28 @@ class OnOffSwitch:
     It gets the true age straight from the consumer, a second late. A real switch could not do much better.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, max_age: float) -> None:
+        self._folder, self._max_age = folder, max_age
         self.off = False
 
     def update(self, second: int) -> None:
         ages = [
             line["age"] for line in read_journals(self._folder, "consumer-*") if line["second"] >= second - 2
         ]
-        self.off = max(ages[-1:], default=0) > MAX_AGE / (4 if self.off else 2)
+        self.off = max(ages[-1:], default=0) > self._max_age / (4 if self.off else 2)
 
 
 def main(bootstrap: str, mode: str, index: int) -> None:
-    load = BY_NAME[os.environ["FRESHNESS_SCENARIO"]].loads[index]
     topic, folder = os.environ["FRESHNESS_NAME"], Path(os.environ["FRESHNESS_FOLDER"])
-    throttled = mode == "guardian" and not load.plain_producer
+    scenario = Scenario.read(folder)
+    load = scenario.loads[index]
+    throttled = mode == "guardian" and load.producer == "guardian"
     # Few requests, to reduce load on the broker that the runs share.
     settings = {"bootstrap.servers": bootstrap, "linger.ms": 100, "max.in.flight": PARTITIONS}
     producer = (guardian.Producer if throttled else confluent_kafka.Producer)(settings)
     options = {"priority": load.priority, "max_wait": 0} if throttled else {}
     producer.list_topics(topic, timeout=30)
-    switch, rng = OnOffSwitch(folder), random.Random(index)
+    switch, rng = OnOffSwitch(folder, scenario.max_age), random.Random(index)
 
     journal = Journal(folder, f"load-{index}")  # creating the file signals that this process is ready
     while journal.now() < 0:
@@ -52,7 +53,7 @@ def main(bootstrap: str, mode: str, index: int) -> None:
     def acknowledged(error: object, record: confluent_kafka.Message) -> None:
         delays.append(time.time() - float(record.value()))
 
-    for second in range(SECONDS):
+    for second in range(scenario.seconds):
         admitted, before = 0, offered
         for tick in range(1, round(1 / TICK) + 1):
             at = second + tick * TICK
@@ -78,6 +79,7 @@ def main(bootstrap: str, mode: str, index: int) -> None:
         status = producer.throttle.status(topic) if throttled else None
         limit = status.limits[load.priority] if status and not status.lost else math.inf
         journal.write(
+            offered=offered - before,
             admitted=admitted,
             refused=offered - before - admitted,
             limit=limit if limit < math.inf else None,

@@ -13,6 +13,7 @@ class Series:
 
     setup: str  # the scenario's repr, so that a saved run is not reused once the scenario changes
     max_age: float
+    offered: list[float]  # by all loads
     admitted: list[list[int]]
     refused: list[list[int]]
     limit: list[list[float | None]]  # None while that producer had no live budget that limits it
@@ -22,6 +23,10 @@ class Series:
     drained: bool
     cpu: list[float]  # of the whole machine, in percent
     max_delay: float  # the longest that a load was behind its schedule, or waited for the broker
+    failed: list[
+        int
+    ]  # for each load: records that expired, or answers other than 200 and 429 with Retry-After
+    longest_send: float  # of ProducerPerformance, from the call to the acknowledgement
     signal_seconds: int = 0  # seconds in which the first load had a live signal, with or without a limit
 
     @property

@@ -1,5 +1,6 @@
 """Each target checks a throttled run, given the unthrottled one. `load` is an index into `Scenario.loads`."""
 
+import re
 import statistics
 from collections.abc import Callable
 from typing import NamedTuple
@@ -45,9 +46,12 @@ def work_until(second: int) -> Target:
     return check
 
 
-def steady_rate(limit: float) -> Target:
+def steady_rate(limit: float, window: int = 1) -> Target:
+    """Standard deviation / mean of the records admitted in each `window` of seconds."""
+
     def check(run: Series, _: Series) -> Finding:
-        rates = run.all_admitted[SETTLED:]
+        admitted = run.all_admitted
+        rates = [sum(admitted[at : at + window]) for at in range(SETTLED, run.seconds - window + 1, window)]
         variation = statistics.pstdev(rates) / max(statistics.mean(rates), 1e-9)
         return Finding(f"rate varies {variation:.1%} (<= {limit:.0%})", any(rates) and variation <= limit)
 
@@ -123,5 +127,58 @@ def reports_uncontrolled(load: int, tolerance: float) -> Target:
         actual = statistics.mean(run.admitted[load][SETTLED:])
         text = f"reports {reported:.0f}/s uncontrolled ({actual:.0f} +- {tolerance:.0%})"
         return Finding(text, abs(reported - actual) <= tolerance * actual)
+
+    return check
+
+
+def none_uncontrolled(run: Series, _: Series) -> Finding:
+    reported = [each["uncontrolled"] for each in run.published if each]
+    most = max(reported, default=0)
+    return Finding(f"reports {most:.0f}/s uncontrolled (0)", bool(reported) and most == 0)
+
+
+def none_expired(load: int) -> Target:
+    def check(run: Series, _: Series) -> Finding:
+        count = run.failed[load]
+        return Finding(f"{count} expired (0), the slowest send took {run.longest_send:.1f} s", count == 0)
+
+    return check
+
+
+def retry_after(load: int) -> Target:
+    def check(run: Series, _: Series) -> Finding:
+        count, other = sum(run.refused[load]), run.failed[load]
+        text = f"{count} answers of 429 with Retry-After, {other} other failures (0)"
+        return Finding(text, count > 0 and other == 0)
+
+    return check
+
+
+def fresh_again(returned: int, capacity: float, limit: float) -> Target:
+    """Refusing everything would take as long as it takes to handle the backlog that the group returns to."""
+
+    def check(run: Series, _: Series) -> Finding:
+        best = (sum(run.all_admitted[:returned]) - sum(run.handled[:returned])) / capacity
+        stale = [second + 1 for second, age in enumerate(run.age) if (age or 0) > run.max_age]
+        took = max(stale, default=returned) - returned
+        text = f"fresh after {took} s, {took / max(best, 1):.2f}x refusing everything (<= {limit})"
+        return Finding(text, run.drained and took <= limit * best)
+
+    check.needs_drain = True
+    return check
+
+
+def capacity_estimate(since: int, actual: float, tolerance: float) -> Target:
+    """Every capacity that the watcher gives as the reason for a budget."""
+
+    def check(run: Series, _: Series) -> Finding:
+        reasons = " ".join(each["reason"] for each in run.published[since:] if each)
+        rates = [int(rate.replace(",", "")) for rate in re.findall(r"can take ([\d,]+)/s", reasons)]
+        if not rates:
+            return Finding("the watcher named no capacity", False)
+        text = (
+            f"capacity taken as {min(rates)}/s at least, {max(rates)}/s at most ({actual} +- {tolerance:.0%})"
+        )
+        return Finding(text, all(abs(rate - actual) <= tolerance * actual for rate in rates))
 
     return check
