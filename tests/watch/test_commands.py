@@ -7,18 +7,33 @@ import time
 
 import pytest
 from click.testing import CliRunner
+from confluent_kafka import TopicPartition
 
 from guardian.cli.main import cli
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.watch.analysis.checks import Thresholds, findings
+from guardian.watch.oneshot import one_shot_report
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading
+from guardian.watch.scope import Scope
 from tests.services.ports import free_port
 from tests.services.waiting import until
 
 
 def run(*arguments):
     return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_a_report_waits_for_the_commit_of_a_group_that_is_far_behind(kafka, behind, join):
+    group, topic = behind(100, timestamp=int(time.time() - 600) * 1000)
+    consumer, commits = join(group, topic), []
+
+    def commit_once_it_waits(purpose, done, total):
+        if purpose.startswith("Waiting") and not commits:
+            commits.append(consumer.commit(offsets=[TopicPartition(topic, 0, 50)]))
+
+    (reading,) = one_shot_report(kafka.settings, Scope([group]), None, 1, commit_once_it_waits).groups
+    assert (reading.verdict, reading.lag) == ("unknown", 55)
 
 
 def test_the_json_has_null_for_what_one_sample_cannot_tell(kafka, guardian, behind):
