@@ -14,6 +14,8 @@ from kio.schema.offset_fetch.v8.response import OffsetFetchResponse, OffsetFetch
 from kio.serial import entity_writer
 
 from guardian.consume.group.topics import TopicMonitor
+from guardian.kafka.auth import tls
+from guardian.kafka.settings import unsupported
 from guardian.wire import commit_metadata
 from tests.consume.conftest import PROTOCOLS, Group
 from tests.consume.status import shows
@@ -136,6 +138,17 @@ async def test_latest_skips_only_what_was_written_before_the_group_began(kafka, 
 
     grow(kafka, topic, 3)  # This member is new, so only the commits can tell it that the partition is.
     assert await read_to(70, group, topic, LATEST) == NEW
+
+
+async def test_partitions_start_with_settings_that_only_librdkafka_supports(kafka, group, monkeypatch):
+    def refuse(settings):
+        raise unsupported("ssl.curves.list", "remove it")
+
+    monkeypatch.setattr(tls, "context", refuse)
+    topic = kafka.create_topic(2)
+    kafka.produce(topic, [{"value": value, "partition": n} for n in (0, 1) for value in NEW])
+    kafka.commit(group.name, topic, {0: 20}, commit_metadata.encode(20, [range(21, 30)]) + "\0")
+    assert sorted(await read_to(60, group, topic)) == sorted([NEW[20], *NEW])
 
 
 async def test_latest_reads_a_topic_that_comes_or_is_replaced_later_from_its_start(kafka, group):

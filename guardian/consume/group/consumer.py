@@ -5,6 +5,9 @@ a read. Rebalance callbacks come on the client's thread, inside a read, and wait
 
 An assigned partition is either unstarted or in the engine. It starts only between two reads, with a seek, so no
 record of an earlier assignment reaches the engine. Lookups have their own threads, and never hold up a read.
+
+When a topic's id changes, the member leaves the group as at a stop, and joins again with a new client. The old one
+would read the new topic from the old offset, or never, if it remembers a higher leader epoch than the new topic has.
 """
 
 import asyncio
@@ -24,6 +27,7 @@ from guardian.consume.backpressure.pause_log import PauseLog
 from guardian.consume.group.client import Client
 from guardian.consume.group.commits import CommitManager
 from guardian.consume.group.fairness import FetchFairness
+from guardian.consume.group.id_log import IdLog
 from guardian.consume.group.problems import Problems, with_advice
 from guardian.consume.group.settings import consumer_settings, milliseconds
 from guardian.consume.group.starts import StartFinder, Starts, Unstarted, no_reset
@@ -70,16 +74,15 @@ class GroupConsumer:
         self.ended = False
         self.stopping = False
         self._loop = asyncio.get_running_loop()
-        self._commits = CommitManager()
         self._settings = consumer_settings(kafka, group, sum(h.max_in_flight for h in handlers))
-        self._settings["on_commit"] = self._commits.on_commit
-        self._client = Client(self._settings, self._on_assign, self._on_revoke)
+        self._connect()
         self._client_thread = ThreadPool(1, "guardian-kafka")
         self._topics_thread = ThreadPool(1, "guardian-topics")
         self._topic_lookup: asyncio.Task[None] | None = None
-        self._starts = StartFinder(self._settings, self.topics)
+        self._starts = StartFinder(self._settings, self.topics, admin)
         self._starts_thread = ThreadPool(1, "guardian-offsets")
         self._unstarted: dict[PartitionId, Unstarted] = {}
+        self._resizes = 0  # Those for which it has subscribed again.
         self._problems = Problems(group)
         self._grace = grace
         self._drain_timeout = min(grace * _DRAIN_SHARE, milliseconds(kafka, "max.poll.interval.ms") / 2000)
@@ -109,9 +112,7 @@ class GroupConsumer:
                 async with asyncio.timeout(self._grace * 0.9):
                     self.engine.halt()
                     await asyncio.wait([polling])  # It may be in a rebalance, which commits what it revokes.
-                    checkpoints = await self._release(self.engine.assigned, self._drain_timeout)
-                    await self._client_thread.call(self._commit_last, checkpoints)
-                    await self._client_thread.call(self._client.close)
+                    await self._leave()
             except TimeoutError:
                 log.warning("Kafka did not answer before the grace time ended; some records may repeat")
             finally:
@@ -124,19 +125,53 @@ class GroupConsumer:
         if polling.done():
             polling.result()
 
+    def _connect(self) -> None:
+        self._replacements = self.topics.replacements
+        self._subscribed: list[str] = []
+        self._commits = CommitManager()
+        own = IdLog(self._settings, self.topics.note_id).settings | {"on_commit": self._commits.on_commit}
+        self._client = Client(self._settings | own, self._on_assign, self._on_revoke)
+
+    @property
+    def _client_is_stale(self) -> bool:
+        return self._replacements != self.topics.replacements
+
+    async def _leave(self) -> None:
+        checkpoints = await self._release(self.engine.assigned, self._drain_timeout)
+        await self._client_thread.call(self._commit_last, checkpoints)
+        await self._client_thread.call(self._client.close)
+
+    async def _replace_client(self) -> None:
+        await self._leave()
+        self._unstarted.clear()
+        self._problems.fetch_errors.clear()
+        self._problems.left()
+        await self._client_thread.call(self._connect)
+        if not self.stopping:
+            await self._subscribe()
+
+    async def _subscribe(self) -> None:
+        """librdkafka can miss a resize and leave partitions unassigned. Subscribing again makes it rejoin.
+
+        That waits until it is a member, since a static member's new client gets the old assignment back.
+        """
+        resizes = self.topics.resizes if self._problems.is_member else self._resizes
+        if (self.topics.names, resizes) != (self._subscribed, self._resizes):
+            self._subscribed, self._resizes = self.topics.names, resizes
+            await self._client_thread.call(self._client.subscribe, self._subscribed)
+
     async def _poll_loop(self) -> None:
-        subscribed: tuple[list[str], int] = [], 0
         check = asyncio.create_task(self._check_topics())
         lookup: asyncio.Task[tuple[dict[PartitionId, Unstarted], Starts]] | None = None
         try:
             while not self.stopping:
+                if self._client_is_stale:
+                    await self._replace_client()
+                    continue
                 if check.done():
                     check.result()
                     check = asyncio.create_task(self._check_topics(_COMMIT_INTERVAL))
-                    # librdkafka can miss a resize and leave partitions unassigned. Subscribing makes it rejoin.
-                    if (wanted := (self.topics.names, self.topics.resizes)) != subscribed:
-                        subscribed = wanted
-                        await self._client_thread.call(self._client.subscribe, wanted[0])
+                    await self._subscribe()
                     await self._each_second()
                 if self._unstarted and not lookup:
                     lookup = asyncio.create_task(self._find_starts())
@@ -153,8 +188,6 @@ class GroupConsumer:
 
     async def _each_second(self) -> None:
         self.engine.check()
-        for partition in filter(self._is_replaced, self.engine.partitions):
-            self._restart(partition, partition.offsets.checkpoint())
         checkpoints = self._of_current_topics(_checkpoints(self.engine.partitions))
         await self._client_thread.call(self._commits.commit_async, self._client.consumer, checkpoints)
         await self._review_problems()
@@ -222,8 +255,7 @@ class GroupConsumer:
             if not self.stopping:
                 self.engine.assign(tp, OffsetTracker(*found[tp]))
 
-    def _restart(self, partition: PartitionState, resume: Checkpoint | None) -> None:
-        """Read on from `resume`, or from the start if the topic turns out to be a new one of the same name."""
+    def _restart(self, partition: PartitionState, resume: Checkpoint) -> None:
         if not self.stopping:
             self.engine.revoke([partition.tp])
             self._unstarted[partition.tp] = Unstarted(resume)
@@ -235,6 +267,8 @@ class GroupConsumer:
         if wanted:
             tps = self._fairness.paused.union(self._unstarted, (partition.tp for partition in paused))
             messages = await self._client_thread.call(self._client.read, wanted, tps)
+            if self._client_is_stale:  # They may be from the middle of a new topic.
+                return
             self._distribute(messages)
             size = len(messages) * (len(messages[0]) + 16) if messages else 0
             self._fairness.update(size, (p for _, p in self.engine.assigned.values() if p not in paused), now)

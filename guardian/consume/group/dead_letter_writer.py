@@ -96,15 +96,19 @@ class DeadLetterWriter:
 
     async def _send(self, topic: str, content: Content, partition: int = -1) -> int:
         """Return the offset at which it was stored."""
-        self._producer = self._producer or self._make_producer(self._settings, throttle="off")
+        producer = self._producer = self._producer or self._make_producer(self._settings, throttle="off")
         try:
-            delivery = await self._producer.produce(
+            delivery = await producer.produce(
                 topic, **content._asdict(), partition=partition, priority="critical", max_wait=math.inf
             )
             offset: int = (await delivery).offset()
         except KafkaException as failure:
             if failure.args[0].code() in (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE):
                 raise _TooLarge from None
+            if failure.args[0].code() == KafkaError._MSG_TIMED_OUT and producer is self._producer:
+                # If the topic was made again, librdkafka may ignore its leaders for their lower epochs, for ever.
+                self._producer = None
+                await producer.close(0)
             advice = "; `guardian doctor consumer` checks that topic's replicas and ACLs"
             raise GuardianError(f"cannot write to {topic}: {failure.args[0].str()}{advice}") from None
         return offset

@@ -5,27 +5,27 @@ skip the first records of a new partition under `auto.offset.reset=latest`, and 
 coordinator moves at that moment.
 """
 
+import contextlib
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 from uuid import UUID
 
+from confluent_kafka.admin import AdminClient
 from kio.schema.errors import ErrorCode
 
 from guardian.consume import log
-from guardian.consume.group.committed import Committed, read_commits
+from guardian.consume.group.committed import Committed
+from guardian.consume.group.lookups import LibrdkafkaLookups, Lookups, OwnLookups, Topic
 from guardian.consume.group.topics import TopicMonitor
 from guardian.consume.processing.offsets import Checkpoint
-from guardian.errors import GuardianError
-from guardian.kafka.admin.client import Admin
-from guardian.kafka.admin.errors import RequestError, error_in
-from guardian.kafka.admin.topics import EARLIEST, LATEST, Leaders
+from guardian.errors import ConfigError, GuardianError
+from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.admin.topics import EARLIEST, LATEST
 from guardian.kafka.settings import Settings, connection
 from guardian.kafka.topics import PartitionId
 from guardian.wire.commit_metadata import LogIdentity, decode_with_log
 
-_TIMEOUT = 5.0
 _RESETS = dict.fromkeys(("earliest", "smallest", "beginning"), EARLIEST) | dict.fromkeys(
     ("latest", "largest", "end"), LATEST
 )
@@ -37,7 +37,7 @@ Starts = dict[PartitionId, Checkpoint | RequestError]
 class Unstarted:
     """A partition that is assigned, and stays paused until its start is known."""
 
-    resume: Checkpoint | None = None  # If it was being read: where to go on, unless the topic is a new one.
+    resume: Checkpoint | None = None  # If it was being read: where to go on.
     since: float = field(default_factory=time.monotonic)
     error: RequestError | None = None  # Of the last lookup.
 
@@ -50,69 +50,77 @@ def no_reset(tp: PartitionId, cause: str) -> GuardianError:
 
 
 class StartFinder:
-    def __init__(self, settings: Settings, topics: TopicMonitor) -> None:
+    def __init__(self, settings: Settings, topics: TopicMonitor, admin: AdminClient) -> None:
         self._connection = connection(settings)
         self._group = settings["group.id"]
         self._reset = _RESETS.get(str(settings["auto.offset.reset"]).lower())
         self._read_committed = str(settings.get("isolation.level")).lower() != "read_uncommitted"
         self._topics = topics
-        self._admin: Admin | None = None
+        self._fallback = LibrdkafkaLookups(admin)
+        self._lookups: Lookups = self._fallback
 
     def find(self, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
         """Ask the cluster, which blocks. A partition that gets an error is to be asked about again."""
         try:
             # A new client each time: rebalances are rare, and an idle connection may be dropped unnoticed.
-            with Admin(self._connection, _TIMEOUT) as self._admin:
-                self._admin.retry_until = 0  # A partition without a leader must not delay the others.
-                return self._find(self._admin, partitions)
+            self._lookups = OwnLookups(self._connection)
+        except ConfigError as error:
+            log.info("looking up offsets with librdkafka, because %s", error)
+            self._lookups = self._fallback
+        try:
+            with contextlib.closing(self._lookups):
+                return self._find(partitions)
         except RequestError as error:
             return dict.fromkeys(partitions, error)
 
     def close(self) -> None:
         """Give up a lookup. Any thread may call this."""
-        if admin := self._admin:
-            admin.close()
+        self._lookups.close()
 
-    def _find(self, admin: Admin, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
+    def _find(self, partitions: Mapping[PartitionId, Unstarted]) -> Starts:
         # The ids come first. If a topic is replaced after that, the offsets are not taken for the new one's.
-        topics = {topic.name: topic for topic in admin.metadata({name for name, _ in partitions}).topics}
-        leader_ids = {(t.name, p.partition_index): p.leader_id for t in topics.values() for p in t.partitions}
-        absent = RequestError.of(ErrorCode.unknown_topic_or_partition)
-        errors = {tp: error_in(topics[tp[0]]) or absent for tp in partitions if tp not in leader_ids}
-        commits = read_commits(admin, self._group, partitions.keys() - errors.keys())
-        logs = {name: self._identify(admin, topics[name], commits) for name in {name for name, _ in commits}}
+        answers = self._lookups.topics({name for name, _ in partitions})
+        starts: Starts = {}
+        topics: dict[str, Topic] = {}
+        for tp in partitions:
+            if isinstance(topic := answers[tp[0]], RequestError):
+                starts[tp] = topic
+            elif tp[1] >= topic.partitions:
+                starts[tp] = RequestError.of(ErrorCode.unknown_topic_or_partition)
+            else:
+                topics[tp[0]] = topic
+        commits = self._lookups.commits(self._group, partitions.keys() - starts.keys())
+        logs = {name: self._identify(name, topic, commits) for name, topic in topics.items()}
         found = {tp: self._choose(tp, commits[tp], logs[tp[0]], partitions[tp].resume) for tp in commits}
 
-        starts: Starts = {**errors, **found}
-        leaders = Leaders(admin, leader_ids)
+        starts |= found
         for end in EARLIEST, LATEST:
             wanted = [tp for tp, start in found.items() if start.offset == end]
-            for tp, answer in leaders.offsets(wanted, end, read_committed=self._read_committed).items():
+            for tp, answer in self._lookups.offsets(wanted, end, self._read_committed).items():
                 failed = isinstance(answer, RequestError)
                 starts[tp] = answer if failed else found[tp]._replace(offset=answer.offset)
         return starts
 
-    def _identify(self, admin: Admin, topic: Any, commits: Mapping[PartitionId, Committed]) -> LogIdentity:
+    def _identify(self, name: str, topic: Topic, commits: Mapping[PartitionId, Committed]) -> LogIdentity:
         """The topic's id, and the fewest partitions that this member or the group's commits have seen it with."""
-        topic_id = getattr(topic, "topic_id", None)
-        initial = self._topics.note(topic.name, topic_id, len(topic.partitions))
-        known = [commit for tp, commit in commits.items() if tp[0] == topic.name]
+        initial = self._topics.note(name, topic.id, topic.partitions)
+        known = [commit for tp, commit in commits.items() if tp[0] == name]
         if any(commit.offset < 0 for commit in known):
-            tps = [(topic.name, each.partition_index) for each in topic.partitions]
-            known += read_commits(admin, self._group, tps).values()
+            tps = [(name, number) for number in range(topic.partitions)]
+            known += self._lookups.commits(self._group, tps).values()
         for commit in known:
             if written := decode_with_log(commit.offset, commit.metadata)[1]:
-                initial = min(initial, 0 if _differ(written, topic_id) else written.initial_partitions)
-        return LogIdentity(topic_id, initial)
+                initial = min(initial, 0 if _differ(written, topic.id) else written.initial_partitions)
+        return LogIdentity(topic.id, initial)
 
     def _choose(
         self, tp: PartitionId, commit: Committed, current: LogIdentity, resume: Checkpoint | None
     ) -> Checkpoint:
         """The offset may be EARLIEST or LATEST."""
-        if resume and not _differ(resume.log, current.topic_id):
+        if resume:
             return resume
         finished, written = decode_with_log(commit.offset, commit.metadata)
-        if _differ(written, current.topic_id) or (resume and not written):
+        if _differ(written, current.topic_id):
             log.warning("%s[%d] belongs to a new topic of the same name; reading it from its start", *tp)
             return Checkpoint(EARLIEST, [], log=current)
         if commit.offset >= 0:

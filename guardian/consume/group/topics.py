@@ -1,8 +1,10 @@
 """Finds the topics that an app reads, and notices when one is deleted and created again."""
 
 import math
+import threading
 import time
 from collections.abc import Sequence
+from typing import Any
 from uuid import UUID
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -16,6 +18,12 @@ _TIMEOUT = 2.0
 _SEARCH_INTERVAL = 5.0
 
 
+def id_of(topic: Any) -> UUID | None:
+    """None on old brokers, which have no topic ids."""
+    high, low = topic.topic_id.get_most_significant_bits(), topic.topic_id.get_least_significant_bits()
+    return UUID(int=number) if (number := high % 2**64 << 64 | low % 2**64) else None
+
+
 class TopicMonitor:
     def __init__(self, admin: AdminClient, handlers: Sequence[Handler]) -> None:
         self._admin = admin
@@ -25,10 +33,13 @@ class TopicMonitor:
         # Each topic's id and number of partitions when this member first looked. Missing is (None, 0).
         self._first_seen: dict[str, tuple[UUID | None, int]] = {}
         self._last_seen: dict[str, tuple[UUID | None, int]] = {}  # The same, when it last existed.
+        self._ids: dict[str, UUID] = {}  # The latest that a lookup or the consumer's client has met.
+        self._lock = threading.Lock()
         self._searched_at = -math.inf
         self._has_controller = False  # Without one, describe_topics blocks until its timeout.
         self._log = RateLimitedLog(log)
         self.names = sorted(self._named)
+        self.replacements = 0  # How often a topic's id has changed.
         self.resizes = 0  # How often a topic was replaced by one with another number of partitions.
         self.missing: frozenset[str] = frozenset()
         self.denied: frozenset[str] = frozenset()
@@ -40,10 +51,20 @@ class TopicMonitor:
 
     def is_replaced(self, name: str, topic_id: UUID | None) -> bool:
         """Whether the name now belongs to another topic. librdkafka would read on in it, at its old offset."""
-        return topic_id is not None and self._last_seen.get(name, (None, 0))[0] not in (topic_id, None)
+        return topic_id is not None and self._ids.get(name, topic_id) != topic_id
+
+    def note_id(self, name: str, topic_id: UUID) -> None:
+        """Any thread may call this."""
+        with self._lock:
+            if self.is_replaced(name, topic_id):
+                log.warning("%s is a new topic of the same name; joining the group again to read it", name)
+                self.replacements += 1
+            self._ids[name] = topic_id
 
     def note(self, name: str, topic_id: UUID | None, partitions: int) -> int:
         """Note that a topic exists, from any thread. Returns how many partitions it had at the first look."""
+        if topic_id:
+            self.note_id(name, topic_id)
         last_id, last_partitions = self._last_seen.get(name, (topic_id, partitions))
         self.resizes += last_id != topic_id and last_partitions != partitions
         self._last_seen[name] = topic_id, partitions
@@ -97,11 +118,6 @@ class TopicMonitor:
                     denied |= self.denied & {name}
                     continue
             else:
-                high, low = (
-                    topic.topic_id.get_most_significant_bits(),
-                    topic.topic_id.get_least_significant_bits(),
-                )
-                number = high % 2**64 << 64 | low % 2**64  # 0 on old brokers, which have no topic ids.
-                self.note(name, UUID(int=number) if number else None, len(topic.partitions))
+                self.note(name, id_of(topic), len(topic.partitions))
             self.answered_at = time.monotonic()
         self.missing, self.denied = frozenset(missing), frozenset(denied)
