@@ -6,12 +6,11 @@ import time
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from guardian.clock import Clock
 from guardian.consume import log
 from guardian.consume.failures.dead_letter_tasks import DeadLetterTasks
 from guardian.consume.failures.policy import FailurePolicy
 from guardian.consume.processing.scheduler import Job
-from guardian.logs import RateLimitedLog
+from guardian.text import printable
 
 _REPORTED_AFTER = 10.0
 _STUCK_AFTER = 20.0
@@ -34,24 +33,23 @@ class Hold(NamedTuple):
 
 
 class HoldMonitor:
-    def __init__(
-        self, name: str, policy: FailurePolicy[Job], dead_letters: DeadLetterTasks, clock: Clock
-    ) -> None:
+    def __init__(self, name: str, policy: FailurePolicy[Job], dead_letters: DeadLetterTasks) -> None:
         self._name = name
         self._policy = policy
         self._dead_letters = dead_letters
-        self._log = RateLimitedLog(log, interval=_LOG_INTERVAL, clock=clock)
+        self._logged_at = -math.inf
         self.hold: Hold | None = None
 
     def update(self, now: float) -> None:
         before, hold = self.hold, self._refused_letters(now) or self._failing_records(now)
         self.hold = hold
-        if hold:
+        if hold and (now - self._logged_at >= _LOG_INTERVAL or (before and hold.stuck > before.stuck)):
+            self._logged_at = now
             state, level = ("stuck", logging.ERROR) if hold.stuck else ("holding", logging.WARNING)
             what = f"{hold.records:,} records, from {hold.record}" if hold.records > 1 else hold.record
             line = f"{self._name}: {state} since {hold.since} ({what}): {hold.error}. {hold.advice}"
-            self._log(line, kind=state, level=level)
-        elif before:
+            log.log(level, "%s", printable(line))
+        elif before and not hold:
             log.info("%s: no longer holding, after %.0f s", self._name, before.seconds)
 
     def _refused_letters(self, now: float) -> Hold | None:

@@ -55,7 +55,7 @@ class HandlerRunner:
         self.stats = stats = HandlerStats()
         self._dead_letters = DeadLetterTasks(handler, scheduler, writer, stats, request_dispatch, clock)
         self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, clock, strict=strict)
-        self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters, clock)
+        self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
         self.workers = WorkerPool(handler, self._outputs.send, self._work, guard, clock)
         self.got_records = False  # From the last read.
