@@ -265,8 +265,6 @@ class CapacityEstimator:
                 self._queues[number] = queue
             arrived += queue.observe_arrivals(now, stable)
             queue.backlog = max(reading.lag - (end - stable), 0)
-            if not queue.backlog:
-                queue.empty_at = now
             # Retention has passed the position. The reading shows that loss only at the next sample.
             if start > queue.progress.position and not reading.lost:
                 queue.progress.reset_rates()
@@ -274,6 +272,8 @@ class CapacityEstimator:
                 queued := queue.observe_commit(now, self.now, self._max_age / 12)
             ):
                 late[queue] = queued
+            if not queue.backlog:
+                queue.empty_at = now
         self._queues = {n: q for n, q in self._queues.items() if now - q.progress.seen_at < FORGET_AFTER}
         return arrived, late
 

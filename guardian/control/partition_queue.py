@@ -62,7 +62,8 @@ class PartitionQueue:
     def observe_commit(self, now: float, previous_sample: float, max_latency: float) -> float:
         """Return for how long there had been a queue, or 0 if the commit was not late."""
         waited = self.age(previous_sample)  # The commit was made after that sample.
-        self.latency = min(waited, self.latency + _MAX_LATENCY_RISE * (now - self.committed_at), max_latency)
+        busy_for = now - max(self.committed_at, self.empty_at)
+        self.latency = min(waited, self.latency + _MAX_LATENCY_RISE * busy_for, max_latency)
         late = waited > self.latency * 1.25 + LATE_TOLERANCE
         self.committed_at, self.stuck = now, False
         self.late_commits = self.late_commits + 1 if late else 0
