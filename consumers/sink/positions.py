@@ -8,7 +8,7 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from consumers.postgres import explain
-from guardian import ConfigError, Record
+from guardian import ConfigError, NeverRetry, Record
 
 _MAX_NAME_BYTES = 63
 _FIND = """
@@ -20,14 +20,19 @@ _CREATE = (
     "partition integer NOT NULL, record_offset bigint NOT NULL, written float8 NOT NULL)"
 )
 # The key goes through its columns' types, so "7" and "07" are one row. Its lock orders a replay and a live write.
-# Offsets of different partitions cannot be compared, so there the timestamps decide for a replay ($6).
+# A replay ($6) must be the later by its timestamp and, within one partition, by its offset too.
 # A live record with a lower offset and a later timestamp is from a topic that was made again.
 _ADVANCE = """
 INSERT INTO {name} AS last SELECT jsonb_build_array({columns}), $2, $3, $4, $5 FROM {source}
 ON CONFLICT (key) DO UPDATE SET (topic, partition, record_offset, written) = ($2, $3, $4, $5)
-WHERE CASE WHEN (last.topic, last.partition) = ($2, $3) THEN last.record_offset <= $4 OR (NOT $6 AND last.written < $5)
-           ELSE NOT $6 OR last.written <= $5 END
+WHERE CASE WHEN $6 THEN last.written <= $5 AND ((last.topic, last.partition) <> ($2, $3) OR last.record_offset <= $4)
+           ELSE (last.topic, last.partition) <> ($2, $3) OR last.record_offset <= $4 OR last.written < $5 END
 RETURNING $7::integer
+"""
+# Offsets mislead if the topic was made again, and timestamps do if producers' clocks differ.
+_IN_DOUBT = """
+SELECT FROM {name} WHERE key = (SELECT jsonb_build_array({columns}) FROM {source}) AND (topic, partition) = ($2, $3)
+AND (record_offset < $4 AND written > $5 OR record_offset > $4 AND written < $5)
 """
 
 
@@ -36,7 +41,11 @@ class Positions:
 
     def __init__(self, name: str, key_columns: Sequence[str], source: str) -> None:
         """`source` is the SQL that gives the primary key's columns from the JSON in $1."""
-        self._advance = _ADVANCE.format(name=name, columns=", ".join(key_columns), source=source)
+        self._name = name
+        self._advance, self._in_doubt = (
+            sql.format(name=name, columns=", ".join(key_columns), source=source)
+            for sql in (_ADVANCE, _IN_DOUBT)
+        )
 
     async def advance(
         self, connection: PoolConnectionProxy, records: Sequence[Record], keys: Sequence[str]
@@ -54,7 +63,14 @@ class Positions:
             )
             for index, (record, key) in enumerate(zip(records, keys, strict=True))
         ]
-        return {index for (index,) in await connection.fetchmany(self._advance, arguments)}
+        noted = {index for (index,) in await connection.fetchmany(self._advance, arguments)}
+        passed_over = [each[:5] for i, each in enumerate(arguments) if records[i].replayed and i not in noted]
+        if passed_over and await connection.fetchmany(self._in_doubt, passed_over):
+            raise NeverRetry(
+                "offsets and timestamps disagree on whether its row is newer, as when a topic is made again; "
+                f"to write it anyway, delete its key from {self._name}"
+            )
+        return noted
 
 
 async def ensure_table(pool: asyncpg.Pool, table: str, relation: str) -> str:

@@ -35,6 +35,7 @@ class Settings(Environment):
     avro_schema: str | None = None
     batch: Annotated[int, Field(ge=1, le=10_000)] = 500
     connections: PositiveInt = 4
+    max_refused: PositiveInt = 100
 
     def value_decoder(self) -> Callable[[bytes], Any]:
         return self._avro(self.avro_schema) if self.format == "avro" else _PLAIN[self.format]

@@ -26,7 +26,7 @@ ORDER BY attnum
 """
 _DESCRIBE_EVERY = 1.0
 # The SQLSTATE classes that a row causes: its data, a constraint, its size, or a trigger's RAISE.
-# They are not retried: the partition would wait behind each such row, and stop at a run of them.
+# They are not retried: the partition would wait behind each such row, and stop at a short run of them.
 _ROW_ERRORS = ("22", "23", "54", "P0001")
 
 
@@ -52,6 +52,7 @@ class Table:
         self._columns: dict[str, Column] = {}
         self._primary_key: list[str] = []
         self._described_at = -math.inf
+        self._refused = 0  # Live records, since a row was last inserted or replaced.
 
     async def describe(self) -> None:
         schema, name = self._settings.table_schema, self._settings.table
@@ -74,6 +75,20 @@ class Table:
 
     async def write(self, records: Sequence[Record]) -> None:
         """In one transaction, and in order, so that the result does not depend on where batches end."""
+        try:
+            await self._write_or_explain(records)
+        except NeverRetry as refusal:
+            if len(records) == 1 and not records[0].replayed:  # A longer batch is only split.
+                self._refused += 1
+                if self._refused > (limit := self._settings.max_refused):
+                    raise SchemaMismatch(
+                        f"{refusal}; the {limit:,} records before it were refused too (SINK_MAX_REFUSED)"
+                    ) from None
+            raise
+        if any(record.value is not None for record in records):  # A delete passes most constraints.
+            self._refused = 0
+
+    async def _write_or_explain(self, records: Sequence[Record]) -> None:
         try:
             await self._write(records)
         except RecursionError:

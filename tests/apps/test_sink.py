@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import json
 import random
 import re
@@ -8,9 +9,12 @@ from uuid import UUID
 
 import psycopg
 import pytest
+from confluent_kafka import Message
 from confluent_kafka.schema_registry import SchemaRegistryClient
 
-from guardian import Avro, ConfigError, GuardianError, testing
+from guardian import Avro, ConfigError, GuardianError, NeverRetry, testing
+from guardian.consume.failures.diagnosis import diagnose
+from guardian.consume.record import ReplayedMessage, record_of
 from tests.apps.system import ROOT, new_database
 from tests.codecs.samples import record, serializer
 from tests.services.cluster import unique
@@ -263,6 +267,54 @@ async def test_a_replay_never_undoes_a_later_record_of_its_row(load, url, databa
     result = guardian("dlq", "replay", "consumers.sink:app", "-b", kafka.bootstrap, env=env, cwd=ROOT)
     assert "6 handled, and 1 failed again" in result.stdout, result.stderr
     assert {key: price for key, _, price in rows(database)} == {1: 5, 3: -1, 4: -1, 5: -2, 6: 5}
+
+
+def change(key, value, offset=0, written=1, kind=Message):
+    return record_of(kind("items", 0, offset, key, value, [], timestamp=(1, written)))
+
+
+@pytest.mark.parametrize(
+    ("offset", "written", "price", "stays_a_letter"),
+    [
+        pytest.param(500, 1000, 5, True, id="from before the topic was made again"),
+        pytest.param(3, 3000, 5, True, id="from after it was made again"),
+        pytest.param(7, 1000, 5, False, id="at the same offset of the old topic"),
+        pytest.param(3, 2000, 5, False, id="earlier"),
+        pytest.param(8, 2000, 9, False, id="later"),
+    ],
+)
+async def test_a_replay_whose_order_is_in_doubt_is_neither_written_nor_lost(
+    load, url, database, offset, written, price, stays_a_letter
+):
+    database.execute(ITEMS)
+    app = load("sink", variables(url, connections=1))
+    write = app.handlers[0].function
+    async with app.hooks():
+        await write([change("1", {"price": 5}, 7, 2000)])
+        with pytest.raises(NeverRetry, match="disagree") if stays_a_letter else contextlib.nullcontext():
+            await write([change("1", {"price": 9}, offset, written, ReplayedMessage)])
+    assert rows(database) == [(1, "none", price)]
+
+
+async def test_a_short_run_of_refused_rows_goes_at_once_and_a_long_one_is_held(load, url, database):
+    database.execute(ITEMS)
+    app = load("sink", variables(url, connections=1, max_refused=4))
+    (handler,) = app.handlers
+    bad = change("1", {"price": -1})
+
+    async def fault(*records):
+        with pytest.raises(Exception, match="check constraint") as raised:
+            await handler.function(records)
+        return diagnose(raised.value, handler).fault
+
+    async with app.hooks():
+        await fault(bad, bad)
+        assert [await fault(bad) for _ in range(6)] == ["never retry"] * 4 + ["unknown"] * 2
+        assert await fault(change("1", {"price": -1}, kind=ReplayedMessage)) == "never retry"
+        await handler.function([change("2", None)])
+        assert await fault(bad) == "unknown"
+        await handler.function([change("2", {})])
+        assert await fault(bad) == "never retry"
 
 
 def test_a_role_that_may_not_create_tables_is_told_what_to_run(load, url, database):
