@@ -8,6 +8,7 @@ import re
 from typing import Annotated, Literal, NamedTuple, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic_core import from_json
 
 from guardian.errors import ConfigError, GuardianError
 
@@ -76,6 +77,12 @@ class Signal(BaseModel):
     def decode(cls, value: bytes | None) -> Self:
         if value is None or len(value) > MAX_BYTES:
             raise UnreadableSignal(f"it is empty or over {MAX_BYTES} bytes")
+        try:  # Alone, pydantic would allow NaN in an unknown field, and take true for 1.
+            fields = from_json(value, allow_inf_nan=False)
+        except ValueError as error:
+            raise UnreadableSignal(f"value: Invalid JSON: {error}") from None
+        if isinstance(fields, dict) and isinstance(fields.get("version"), bool):
+            raise UnreadableSignal("version: Input should be 1")
         try:
             return cls.model_validate_json(value)
         except ValidationError as error:

@@ -82,6 +82,7 @@ final class Json {
             require(each >= ' ');
             string.append(each == '\\' ? escaped(next()) : each);
         }
+        require(string.codePoints().noneMatch(each -> Character.getType(each) == Character.SURROGATE));
         return string.toString();
     }
 
