@@ -24,6 +24,8 @@ _STEPS: tuple[Callable[[str], str], ...] = (
     lambda path: unquote(_ESCAPED_SLASH.sub("%25", path)),  # Decode within each segment.
     unquote,  # Decode slashes too, or decode a second time.
     lambda path: _PARAMETERS.sub("", path),  # The same, behind a gateway that has decoded the path.
+    # Some routers start the query at `;`, and a gateway that has decoded the path passes on `?` and `#`.
+    lambda path: re.split(r"[;?#]", path, maxsplit=1)[0],
     lambda path: path.replace("\\", "/"),
     lambda path: re.sub(r"^//+[^/]*", "", path) or "/",  # A URL parser takes `//name` for a host.
     lambda path: re.sub(r"//+", "/", path),
