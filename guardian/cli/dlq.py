@@ -60,7 +60,7 @@ def command() -> None:
 def list_letters(
     group: str, topics: tuple[str, ...], everything: bool, limit: int, as_json: bool, kafka: Settings
 ) -> None:
-    """List the letters that wait for a replay, oldest first."""
+    """List the letters that wait for a replay, topic by topic, oldest first."""
     with _opened(kafka, group, topics) as (reader, partitions):
         found = (
             letter

@@ -44,7 +44,7 @@ def test_the_highest_ranges_are_left_out_when_not_all_fit():
 @pytest.mark.parametrize("ending", ["\0", ""], ids=["as Kafka holds it", "as confluent-kafka reads it"])
 def test_version_1_as_stored_is_readable(ending):
     stored = "guardian:1:10:eJxjZGa7wg4AAdcA5g==" + ending
-    assert commit_metadata.decode(10, stored) == [range(11, 14), range(20, 1000)]
+    assert commit_metadata.decode_with_log(10, stored) == ([range(11, 14), range(20, 1000)], None)
 
 
 @pytest.mark.parametrize("topic_id", [UUID(int=2**127 + 5), None])

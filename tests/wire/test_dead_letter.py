@@ -19,6 +19,7 @@ def test_version_1_as_stored_is_readable():
     )
     origin = Origin("orders", 3, 41, 1798675200000, "billing", "ValueError: no such account", 5)
     assert dead_letter.unwrap([("a", None), ("guardian.dead-letter", stored)]) == ([("a", None)], origin)
+    assert dead_letter.parts_of([("guardian.dead-letter", stored)]) is None
 
 
 def test_a_version_1_replay_marker_and_topic_name_as_stored_are_found():

@@ -51,6 +51,7 @@ def test_a_budget_as_stored_is_readable():
     )
     assert (budget.topic, budget.watcher, budget.group) == ("orders", "guardian", "billing")
     assert (budget.mode, budget.limits, budget.ttl) == ("enforce", PriorityLimits(normal=150, low=0), 15)
+    assert (budget.rate, budget.uncontrolled, budget.reason) == (500, 0, "the group can take 500/s")
     assert budget.credit == PriorityCredit()
 
 
@@ -60,6 +61,7 @@ def test_a_demand_as_stored_is_readable():
         b'"priorities":{"normal":{"admitted":150.0,"refused":351.0,"would_refuse":0.0,"waited":0.25}}}'
     )
     assert (demand.topic, demand.producer, demand.seconds) == ("orders", "web-1", 1.002)
+    assert demand.mode == "enforce"
     assert demand.priorities == {"normal": DemandCounts(admitted=150, refused=351, waited=0.25)}
 
 
