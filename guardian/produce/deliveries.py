@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -57,10 +58,16 @@ class DeliveryPoller:
         """Pass a delivery report from this thread to an event loop."""
         if error and error.code() in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
             error = self.fatal_error or error  # A fatal error purges the queue, so it is the real cause.
-        if error and (self._exit_deadline or reports.loop.is_closed()):
+        if error and (self._exit_deadline or not reports.loop.is_running()):
             self._unseen_failures += 1
             self._last_failure = error.str()
+            if not self._exit_deadline:
+                with suppress(RuntimeError):  # The loop has closed. One that has only stopped may run again.
+                    reports.loop.call_soon_threadsafe(self._mark_failure_seen)
         reports.put((delivery, error, message))
+
+    def _mark_failure_seen(self) -> None:
+        self._unseen_failures = max(self._unseen_failures - 1, 0)
 
     def _run(self) -> None:
         try:

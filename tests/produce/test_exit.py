@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from tests.services import processes
 
 SCRIPT = """
@@ -53,3 +55,20 @@ for _ in range(3):
     asyncio.run(producer.produce("orders", b"lost"))
 """
     assert "3 of its records were not acknowledged" in processes.run([sys.executable, "-c", script]).stderr
+
+
+@pytest.mark.parametrize("awaited", [False, True])
+def test_a_failure_while_the_loop_stands_still_is_logged_unless_it_runs_again(unreachable, awaited):
+    script = f"""
+import asyncio, time
+from guardian import AsyncProducer
+producer = AsyncProducer({unreachable} | {{"message.timeout.ms": 500}}, throttle="off")
+loop = asyncio.new_event_loop()
+delivery = loop.run_until_complete(producer.produce("orders", b"lost"))
+while not delivery.done() and not len(producer._reports):
+    time.sleep(0.01)
+if {awaited}:
+    loop.run_until_complete(asyncio.gather(delivery, return_exceptions=True))
+"""
+    logged = "1 of its records were not acknowledged" in processes.run([sys.executable, "-c", script]).stderr
+    assert logged != awaited
