@@ -2,7 +2,10 @@ import asyncio
 import random
 
 import pytest
+from confluent_kafka import KafkaError, KafkaException
 
+from guardian.consume.group.writer import KafkaWriter
+from guardian.consume.processing.outputs import Output, OutputError
 from guardian.wire import dead_letter
 from tests.consume.status import shows, status
 from tests.produce.budgets import publishing
@@ -38,6 +41,39 @@ async def test_an_output_waits_for_its_topic_and_neither_the_handler_nor_its_sib
         13,
         17,
     ]
+
+
+async def test_a_producer_that_times_out_is_replaced_and_its_other_outputs_may_finish():
+    deliveries, closed = asyncio.Queue(), []
+
+    class Producer:
+        def __init__(self, settings):
+            pass
+
+        async def produce(self, **output):
+            deliveries.put_nowait((self, delivery := asyncio.Future()))
+            return delivery
+
+        async def close(self, timeout):
+            closed.append(self)
+
+    async def send():
+        task = asyncio.create_task(writer.send([Output("out", b"x", None, [], -1, "normal")]))
+        return task, *await deliveries.get()
+
+    writer = KafkaWriter(None, {"bootstrap.servers": "unused"}, {}, "group", Producer)
+    (failing, old, lost), (slow, _, late) = await send(), await send()
+    lost.set_exception(KafkaException(KafkaError(KafkaError._MSG_TIMED_OUT)))
+    with pytest.raises(OutputError):
+        await failing
+    again, new, delivery = await send()
+    assert new is not old and not closed
+    late.set_result(None)
+    delivery.set_result(None)
+    await asyncio.gather(slow, again)
+    assert closed == [old]
+    await writer.close()
+    assert closed == [old, new]
 
 
 async def test_a_stop_does_not_wait_for_an_output_that_has_failed(kafka, group, caplog):

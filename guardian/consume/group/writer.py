@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -48,12 +49,24 @@ class KafkaWriter:
         self._make_producer = make_producer
         self._settings = _SETTINGS | connection(kafka) | producer
         self._producer: Any = None
+        self._sending = Counter[Any]()  # Calls, by producer. One that is replaced is closed by its last.
         self._dead_letters = DeadLetterWriter(admin, kafka, group, make_producer)
         if producer:  # So that a wrong property fails at the start.
             self._connect()
 
     async def send(self, outputs: Sequence[Output]) -> None:
         producer = self._connect()
+        self._sending[producer] += 1
+        try:
+            await self._send(producer, outputs)
+        finally:
+            self._sending[producer] -= 1
+            if not self._sending[producer]:
+                del self._sending[producer]
+                if producer is not self._producer:
+                    await producer.close(0)
+
+    async def _send(self, producer: Any, outputs: Sequence[Output]) -> None:
         limit = int(self._settings.get("message.max.bytes", _DEFAULT_MAX_BYTES)) - _RECORD_OVERHEAD
         for output in outputs:  # First, so that a record which fails for this has sent nothing.
             if output.size > limit:
@@ -72,6 +85,9 @@ class KafkaWriter:
                     await delivery
                 except KafkaException as error:
                     failures[index] = error
+                    # If the topic was made again, librdkafka may ignore its leaders for their lower epochs.
+                    if error.args[0].code() == KafkaError._MSG_TIMED_OUT and producer is self._producer:
+                        self._producer = None
         finally:
             for delivery in deliveries:
                 if not delivery.cancel() and not delivery.cancelled():
@@ -85,9 +101,8 @@ class KafkaWriter:
 
     async def close(self) -> None:
         """It does not flush: whatever is unacknowledged belongs to records that were not committed."""
-        await asyncio.gather(
-            self._dead_letters.close(), *([self._producer.close(0)] if self._producer else [])
-        )
+        producers = {self._producer, *self._sending} - {None}
+        await asyncio.gather(self._dead_letters.close(), *(producer.close(0) for producer in producers))
 
     def _connect(self) -> Any:
         self._producer = self._producer or self._make_producer(self._settings)
