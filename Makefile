@@ -4,7 +4,7 @@ PYTHON ?= python3
 WORKERS ?= 4
 BIN := .venv/bin
 
-.PHONY: help demo jar test test-containers lint campaign campaign-consumer campaign-watcher campaign-java
+.PHONY: help demo jar test test-containers lint campaign campaign-consumer campaign-watcher campaign-java campaign-outages
 
 help:
 	@echo 'make demo             run the demo; nothing else needs to be installed'
@@ -12,7 +12,7 @@ help:
 	@echo 'make test             run the tests on real Kafka and PostgreSQL; ARGS="tests/kafka -k tls" picks some'
 	@echo 'make test-containers  the same with servers in Docker; fails without it'
 	@echo 'make lint             ruff, mypy, import-linter, and the Java compiler with every warning an error'
-	@echo 'make campaign         the long campaigns; campaign-consumer, campaign-watcher and campaign-java run one, with ARGS'
+	@echo 'make campaign         the long campaigns; campaign-consumer, -outages, -watcher and -java run one, with ARGS'
 	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
 	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
 
@@ -37,13 +37,17 @@ lint: .venv/.installed jar
 
 # One after the other even under -j, since they check timings. They share no options.
 campaign:
-	$(if $(ARGS),$(error ARGS goes with campaign-consumer, campaign-watcher or campaign-java))
+	$(if $(ARGS),$(error ARGS goes with one campaign, such as campaign-consumer))
 	$(MAKE) campaign-consumer
+	$(MAKE) campaign-outages
 	$(MAKE) campaign-watcher
 	$(MAKE) campaign-java
 
 campaign-consumer: .venv/.installed
 	$(BIN)/python -m tests.campaign $(ARGS)
+
+campaign-outages: .venv/.installed
+	OUTAGE_SECONDS=3600 $(BIN)/pytest tests/failures/test_scenarios.py -k test_an_outage_is_waited_out $(ARGS)
 
 campaign-watcher: .venv/.installed
 	$(BIN)/python -m tests.mixed $(ARGS)

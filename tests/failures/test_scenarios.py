@@ -63,7 +63,8 @@ def assert_waited_out(simulation, end):
 )
 def test_an_outage_is_waited_out(keys, error, ignored):
     end = 5 + OUTAGE
-    events = traffic(end if OUTAGE > 1000 else LOAD, keys, ignored=ignored)
+    fills_the_limit = 45 / (1 - ignored)  # Later records would not be read.
+    events = traffic(min(fills_the_limit, end if OUTAGE > 1000 else LOAD), keys, ignored=ignored)
     simulation = Simulation(events, down(error, 5, end)).run(end + 20 + len(events) / 1000)
     assert_waited_out(simulation, end)
     hold = simulation.holds[end - 1]
