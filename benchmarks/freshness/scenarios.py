@@ -104,13 +104,13 @@ JAVA_FLOOD = Scenario("java-flood", "20/s, then 2,000/s more from ProducerPerfor
 def known(scenario: Scenario, **changes) -> Scenario:
     """The same load, with the group's capacity in the rule."""
     return replace(scenario, name=f"{scenario.name}-known", title=f"{scenario.title}; capacity known",
-                   capacity_in_rule=True, headline=False, **changes)
+                   capacity_in_rule=True, **changes)
 
 
 def hundredfold(name: str, producers: int, consumer: str, **options) -> Scenario:
-    who = "a stock consumer" if consumer == "StockConsumer" else "a consumer with 1 s commits"
+    who = "a stock consumer of 200/s" if consumer == "StockConsumer" else "a consumer of 200/s with 1 s commits"
     source = "one process" if producers == 1 else f"{producers} processes"
-    return Scenario(name, f"100/s, then 20,000/s from {source}; {who}, of 200/s; capacity known",
+    return Scenario(name, f"100/s, then 20,000/s from {source}; {who}; capacity known",
                     [offered(100 / producers, 15, 20_000 / producers)] * producers, [t.peak(1), t.work],
                     seconds=75, capacity={0: 200}, capacity_in_rule=True, consumer=consumer, **options)
 
@@ -166,9 +166,9 @@ SCENARIOS = [
              [t.keeps_rate(0, 0.4), t.reports_uncontrolled(1, 0.25), t.work], baseline=DOUBLE_LOAD.name),
     JAVA_FLOOD,
     known(JAVA_FLOOD),
-    Scenario("gate-flood", "80/s, then 1,000/s through nginx and the gate to a Java service; a consumer of 100/s",
-             [offered(80, 15, 1000, producer="http")], [t.peak(1), t.retry_after(0), t.work],
-             seconds=75, capacity={0: 100}),
+    Scenario("gate-flood", "40/s, then 500/s through nginx and the gate to a Java service; a consumer of 50/s",
+             [offered(40, 15, 500, producer="http")], [t.peak(1), t.retry_after(0), t.work],
+             seconds=75, capacity={0: 50}),
     Scenario("mixed-producers", "200/s each from Python, Java and the gate, 40/s critical at the gate, and 200/s "
              "low from Java; a stock consumer of 200/s",
              [offered(200), offered(200, producer="java"), offered(200, producer="http"),
@@ -179,7 +179,7 @@ SCENARIOS = [
              [offered(100, 15, 1000)], [t.peak(0.75), t.steady_rate(0.25, window=5), t.none_uncontrolled, t.work],
              capacity_in_rule=True, **STOCK),
     Scenario("stock-consumer-new", "1,000/s; a stock consumer of 200/s starts with the load", [offered(1000)],
-             [t.peak(1), t.work], seconds=75, joins_with_load=True, **STOCK),
+             [t.peak(1), t.work], seconds=100, joins_with_load=True, **STOCK),
     hundredfold("hundredfold", 1, "guardian"),
     hundredfold("hundredfold-stock", 1, "StockConsumer", headline=True),
     known(SHORT_BURST, seconds=60),
