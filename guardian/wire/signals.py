@@ -7,7 +7,7 @@ import os
 import re
 from typing import Annotated, Literal, NamedTuple, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 from pydantic_core import from_json
 
 from guardian.errors import ConfigError, GuardianError
@@ -153,6 +153,11 @@ class Demand(Signal):
     mode: Literal["enforce", "observe"] = "enforce"
     seconds: Annotated[float, Field(ge=0.001, le=1e12)]
     priorities: dict[Priority, DemandCounts]
+
+    @field_validator("priorities", mode="before")
+    @classmethod
+    def _known_only(cls, value: object) -> object:
+        return {p: value[p] for p in value if p in PRIORITIES} if isinstance(value, dict) else value
 
 
 class Override(Signal):

@@ -65,6 +65,14 @@ def test_a_demand_as_stored_is_readable():
     assert demand.priorities == {"normal": DemandCounts(admitted=150, refused=351, waited=0.25)}
 
 
+def test_an_unknown_priority_in_a_demand_is_ignored():
+    demand = Demand.decode(
+        b'{"version":1,"topic":"orders","producer":"web-1","seconds":1,'
+        b'"priorities":{"bulk":"any","low":{"admitted":5}}}'
+    )
+    assert demand.priorities == {"low": DemandCounts(admitted=5)}
+
+
 def test_an_override_as_stored_is_readable():
     override = Override.decode(
         b'{"version":1,"topic":"orders","rate":200.0,"seconds":900.0,"reason":"failover"}'
