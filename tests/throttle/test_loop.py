@@ -5,6 +5,7 @@ import logging
 from collections import Counter
 
 import confluent_kafka
+import pytest
 from prometheus_client import CollectorRegistry
 
 from guardian.produce.throttle.throttle import Throttle
@@ -138,16 +139,22 @@ def test_the_standby_takes_over_from_a_killed_watcher(
     until(lambda: throttled(client, topic) and client.status(topic).age < 1)
 
 
-def test_a_measured_capacity_outlasts_its_watcher(kafka, prefix, watcher, throttle):
+@pytest.mark.parametrize("standby", [False, True], ids=["restart", "change-of-leader"])
+def test_a_measured_capacity_outlasts_its_watcher(kafka, prefix, watcher, throttle, standby):
     topic, group = kafka.create_topic(2), kafka.unique("group")
     first, client = watcher({"group": group, "topic": topic}), throttle()
     topics = SignalTopics.with_prefix(prefix)
     with draining(kafka.settings, group, topic, 100), offering(kafka.settings, client, topic, 300):
         until(lambda: kafka.committed(topics.election_group("guardian"), topics.overrides))
-    first.stop()
+    if not standby:
+        first.stop()
     kafka.commit(group, topic, dict(Counter(record.partition() for record in kafka.read(topic))))
 
     second = watcher({"group": group, "topic": topic})
+    if standby:
+        until(lambda: topic_state(second, topic))
+        first.stop()
+    until(lambda: second.state()["publishing"])
     [budget] = until(lambda: topic_state(second, topic).get("budgets"))
     assert 50 < budget["credit"]["normal"]["rate"] < 250
 
