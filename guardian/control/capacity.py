@@ -37,9 +37,8 @@ _RECENT_ARRIVAL = 5.0
 # A consumer that commits often, and may only have slow handlers, gives a true rate within this long of a first commit.
 _WAIT_FOR_NEXT_COMMIT = 1.6
 _DENSE_BACKLOG = 50  # With fewer records, the age of the oldest is too much a matter of chance to compare.
-_LONGEST_INTERVAL = (
-    1.5  # A stock consumer commits between polls, so up to this many times its usual interval apart.
-)
+# A stock consumer commits between polls, so up to this many times its usual interval apart.
+_LONGEST_INTERVAL = 1.5
 FORGET_AFTER = 60.0  # What cannot be read for this long no longer counts.
 
 
@@ -135,6 +134,10 @@ class CapacityEstimator:
     def partly_unreadable(self) -> bool:
         """The last sample lacked a partition, as happens while its leader moves."""
         return any(queue.progress.seen_at < self.now for queue in self._queues.values())
+
+    @property
+    def overloaded(self) -> bool:
+        return self._overloaded_since is not None
 
     @property
     def stopped(self) -> bool:

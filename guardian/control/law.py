@@ -26,9 +26,7 @@ ENGAGE_SHRINKING = 3 / 4  # or when any other has passed this.
 RELEASE = 1 / 8  # It may end below this.
 PROOF = 1 / 6  # A capacity that was measured under this much backlog is remembered.
 CREDIT = 1 / 2  # Credit lets the backlog grow to this,
-LEAST_CREDIT = (
-    1 / 8
-)  # and is never shallower than this, so that uneven traffic passes while a backlog drains.
+LEAST_CREDIT = 1 / 8  # and is at least this deep, so that uneven traffic passes while a backlog drains.
 
 REACTION_TIME = 2.0  # Seconds from a change in the load until producers obey the new budget.
 # No budget ends this soon after a gap in the samples, which hides both demand and backlog.
@@ -36,11 +34,11 @@ HOLD_AFTER_GAP = 10.0
 RELEASE_DEMAND = 0.8  # Demand below this fraction of the budget does not need one.
 # Demand below this fraction of capacity needs no budget: refusing all of it would not even halve the time to drain.
 LIGHT_DEMAND = 0.5
-UNKNOWN_CAPACITY_FACTOR = (
-    2.0  # A stopped group of unknown capacity is allowed this many times its drain rate.
-)
+# A group that has stopped with its capacity unknown, or has outrun it, is allowed this many times its drain rate.
+UNKNOWN_CAPACITY_FACTOR = 2.0
 # Under a budget, a guessed capacity is at most this many times the fastest measured drain rate.
 MAX_CAPACITY_FACTOR = 1.25
+OUTRUN = 1.3  # A drain rate over this many times the known capacity is no accident of sampling.
 DEFAULT_FLOOR = 0.05  # The default min_rate, as a fraction of capacity.
 
 
@@ -86,7 +84,7 @@ class BudgetController:
         decision = (self._while_stopped if group.stopped else self._while_moving)(group, pressure)
         lifted = group.stopped and group.stopped_for > self._rule.grace
         if decision.rate is None and self.known_capacity and not lifted:
-            decision = self._with_credit(decision, group, self.known_capacity)
+            decision = self._with_credit(decision, group, self._trial_capacity(group) or self.known_capacity)
         self._last = decision
         return decision
 
@@ -144,8 +142,15 @@ class BudgetController:
         if self._rate is not None:
             if loads and (loads[0].partitions or not self.known_capacity):
                 return loads
-            return [group.whole_topic(max(self._capacity, 1.0))]
-        return [group.whole_topic(self.known_capacity)] if self.known_capacity else loads
+            return [group.whole_topic(max(self._capacity, self._trial_capacity(group), 1.0))]
+        capacity = self._trial_capacity(group) or self.known_capacity
+        return [group.whole_topic(capacity)] if capacity else loads
+
+    def _trial_capacity(self, group: CapacityEstimator) -> float:
+        """0, unless the group outruns its known capacity with ease, as after consumers are added."""
+        known, drain_rate = self.known_capacity, group.fastest_drain_rate
+        outruns = known and drain_rate > OUTRUN * known and not group.overloaded
+        return UNKNOWN_CAPACITY_FACTOR * drain_rate if outruns else 0.0
 
     def _enforced(self, load: Load) -> Load:
         """The load as it would be if an observed budget had been enforced."""

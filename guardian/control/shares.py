@@ -11,9 +11,7 @@ from guardian.wire.signals import PRIORITIES, Allowance, Priority, PriorityCredi
 
 Wants = Mapping[Priority, Sequence[float]]
 
-_MINOR_PRODUCER = (
-    0.05  # One that wants less than this fraction of the busiest takes no depth from the others.
-)
+_MINOR_PRODUCER = 0.05  # One that wants less than this fraction of the busiest takes no depth from others.
 _GROWING_AT_ONCE = 4  # The spare rate in credit is divided so that only this many times it is ever promised.
 
 
@@ -46,9 +44,10 @@ def divide_credit(
     producers = max(sum(want >= least for want in everyone), 1)
     withheld = max(rate - sum(everyone), 0.0) * max(1 - _GROWING_AT_ONCE / producers, 0.0)
     levels = divide(rate - withheld, wants, floor=floor, refuse_critical=refuse_critical)
-    each = round(depth / producers, 2)
+    # A rate of 0 would empty the buckets, so a harmless burst at one priority would cut off those below it.
+    trickle, each = round(floor / producers, 6), round(depth / producers, 2)
     return PriorityCredit(
-        **{priority: Allowance(rate=level, depth=each) for priority, level in levels if level is not None}
+        **{p: Allowance(rate=max(level, trickle), depth=each) for p, level in levels if level is not None}
     )
 
 

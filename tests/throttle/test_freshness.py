@@ -287,6 +287,17 @@ def test_a_capacity_that_is_too_low_rises_with_the_drain_rate(run):
     assert run([Load({0: 100, 20: 400, 40: 1000})], Group(5000), rule=KNOWN, seconds=70).rate("refused") == 0
 
 
+@pytest.mark.parametrize(("consumer", "seconds"), [(Group, 10), (stock, 25)], ids=["Guardian", "stock"])
+def test_a_capacity_from_a_slowdown_is_soon_outgrown(run, consumer, seconds):
+    result = run([Load({0: 100, 60: 20, 150: 3000})], consumer({0: 5000, 20: 50, 70: 5000}), seconds=190)
+    assert result.rate("refused", 150 + seconds) == 0
+
+
+def test_a_harmless_burst_does_not_cut_off_a_lower_priority(run):
+    loads = [Load(100, burst=(20, 3000)), Load(50, "low")]
+    assert run(loads, rule={"capacity": 500}, seconds=40).rate("refused") == 0
+
+
 def test_a_released_producer_is_throttled_beside_a_new_one(run):
     result = run(
         [Load({0: 50, 20: 500}, knows_credit=knows) for knows in (False, True)], Group(200), rule=KNOWN
