@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from guardian.patterns import is_pattern, matches, matches_any
 from guardian.watch.sample import Problem
+from guardian.wire.signals import is_signal_group
 
 Names = Sequence[str]  # Of groups or topics. Each may be a pattern.
 
@@ -66,7 +67,7 @@ class Scope:
 
 def not_found(group: str, known: Iterable[str], prefix: str = "there is") -> Problem:
     """Report a group that does not exist, with the nearest names that do."""
-    folded = {name.casefold(): name for name in known if name != group}
+    folded = {name.casefold(): name for name in known if name != group and not is_signal_group(name)}
     near = get_close_matches(group.casefold(), folded, n=3)
     near += [name for name in sorted(folded) if group.casefold() in name and name not in near]
     hint = f"; did you mean {' or '.join(folded[name] for name in near[:3])}?" if near else ""
