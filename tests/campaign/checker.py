@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import NamedTuple
 
-from tests.campaign.journal import FAILED, HANDLED, STARTED
+from tests.campaign.journal import FAILED, HANDLED, IGNORED, STARTED
 
 # Seconds after a fault in which a member may still handle records, before it learns what has happened.
 _DETECTION_TIME = 5.0
@@ -126,6 +126,10 @@ def _calls(journals, outputs):
 def _check_outputs(evidence, failures, result):
     """A call that succeeds has one output at most. So an output repeats only if its input does."""
     records = {record.number: record for record in evidence.written}
+    # The share that is ignored changes. So a repeat can give a record its first output, after its key has gone on.
+    ignored = {
+        number for entries in evidence.journals.values() for _, number, event in entries if event == IGNORED
+    }
     seen, latest = {}, {}
     for number, started in evidence.outputs:
         record = records[number]
@@ -133,15 +137,15 @@ def _check_outputs(evidence, failures, result):
             result.violations["stray output"].append(
                 f"{record.position} has the output of a call that failed"
             )
-        if number not in seen:
+        if started in seen.get(number, ()):
+            result.violations["repeated output"].append(f"one call for {record.position} has two outputs")
+        elif number not in seen and number not in ignored:
             before = latest.get((record.topic, record.key), record)
             if before.number > number:
                 result.violations["output order"].append(
                     f"the output of {record.position} comes after that of {before.position}"
                 )
             latest[record.topic, record.key] = record
-        elif started in seen[number]:
-            result.violations["repeated output"].append(f"one call for {record.position} has two outputs")
         seen[number] = (*seen.get(number, ()), started)
 
 

@@ -180,3 +180,9 @@ def test_the_seed_fixes_records_and_faults():
     assert list(one.contents()) == list(same.contents()) != list(other.contents())
     assert len(one.steps()) == 100
     assert {step.kind for step in one.steps()} == set(FAULTS)
+
+
+def test_a_record_that_was_ignored_may_get_its_first_output_from_a_repeat():
+    journals = {"one": call(0, 1, 2, IGNORED) + call(1, 3, 4), "two": call(0, 11, 12) + call(1, 13, 14)}
+    outputs = [(1, 3), (0, 11), (1, 13)]
+    assert not check_journals(journals, outputs=outputs, faults=[Fault("kill", "one", 5, 5)]).violations

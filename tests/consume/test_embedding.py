@@ -88,7 +88,7 @@ def test_django_handlers_keep_few_connections_and_outlast_their_loss(
 
 def test_a_blocked_loop_fails_liveness_and_a_paused_one_does_not():
     snapshot = StatusSnapshot("g")
-    snapshot.publish({"state": "paused", "connected": False}, now=0)
+    snapshot.publish({"state": "paused", "connected": False, "handlers": []}, now=0)
     assert (snapshot.read(59)["live"], snapshot.read(59)["ready"]) == (True, False)
     assert (snapshot.read(61)["live"], snapshot.read(61)["state"]) == (False, "stuck")
 

@@ -18,6 +18,8 @@ from tests.services.waiting import until
 
 HERE = Path(__file__).parent
 OUTAGE_ALERTS = {"GuardianWatcherBlind", "GuardianThrottleSignalLost"}
+# Their metric has a series only while an error holds records.
+HOLD_ALERTS = {"GuardianHolding", "GuardianStuck"}
 
 
 @pytest.fixture
@@ -134,6 +136,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
 
     # One group is overloaded, limited by its pool, and has a bad record. Another is stalled.
     alerts = {rule["alert"]: rule["expr"] for rule in chart.rules(objects)}
+    assert not any(query(alerts.pop(name)) for name in HOLD_ALERTS)
     scaling = chart.scaling_query(objects, "billing")
     running = [expression for name, expression in alerts.items() if name not in OUTAGE_ALERTS]
     found = wait_for_data(query, [*running, *dashboard_queries(objects), scaling])
@@ -141,7 +144,8 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
         labels = found[alerts[name]][0]["metric"]
         assert (labels["topic"], labels["group"]) in {(topic, group), (topic, stalled)}, name
     for metric in set(re.findall(r"\b(?:guardian|kafka)_\w+", " ".join([*alerts.values(), scaling]))):
-        assert query(metric), f"{metric} is in a query, and nothing exports it"
+        exported = query(metric) or metric == "guardian_consumer_holding_seconds"
+        assert exported, f"{metric} is in a query, and nothing exports it"
     for name in OUTAGE_ALERTS:
         assert not query(f"({alerts[name]})"), name
     wait_for_data(

@@ -1,5 +1,6 @@
 """`guardian lag` and `guardian check`, as users run them."""
 
+import contextlib
 import json
 import os
 import pty
@@ -7,7 +8,7 @@ import time
 
 import pytest
 from click.testing import CliRunner
-from confluent_kafka import TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from guardian.cli.main import cli
 from guardian.service.config import Config
@@ -24,15 +25,18 @@ def run(*arguments):
     return CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False)
 
 
-def test_a_report_waits_for_the_commit_of_a_group_that_is_far_behind(kafka, behind, join):
+def test_a_report_waits_for_the_commit_of_a_group_that_is_far_behind(kafka, behind):
     group, topic = behind(100, timestamp=int(time.time() - 600) * 1000)
-    consumer, commits = join(group, topic), []
+    consumer, commits = Consumer(kafka.settings | {"group.id": group, "enable.auto.commit": False}), []
+    consumer.subscribe([topic])
+    until(lambda: consumer.poll(0.1) is not None)
 
     def commit_once_it_waits(purpose, done, total):
         if purpose.startswith("Waiting") and not commits:
-            commits.append(consumer.commit(offsets=[TopicPartition(topic, 0, 50)]))
+            commits.append(consumer.commit(offsets=[TopicPartition(topic, 0, 50)], asynchronous=False))
 
-    (reading,) = one_shot_report(kafka.settings, Scope([group]), None, 1, commit_once_it_waits).groups
+    with contextlib.closing(consumer):
+        (reading,) = one_shot_report(kafka.settings, Scope([group]), None, 1, commit_once_it_waits).groups
     assert (reading.verdict, reading.lag) == ("unknown", 55)
 
 
