@@ -51,15 +51,13 @@ class FailurePolicy(Generic[Item]):
         self._strict = strict
         self.failing: dict[Item, RetryState] = {}  # Oldest first.
         self.succeeded_at = -math.inf  # When the latest successful call started.
-        self.expiring_since = (
-            math.inf
-        )  # The first failure of records that have expired since the last success.
+        # The first failure of the records that have expired since the last success.
+        self.expiring_since = math.inf
         self._latest_held: Item | None = None
         self._successes = 0.0
-        self._outdated = 0.0  # So many of those say nothing about the present.
-        self._recovering = (
-            False  # Since the last record began to fail, one with an unknown error has recovered.
-        )
+        self._outdated = 0.0  # Successes up to this count are no longer evidence.
+        # Since the last record began to fail, one with an unknown error has recovered.
+        self._recovering = False
         self._in_a_row = 0  # Records that have begun to fail since the last success.
         self._timed_one_out = False  # By `give_up_after`, since the last success.
 
@@ -133,7 +131,8 @@ class FailurePolicy(Generic[Item]):
 
     def revoke(self, items: Iterable[Item]) -> None:
         """Forget records that have left. The rest need new evidence, since theirs included the same partitions."""
-        if [self.failing.pop(item) for item in items]:
+        for item in items:
+            del self.failing[item]
             self._outdated = self._successes
 
     def _failed_together(self) -> bool:

@@ -52,9 +52,8 @@ _COMMIT_INTERVAL = 1.0
 _TOPIC_CHECK_WAIT = 0.5  # How long a commit waits for the lookup of topics before it.
 _START_RETRY_DELAY = 0.25
 _TOPIC_GONE = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION)
-_DRAIN_SHARE = (
-    0.7  # Of the grace time, for running calls. The rest is for the commit and for leaving the group.
-)
+# Of the grace time, for running calls. The rest is for the commit and for leaving the group.
+_DRAIN_SHARE = 0.7
 
 
 class GroupConsumer:

@@ -16,9 +16,8 @@ from guardian.wire.commit_metadata import LogIdentity
 class Checkpoint(NamedTuple):
     offset: int
     finished: list[range]  # Beyond `offset`, ascending.
-    leader_epoch: int = (
-        -1
-    )  # Of the record before `offset`. With it, Kafka can tell that the log was truncated.
+    # Of the record before `offset`. With it, Kafka can tell that the log was truncated.
+    leader_epoch: int = -1
     log: LogIdentity | None = None
 
 
