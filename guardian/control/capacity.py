@@ -288,9 +288,12 @@ class CapacityEstimator:
         return members
 
     def _update_members(self, late: Mapping[PartitionQueue, float]) -> None:
+        # Partitions keep their history when their member leaves, and rates from different turns do not add up.
+        takes_turns = any(member.takes_turns for member in self._members.values())
         now, known, self._members = self.now, self._members, {}
         for committer, queues in self._queues_by_member().items():
-            member = self._members[committer] = known.get(committer) or MemberCapacity(0.8 * self._window)
+            member = known.get(committer) or MemberCapacity(0.8 * self._window, takes_turns=takes_turns)
+            self._members[committer] = member
             interval = committer.interval or MAX_COMMIT_INTERVAL
             if self.sample_gap_ended_at == now or now - member.committed_at > 2 * interval + 1:
                 member.interrupt()

@@ -14,13 +14,13 @@ _SURGE = 1.5  # A partition that was behind and now advances this many times fur
 class MemberCapacity:
     """A stock consumer works through its partitions in turn, so their own rates mean nothing."""
 
-    def __init__(self, span: float) -> None:
+    def __init__(self, span: float, *, takes_turns: bool) -> None:
         self.committed_at = -inf
         self._span = span
         self._rates: deque[float] = deque(maxlen=_SPANS)
         self._busy_since: float | None = None  # The late commit that began the current span.
         self._records = 0
-        self._commits_in_turn = 0
+        self._commits_in_turn = _IN_TURN_COMMITS if takes_turns else 0
         self._last_commit: tuple[int, Mapping[int, int]] = 0, {}
 
     @property

@@ -334,6 +334,15 @@ def test_capacity_is_measured_truly_when_a_group_returns(run, consumer):
     assert all(37.5 <= int(reason.split("can take ")[1].split("/")[0]) <= 62.5 for reason in reasons)
 
 
+@pytest.mark.parametrize("leaves", [27, 30, 33])  # Once two commits have measured it.
+def test_a_stock_consumers_last_commit_does_not_inflate_its_capacity(run, leaves):
+    result = run([Load(300)], stock(50, down=(leaves, 110)), seconds=130)
+    reasons = [
+        budget.reason for at, budget in result.published if at > leaves and "can take" in budget.reason
+    ]
+    assert max(int(reason.split("can take ")[1].split("/")[0]) for reason in reasons) <= 62.5
+
+
 @pytest.mark.parametrize("real", ["normal", "low"])
 @pytest.mark.parametrize(
     "forgers",

@@ -104,6 +104,10 @@ class SimulatedGroup:
             self.commits = {partition: Commit(position) for partition, position in enumerate(self.position)}
             self.history = deque([(now, self.position[:])])
         if group.down[0] <= now < group.down[1] + REBALANCE_TIME * bool(group.down[1]):
+            if group.max_poll:  # A Java consumer commits as it closes.
+                self.commits |= {
+                    partition: Commit(position) for partition, position in enumerate(self.position)
+                }
             for records in *self.buffered, *self.polled:
                 records.clear()
             self.commit_at = [now + group.commit_every] * group.members if group.max_poll else self.commit_at
