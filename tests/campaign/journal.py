@@ -23,4 +23,4 @@ def writer(path):
 def read(path):
     data = path.read_bytes()
     # SIGKILL can cut a write that spans two pages.
-    return _ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size])
+    return list(_ENTRY.iter_unpack(data[: len(data) - len(data) % _ENTRY.size]))

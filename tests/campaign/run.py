@@ -15,7 +15,7 @@ from tests.campaign.outages import Outages
 from tests.campaign.plan import MEMBERS, PARTITIONS, PROTOCOLS
 from tests.services.waiting import until
 
-_CATCH_UP_TIMEOUT = 180
+_CATCH_UP_TIMEOUT = 120  # Without any commit of a record that was there when the wait began.
 
 
 def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line: None):
@@ -72,6 +72,7 @@ def _wait_for_commits(cluster, group, inputs, members, feed, timeout, meanwhile=
     feed.flush()
     ends = {topic: until(lambda t=topic: topics.ends(cluster, t, inputs[t])) for topic in inputs}
     deadline = time.monotonic() + timeout
+    before = None
     while True:
         members.check()
         commits = {topic: cluster.committed(group, topic) for topic in inputs}
@@ -81,6 +82,8 @@ def _wait_for_commits(cluster, group, inputs, members, feed, timeout, meanwhile=
             for index, end in ends[topic].items()
             if commits[topic].get(index, 0) < end
         ]
+        if behind != before:
+            before, deadline = behind, time.monotonic() + timeout
         if not behind or time.monotonic() > deadline:
             return behind
         meanwhile()

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from weakref import WeakKeyDictionary
 
 from guardian.clock import Clock
+from guardian.consume.failures.breaker import RetryBudget
 from guardian.consume.failures.diagnosis import diagnose
 from guardian.consume.failures.retries import FailureHandler
 from guardian.consume.handler import Handler
@@ -41,6 +42,9 @@ class OutputSender:
         self._failures = failures
         self._on_wait = on_wait
         self._clock = clock
+        # Its own, so that outputs do not queue behind the retries of another downstream's outage.
+        self._budget = RetryBudget(handler.max_backoff)
+        self._between_tries: set[Worker] = set()
         self._budget_queue = asyncio.Lock()
         self._waiting_bytes = Counter[PartitionState]()
         self._acknowledged = WeakKeyDictionary[Job, frozenset[bytes]]()  # Before its batch was split.
@@ -72,13 +76,13 @@ class OutputSender:
         return [job for job in jobs if job.partition not in full]
 
     def revoked(self) -> None:
-        """A rebalance or a stop does not wait for outputs that have failed."""
-        for worker in self.waiting:
+        """A rebalance or a stop waits for outputs that are being sent, but not for their next try."""
+        for worker in self._between_tries:
             if not all(job.partition.active for job in worker.jobs):
                 worker.revoke()
 
     async def _resend(self, worker: Worker, error: OutputError) -> None:
-        jobs, failures, budget = worker.jobs, self._failures, self._failures.budget
+        jobs, failures = worker.jobs, self._failures
         while True:
             failure = diagnose(error, self._handler)
             if not all(job.partition.active for job in jobs):
@@ -88,16 +92,26 @@ class OutputSender:
             retry = failures.note(jobs, failure, error, worker.call_number, self._clock())
             if retry.given_up:
                 raise error
-            await asyncio.sleep(failures.delay(jobs[0], retry))
-            if failures.needs_budget(retry):
-                async with self._budget_queue:
-                    while not (budget.take_credit(self._clock()) or budget.take_probe(self._clock())):
-                        await asyncio.sleep(_BUDGET_CHECK_INTERVAL)
+            self._between_tries.add(worker)
+            try:
+                await asyncio.sleep(failures.delay(jobs[0], retry))
+                if not failures.policy.would_spend(retry):
+                    await self._wait_for_budget()
+            finally:
+                self._between_tries.remove(worker)
             failures.starting(jobs)
             try:
-                return await self._writer.send(error.unsent)
+                await self._writer.send(error.unsent)
             except OutputError as again:
                 error = again
+            else:
+                self._budget.earn(self._clock())
+                return
+
+    async def _wait_for_budget(self) -> None:
+        async with self._budget_queue:
+            while not (self._budget.take_credit(self._clock()) or self._budget.take_probe(self._clock())):
+                await asyncio.sleep(_BUDGET_CHECK_INTERVAL)
 
     @contextlib.contextmanager
     def _wait(self, worker: Worker, outputs: Sequence[Output]) -> Iterator[None]:

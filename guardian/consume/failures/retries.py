@@ -41,7 +41,7 @@ class FailureHandler:
             handler.attempts, handler.give_up_after, self._untried, strict=strict
         )
         self.breaker = Breaker(handler.max_backoff)
-        self.budget = RetryBudget(handler.max_backoff)
+        self._budget = RetryBudget(handler.max_backoff)
         self.calls = 0  # Numbers the calls, for the policy.
 
     def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
@@ -49,7 +49,7 @@ class FailureHandler:
             for job in jobs:
                 job.partition.succeeded_at = now
                 if job.retry and job.retry.budgeted:
-                    self.budget.earn(now)
+                    self._budget.earn(now)
         self.policy.succeeded(jobs, started)
         self.breaker.succeeded(started)
 
@@ -89,7 +89,7 @@ class FailureHandler:
             job.retry = retry = self.policy.failed(job, failure, call_number, now)
         self.policy.revoke(job for job in jobs if not job.partition.active and not retry.given_up)
         if retry.budgeted and retry.spends:
-            self.budget.earn(now)
+            self._budget.earn(now)
         if failure.wait is not None:
             self._stats.deferred += len(jobs)
             self._log("wait", jobs[0], f"waits: {failure.text}")
@@ -112,7 +112,7 @@ class FailureHandler:
             tries = 1
         return handler.backoff_after(tries)
 
-    def needs_budget(self, retry: RetryState) -> bool:
+    def _needs_budget(self, retry: RetryState) -> bool:
         """Whether the next try could be one of endless ones, with no wait that the downstream asked for."""
         retry.budgeted = retry.failure.wait is None and not self.policy.would_spend(retry)
         return retry.budgeted
@@ -120,10 +120,10 @@ class FailureHandler:
     def release_due(self, now: float, *, may_probe: bool) -> None:
         """Queue the retries whose back-off has ended, as far as the budget allows."""
         scheduler = self._scheduler
-        scheduler.release_due(now, self.needs_budget)
-        while scheduler.held and self.budget.take_credit(now):
+        scheduler.release_due(now, self._needs_budget)
+        while scheduler.held and self._budget.take_credit(now):
             scheduler.release_held()
-        if scheduler.held and may_probe and self.budget.take_probe(now):
+        if scheduler.held and may_probe and self._budget.take_probe(now):
             scheduler.release_held()
 
     def starting(self, jobs: Sequence[Job]) -> None:
