@@ -149,7 +149,7 @@ class BudgetController:
     def _trial_capacity(self, group: CapacityEstimator) -> float:
         """0, unless the group outruns its known capacity with ease, as after consumers are added."""
         known, drain_rate = self.known_capacity, group.fastest_drain_rate
-        keeps_up = not group.overloaded and group.backlog < ENGAGE * self._rule.max_age * drain_rate
+        keeps_up = not group.overloaded and group.whole_topic(drain_rate).age < ENGAGE * self._rule.max_age
         outruns = known and drain_rate > OUTRUN * known and keeps_up
         return UNKNOWN_CAPACITY_FACTOR * drain_rate if outruns else 0.0
 
