@@ -18,20 +18,20 @@ class Breaker:
         self.open = False
         self.next_probe = -math.inf
         self.probes = 0
-        self._failures_in_a_row = 0
+        self.failures_in_a_row = 0
         self._failing_since = -math.inf
 
     def succeeded(self, started: float) -> None:
         # A call that began before the failures proves nothing about the present.
         if started >= self._failing_since:
-            self._failures_in_a_row = self.probes = 0
+            self.failures_in_a_row = self.probes = 0
             self.open = False
 
     def failed(self, now: float) -> None:
-        if not self._failures_in_a_row:
+        if not self.failures_in_a_row:
             self._failing_since = now
-        self._failures_in_a_row += 1
-        if self._failures_in_a_row == _OPENS_AFTER:
+        self.failures_in_a_row += 1
+        if self.failures_in_a_row == _OPENS_AFTER:
             self.open = True
             self.probe_again()
 

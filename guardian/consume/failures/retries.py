@@ -42,6 +42,9 @@ class FailureHandler:
         )
         self.breaker = Breaker(handler.max_backoff)
         self._budget = RetryBudget(handler.max_backoff)
+        self.needs_successes = (
+            False  # They matter only after a failure, so most calls need not report theirs.
+        )
         self.calls = 0  # Numbers the calls, for the policy.
 
     def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
@@ -52,6 +55,7 @@ class FailureHandler:
                     self._budget.earn(now)
         self.policy.succeeded(jobs, started)
         self.breaker.succeeded(started)
+        self.needs_successes = bool(self.policy.failing or self.breaker.failures_in_a_row)
 
     def failed(self, jobs: list[Job], error: BaseException, call_number: int, now: float) -> None:
         """Take back the jobs of a call that failed."""
@@ -81,6 +85,7 @@ class FailureHandler:
         self, jobs: list[Job], failure: Failure, error: BaseException, call_number: int, now: float
     ) -> RetryState:
         """Count and log a failure, and return the first job's state."""
+        self.needs_successes = True
         if failure.fault == "downstream" and not all(job.retry for job in jobs):
             self.breaker.failed(now)
         elif failure.fault in ("record", "never retry", "dead_letter_on"):

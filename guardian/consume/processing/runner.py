@@ -222,7 +222,8 @@ class HandlerRunner:
             stats.worked += now - started
             if error is None:
                 stats.handled += len(jobs)
-                failures.succeeded(jobs, started, now)
+                if failures.needs_successes:
+                    failures.succeeded(jobs, started, now)
                 scheduler.finish(jobs)
                 if slice_ended := now >= self._slice_ends:
                     self._request_dispatch()
