@@ -116,8 +116,8 @@ def test_the_breaker_opens_at_five_and_only_a_later_call_closes_it():
     assert not breaker.open
 
 
-def test_credit_for_retries_does_not_last_until_the_next_outage():
+def test_extra_retries_do_not_last_until_the_next_outage():
     budget = RetryBudget(max_delay=10)
     budget.earn(now=0)
-    assert budget.take_credit(0.5)
-    assert not budget.take_credit(2)
+    assert budget.take_extra(0.5)
+    assert not budget.take_extra(2)

@@ -6,8 +6,8 @@ _OPENS_AFTER = 5  # Calls on different records that find the downstream away, wi
 _FIRST_PROBE_DELAY = 0.1
 _MAX_PROBE_DELAY = 2.0
 _RETRY_INTERVAL = 0.2
-_CREDIT_PER_RESULT = 5
-_CREDIT_LIFETIME = 1.0
+_EXTRA_PER_RESULT = 5
+_EXTRA_LIFETIME = 1.0
 
 
 class Breaker:
@@ -53,16 +53,16 @@ class RetryBudget:
     def __init__(self, max_delay: float) -> None:
         self._interval = min(max_delay, _RETRY_INTERVAL)
         self._next_retry = -math.inf
-        self._credit = 0
-        self._credit_ends = -math.inf
+        self._extra = 0  # Retries that may start at once, beyond the five a second.
+        self._extra_ends = -math.inf
 
     def earn(self, now: float) -> None:
-        self._credit = (self._credit if now < self._credit_ends else 0) + _CREDIT_PER_RESULT
-        self._credit_ends = now + _CREDIT_LIFETIME
+        self._extra = (self._extra if now < self._extra_ends else 0) + _EXTRA_PER_RESULT
+        self._extra_ends = now + _EXTRA_LIFETIME
 
-    def take_credit(self, now: float) -> bool:
-        if available := self._credit > 0 and now < self._credit_ends:
-            self._credit -= 1
+    def take_extra(self, now: float) -> bool:
+        if available := self._extra > 0 and now < self._extra_ends:
+            self._extra -= 1
         return available
 
     def take_probe(self, now: float) -> bool:

@@ -110,7 +110,7 @@ class OutputSender:
 
     async def _wait_for_budget(self) -> None:
         async with self._budget_queue:
-            while not (self._budget.take_credit(self._clock()) or self._budget.take_probe(self._clock())):
+            while not (self._budget.take_extra(self._clock()) or self._budget.take_probe(self._clock())):
                 await asyncio.sleep(_BUDGET_CHECK_INTERVAL)
 
     @contextlib.contextmanager

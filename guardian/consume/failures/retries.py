@@ -42,10 +42,11 @@ class FailureHandler:
         )
         self.breaker = Breaker(handler.max_backoff)
         self._budget = RetryBudget(handler.max_backoff)
-        self.needs_successes = (
-            False  # They matter only after a failure, so most calls need not report theirs.
+        # Successes matter only after a failure, so most calls need not report theirs.
+        self.needs_successes = False
+        self.calls = (
+            0  # First tries so far. By their numbers, the policy tells whether failures came together.
         )
-        self.calls = 0  # Numbers the calls, for the policy.
 
     def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
         if self.policy.failing:
@@ -118,7 +119,7 @@ class FailureHandler:
         return handler.backoff_after(tries)
 
     def _needs_budget(self, retry: RetryState) -> bool:
-        """Whether the next try could be one of endless ones, with no wait that the downstream asked for."""
+        """A retry waits for the budget if it would spend no attempt, unless the error said how long to wait."""
         retry.budgeted = retry.failure.wait is None and not self.policy.would_spend(retry)
         return retry.budgeted
 
@@ -126,7 +127,7 @@ class FailureHandler:
         """Queue the retries whose back-off has ended, as far as the budget allows."""
         scheduler = self._scheduler
         scheduler.release_due(now, self._needs_budget)
-        while scheduler.held and self._budget.take_credit(now):
+        while scheduler.held and self._budget.take_extra(now):
             scheduler.release_held()
         if scheduler.held and may_probe and self._budget.take_probe(now):
             scheduler.release_held()
@@ -152,7 +153,7 @@ class FailureHandler:
             self._dead_letters.start(job, error, describe(error), 0)
 
     def _untried(self) -> float:
-        """Those in flight. But if half of the partitions have stopped, any number may be unread in them."""
+        """How many records may wait behind failed ones: all in flight, or any number if half the partitions stopped."""
         partitions, since = self._scheduler.partitions, self._clock() - _STOPPED_AFTER
         stopped = sum(partition.waiting > 0 and partition.succeeded_at < since for partition in partitions)
         return math.inf if 2 * stopped >= len(partitions) else self._scheduler.records

@@ -43,7 +43,7 @@ class HoldMonitor:
     def update(self, now: float) -> None:
         before, hold = self.hold, self._refused_letters(now) or self._failing_records(now)
         self.hold = hold
-        if hold and (now - self._logged_at >= _LOG_INTERVAL or (before and hold.stuck > before.stuck)):
+        if hold and (now - self._logged_at >= _LOG_INTERVAL or (hold.stuck and before and not before.stuck)):
             self._logged_at = now
             state, level = ("stuck", logging.ERROR) if hold.stuck else ("holding", logging.WARNING)
             what = f"{hold.records:,} records, from {hold.record}" if hold.records > 1 else hold.record

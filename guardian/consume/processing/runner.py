@@ -253,7 +253,6 @@ class HandlerRunner:
         self._retrying.discard(worker)
         for pool in self.pools:
             pool.release(worker)
-            pool.read(
-                self._clock()
-            )  # Otherwise its returned connection would hide one that a new call takes.
+            # Otherwise the connection that it returned would hide one that a new call takes.
+            pool.read(self._clock())
         self._request_dispatch()
