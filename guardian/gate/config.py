@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from http import HTTPMethod
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -17,10 +16,10 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
-from pydantic_core import ErrorDetails
 
 from guardian.produce.web.routes import route_pattern
 from guardian.service.config import Config as WatcherConfig
+from guardian.service.config_errors import explain
 from guardian.service.yaml_file import YamlFile
 from guardian.wire.signals import Priority, SignalTopics
 
@@ -115,25 +114,12 @@ class Config(_Settings):
         except ValidationError as error:
             # A misspelt key also shows as a missing one, which is the less useful of the two.
             first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-            raise document.error(_explain(first), first["loc"]) from None
+            raise document.error(
+                explain(first, cls, {"routes": RouteRule, "admit": AdmitRule}), first["loc"]
+            ) from None
         matches = [route.match for route in config.routes]
         for index, match in enumerate(matches):
             if match in matches[:index]:
                 message = f"{match} is given twice; list all of its topics in one route"
                 raise document.error(message, ("routes", index))
         return config
-
-
-def _explain(detail: ErrorDetails) -> str:
-    *parents, key = detail["loc"]
-    key_path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])[1:]
-    if detail["type"] == "extra_forbidden":
-        model = Config if not parents else RouteRule if parents[0] == "routes" else AdmitRule
-        keys = list(model.model_fields)
-        if closest := get_close_matches(str(key).lower(), keys, n=1):
-            return f"unknown key {key_path}; did you mean {closest[0]}?"
-        return f"unknown key {key_path}; the keys are {', '.join(keys)}"
-    if detail["type"] == "missing":
-        return f"{key_path} is missing"
-    message = detail["msg"].removeprefix("Value error, ").removeprefix(f"{key}: ")
-    return f"{key_path}: {re.sub(r' or instance of .*', '', message).replace('Input should', 'it should')}"

@@ -1,7 +1,6 @@
 """The watcher's configuration file."""
 
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -13,6 +12,7 @@ from guardian.durations import seconds
 from guardian.errors import ConfigError
 from guardian.listen import address
 from guardian.patterns import matches
+from guardian.service.config_errors import explain
 from guardian.service.yaml_file import YamlFile
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
@@ -123,22 +123,5 @@ class Config(BaseModel):
 
 class _InvalidSetting(ConfigError):
     def __init__(self, detail: ErrorDetails) -> None:
-        super().__init__(_explain(detail))
+        super().__init__(explain(detail, Config, {"exclude": Exclude, "protect": Rule}))
         self.keys = detail["loc"]
-
-
-def _explain(detail: ErrorDetails) -> str:
-    *parents, key = detail["loc"] or ("",)
-    key_path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])[1:]
-    if detail["type"] == "extra_forbidden":
-        model = Config if not parents else Exclude if parents[0] == "exclude" else Rule
-        keys = list(model.model_fields)
-        if closest := get_close_matches(str(key).lower(), keys, n=1):
-            return f"unknown key {key_path}; did you mean {closest[0]}?"
-        if "." in str(key):
-            return f"unknown key {key_path}; Kafka's properties go under `kafka:`"
-        return f"unknown key {key_path}; the keys are {', '.join(keys)}"
-    if detail["type"] == "missing":
-        return f"{key_path} is missing"
-    message = detail["msg"].removeprefix("Value error, ").removeprefix(f"{key}: ").removeprefix(": ")
-    return f"{key_path}: {message.replace('Input should', 'it should').replace(' or instance of Rule', '')}"
