@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from guardian.app import App as App
     from guardian.codecs.avro.codec import Avro as Avro
+    from guardian.codecs.json_schema.codec import JSONSchema as JSONSchema
+    from guardian.codecs.protobuf.codec import Protobuf as Protobuf
+    from guardian.consume.monitoring.tracing import Tracing as Tracing
     from guardian.consume.record import Record as Record
     from guardian.errors import ConfigError as ConfigError
     from guardian.errors import GuardianError as GuardianError
@@ -31,6 +34,9 @@ else:
     _HOMES = {
         "App": "app",
         "Avro": "codecs.avro.codec",
+        "JSONSchema": "codecs.json_schema.codec",
+        "Protobuf": "codecs.protobuf.codec",
+        "Tracing": "consume.monitoring.tracing",
         "NeverRetry": "retry",
         "RetryAfter": "retry",
         "Record": "consume.record",

@@ -33,6 +33,7 @@ class HandlerOptions(TypedDict, total=False):
     order: Order
     concurrency: int | Literal["auto"]
     rate: float | None
+    group_rate: float | None
     priority: Priority
     pools: Sequence[object]
     max_in_flight: int
@@ -60,6 +61,7 @@ class Handler:
     order: Order = "key"
     concurrency: int | Literal["auto"] = 16
     rate: float | None = None
+    group_rate: float | None = None
     priority: Priority = "normal"
     pools: Sequence[object] = field(default=(), repr=False)
     max_in_flight: int = 10_000
@@ -146,7 +148,7 @@ _CHOICES = {"order": Order, "priority": Priority, "expired": Expiry}
 
 def _check(option: str, value: Any) -> Any:
     match option, value:
-        case ("rate" | "batch" | "timeout" | "expire_after", None) | ("concurrency", "auto"):
+        case ("rate" | "group_rate" | "batch" | "timeout" | "expire_after", None) | ("concurrency", "auto"):
             return value
         case "name", _:
             return str(value)
@@ -155,7 +157,7 @@ def _check(option: str, value: Any) -> Any:
             valid, expected = value in choices, "one of " + ", ".join(choices)
         case "concurrency" | "max_in_flight" | "max_in_flight_bytes" | "batch" | "attempts", _:
             valid, expected = type(value) is int and value >= 1, "a whole number from 1"
-        case "rate", _:
+        case "rate" | "group_rate", _:
             valid = isinstance(value, int | float) and 0 < value < math.inf
             expected = "calls a second, above 0"
         case "linger" | "backoff" | "max_backoff" | "give_up_after", _:
