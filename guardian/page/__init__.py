@@ -1,0 +1,50 @@
+"""The watcher's web page: static files that read the JSON API. `assets/main.js` is where to start reading."""
+
+import hashlib
+from importlib.resources import files
+from pathlib import PurePath
+
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+_MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+_POLICY = (
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "img-src 'self'",
+    "connect-src 'self'",
+    "base-uri 'none'",
+    "form-action 'none'",
+    "frame-ancestors 'none'",
+    # With no policy allowed, the browser refuses every attempt to parse a string as markup.
+    "require-trusted-types-for 'script'",
+    "trusted-types 'none'",
+)
+_HEADERS = {
+    "Content-Security-Policy": "; ".join(_POLICY),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cache-Control": "no-cache",  # Revalidated on each load, so that an upgrade never mixes versions.
+}
+
+
+def routes() -> list[Route]:
+    """`/`, and one route under `/assets/` for each file. No part of a request names a file."""
+    return [
+        _route("/" if file.name == "index.html" else f"/assets/{file.name}", file.read_bytes(), media_type)
+        for file in (files(__name__) / "assets").iterdir()
+        if (media_type := _MEDIA_TYPES.get(PurePath(file.name).suffix))
+    ]
+
+
+def _route(path: str, body: bytes, media_type: str) -> Route:
+    headers = _HEADERS | {"ETag": f'W/"{hashlib.sha256(body).hexdigest()[:16]}"'}
+
+    async def serve(request: Request) -> Response:
+        if request.headers.get("If-None-Match") == headers["ETag"]:
+            return Response(status_code=304, headers=headers)
+        return Response(body, headers=headers, media_type=media_type)
+
+    return Route(path, serve)
