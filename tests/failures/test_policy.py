@@ -28,7 +28,7 @@ def quiet():
 def fail(policy, record, fault, now):
     if retry := policy.failing.get(record):
         policy.starting(retry, now)
-    return policy.failed(record, Failure(fault, "Error", "Error"), record, now)
+    return policy.failed(record, Failure(fault, "Error", "Error"), now)
 
 
 @given(
@@ -38,7 +38,7 @@ def fail(policy, record, fault, now):
     st.integers(1, 5),
 )
 def test_a_record_is_given_up_only_after_its_attempts_and_never_for_its_downstream(steps, attempts):
-    policy = FailurePolicy(attempts, 180, lambda: 12)
+    policy = FailurePolicy(attempts, 180, int, lambda: 12)
     for now, (record, outcome) in enumerate(steps):
         if outcome == "success":
             policy.succeeded([record], now * 10)
@@ -53,7 +53,7 @@ def test_a_record_is_given_up_only_after_its_attempts_and_never_for_its_downstre
     st.integers(1, 5),
 )
 def test_while_nothing_succeeds_at_most_three_records_are_given_up_and_one_more_by_time(steps, attempts):
-    policy, heads, given_up = FailurePolicy(attempts, 180, lambda: 100), list(range(6)), []
+    policy, heads, given_up = FailurePolicy(attempts, 180, int, lambda: 100), list(range(6)), []
     for now, (key, fault) in enumerate(steps):
         if fail(policy, heads[key], fault, now * 60).given_up:
             given_up.append(fault)

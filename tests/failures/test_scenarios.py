@@ -81,6 +81,33 @@ def test_an_unknown_outage_does_not_hide_behind_keys_that_need_no_downstream(key
     assert_waited_out(Simulation(events, down(BillingError, 2, 205)).run(260), 205)
 
 
+@pytest.mark.parametrize("count", [600, 3000])
+@pytest.mark.parametrize("gap", [0, 0.1, 0.5])
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_does_it_when_partitions_are_fetched_one_after_another(count, gap, seed):
+    keys = random.Random(seed).sample(range(1000), 50)
+    events = [
+        Event(keys[n % 50] % 3 * gap, keys[n % 50], "healthy" if n % 5 else "ignored") for n in range(count)
+    ]
+    simulation = Simulation(events, down(BillingError, 0, 15)).run(35)
+    assert set(simulation.outcomes()) == {("healthy", "handled"), ("ignored", "handled")}
+
+
+@KEYS
+@pytest.mark.parametrize("ignored", [0, 0.2])
+def test_successes_before_an_outage_are_no_evidence_against_a_record_that_had_failed_once(keys, ignored):
+    unlucky = Event(1, -1, "unlucky")
+
+    def work(event, now):
+        if (event is unlucky and now < 15) or 4 <= now < 15:
+            raise BillingError
+
+    events = [unlucky, *traffic(8, keys, rate=100, ignored=ignored)]
+    simulation = Simulation(events, work, backoff=3, max_backoff=3, attempts=4).run(30)
+    assert not simulation.dead_letters()
+    assert not simulation.left()
+
+
 def test_an_outage_splits_no_batch():
     simulation = Simulation(traffic(40, None), down(ConnectionError, 5, 60), batch=200, concurrency=2).run(90)
     assert_waited_out(simulation, 60)

@@ -8,16 +8,15 @@ starts, so a try that began during an outage is never judged by the recovery.
 import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Generic, TypeVar
 
+from guardian.consume.failures.bursts import BurstDetector
 from guardian.consume.failures.diagnosis import Failure
 
 Item = TypeVar("Item", bound=Hashable)
 
 FEW = 3  # So many records may fail in a row, or at once, and still be taken for bad ones.
 _RETRY_WEIGHT = 0.2  # Of a success on a retry: a downstream that fails at random gives many of those.
-_CLUSTER_SAMPLE = 16
 
 
 @dataclass(slots=True, eq=False)
@@ -27,7 +26,6 @@ class RetryState:
     failure: Failure  # The latest.
     first_failed_at: float
     failed_at: float
-    call_number: int
     failures: int = 0
     # These start again when the kind of fault changes.
     since: float = -math.inf
@@ -42,11 +40,18 @@ class RetryState:
 
 class FailurePolicy(Generic[Item]):
     def __init__(
-        self, attempts: int, give_up_after: float, untried: Callable[[], float], *, strict: bool = False
+        self,
+        attempts: int,
+        give_up_after: float,
+        key_of: Callable[[Item], Hashable],
+        untried: Callable[[], float],
+        *,
+        strict: bool = False,
     ) -> None:
         """`untried` says how many records may be waiting behind failed ones. If `strict`, it asks for no evidence."""
         self._attempts = attempts
         self._give_up_after = give_up_after
+        self._key_of = key_of
         self._untried = untried
         self._strict = strict
         self.failing: dict[Item, RetryState] = {}  # Oldest first.
@@ -54,6 +59,7 @@ class FailurePolicy(Generic[Item]):
         # The first failure of the records that have expired since the last success.
         self.expiring_since = math.inf
         self._latest_held: Item | None = None
+        self._burst = BurstDetector()
         self._successes = 0.0
         self._outdated = 0.0  # Successes up to this count are no longer evidence.
         # Since the last record began to fail, one with an unknown error has recovered.
@@ -68,20 +74,22 @@ class FailurePolicy(Generic[Item]):
 
     def succeeded(self, items: Iterable[Item], started: float) -> None:
         for item in items:
-            if retry := self.failing.pop(item, None):
+            self._burst.succeeded(self._key_of(item))
+            if retry := self._remove(item):
                 self._recovering |= retry.failure.fault == "unknown" and retry.tries > 1
             self._successes += _RETRY_WEIGHT if retry else 1
         if started > self.succeeded_at:
             self.succeeded_at = started
         self._in_a_row, self._timed_one_out, self.expiring_since = 0, False, math.inf
 
-    def failed(self, item: Item, failure: Failure, call_number: int, now: float) -> RetryState:
+    def failed(self, item: Item, failure: Failure, now: float) -> RetryState:
         """Note a failure. If the result is `given_up`, the record goes to dead letters."""
-        retry = self.failing.setdefault(item, RetryState(failure, now, now, call_number))
+        retry = self.failing.setdefault(item, RetryState(failure, now, now))
         changed = not retry.failures or failure.fault != retry.failure.fault
         if not retry.failures and failure.fault != "never retry":
             self._in_a_row += 1
-            if self._recovering:  # The recovery may have been a short one.
+            outage = self._burst.began_to_fail(self._key_of(item)) and self._failed_together()
+            if outage or self._recovering:  # A recovery may have been a short one.
                 self._recovering, self._outdated = False, self._successes
         retry.failure, retry.failed_at = failure, now
         retry.failures += 1
@@ -96,7 +104,7 @@ class FailurePolicy(Generic[Item]):
         self._timed_one_out |= timed_out
         if failure.fault == "never retry" or exhausted or timed_out:
             retry.given_up = True
-            del self.failing[item]
+            self._remove(item)
         elif retry.failures > 1 and not retry.spends:
             self._latest_held = item
         return retry
@@ -126,16 +134,19 @@ class FailurePolicy(Generic[Item]):
         return retry.since + self._give_up_after if alone else math.inf
 
     def expired(self, item: Item) -> None:
-        if retry := self.failing.pop(item, None):
+        if retry := self._remove(item):
             self.expiring_since = min(self.expiring_since, retry.first_failed_at)
 
     def revoke(self, items: Iterable[Item]) -> None:
         """Forget records that have left. The rest need new evidence, since theirs included the same partitions."""
         for item in items:
-            del self.failing[item]
+            self._remove(item)
             self._outdated = self._successes
 
+    def _remove(self, item: Item) -> RetryState | None:
+        if retry := self.failing.pop(item, None):
+            self._burst.stopped_failing()
+        return retry
+
     def _failed_together(self) -> bool:
-        """Whether most calls failed in the stretch where the oldest failures are."""
-        numbers = [retry.call_number for retry in islice(self.failing.values(), _CLUSTER_SAMPLE)]
-        return len(numbers) > FEW and max(numbers) - min(numbers) < 2 * len(numbers)
+        return FEW < len(self.failing) < 2 * self._burst.size

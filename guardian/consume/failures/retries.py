@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 from guardian.clock import Clock
 from guardian.consume import log
@@ -38,7 +38,7 @@ class FailureHandler:
         self._clock = clock
         self._logger = RateLimitedLog(log)
         self.policy = FailurePolicy[Job](
-            handler.attempts, handler.give_up_after, self._untried, strict=strict
+            handler.attempts, handler.give_up_after, _key_of, self._untried, strict=strict
         )
         self.breaker = Breaker(handler.max_backoff)
         self._budget = RetryBudget(handler.max_backoff)
@@ -92,7 +92,7 @@ class FailureHandler:
         elif failure.fault in ("record", "never retry", "dead_letter_on"):
             self.breaker.probe_again()
         for job in reversed(jobs):
-            job.retry = retry = self.policy.failed(job, failure, call_number, now)
+            job.retry = retry = self.policy.failed(job, failure, now)
         self.policy.revoke(job for job in jobs if not job.partition.active and not retry.given_up)
         if retry.budgeted and retry.spends:
             self._budget.earn(now)
@@ -160,3 +160,8 @@ class FailureHandler:
 
     def _log(self, kind: str, job: Job, text: str, error: BaseException | None = None) -> None:
         self._logger(f"{self._handler.name}: {job} {text}", error, kind=kind)
+
+
+def _key_of(job: Job) -> Hashable:
+    """A record that has no order counts as a key of its own."""
+    return job.partition.tp, job.offset if job.key is None else job.key
