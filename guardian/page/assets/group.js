@@ -1,0 +1,115 @@
+// One group: its diagnosis, its history and events on one time axis, its partitions and its members.
+
+import * as api from "./api.js";
+import { chart, RATE, RECORDS, SECONDS } from "./chart.js";
+import { h } from "./dom.js";
+import { eventList, eventPanel } from "./events.js";
+import { forecast } from "./forecast.js";
+import * as format from "./format.js";
+import { peak } from "./grid.js";
+import { heatPanel } from "./heat.js";
+import { members } from "./members.js";
+import { partitions } from "./partitions.js";
+import { figure, historyProblem, notice, outage, problems, silenceTags } from "./parts.js";
+import { now } from "./poll.js";
+import { rangeControls } from "./range.js";
+import { budgetTags, throttleSeries } from "./throttle.js";
+import { axisOf, timeline } from "./timeline.js";
+import { changed, timeRange } from "./url.js";
+import * as verdicts from "./verdicts.js";
+
+const FORECAST_PART = 0.15;
+
+export function groupView(clusters, name) {
+  if (clusters.length > 1) return clusterChoice(clusters, name);
+  const cluster = clusters[0].name;
+  const readings = api.readings(clusters[0], name);
+  // The API takes a name as a pattern too, so it may answer with other groups.
+  const group = readings.body?.groups.find((each) => each.group === name);
+  const errors = (readings.body?.errors ?? []).map((error) => error.message);
+  const range = timeRange(now(), "15m");
+  const { events, charts, problem } = history(cluster, name, group, range, readings.stale);
+  const stale = readings.stale && "stale";
+
+  return {
+    title: format.printable(name) + (group ? `: ${verdicts.label(group.verdict)}` : ""),
+    readings: [readings],
+    content: [
+      outage(readings),
+      h("div.heading", { class: stale }, [
+        h("h1", format.printable(name)),
+        group && h("span.pill", { class: verdicts.tone(group.verdict) }, !range.name && "now", verdicts.badge(group.verdict)),
+        group && budgetTags({ ...group, cluster }, api.throttle(cluster)),
+        silenceTags(api.silences(cluster).body, name),
+        h("span.facts", [cluster, group?.kind, group?.state].filter(Boolean).map(format.printable).join(" · ")),
+      ]),
+      group && h("p.diagnosis", { class: stale }, format.printable(group.evidence)),
+      group || !readings.body ? problems(errors) : notice("warn", "There is no current reading of this group.", errors[0]),
+      !readings.error && problem,
+      group && h("dl.figures.card", { class: stale }, figures(group)),
+      h("section.card", { key: "history" }, rangeControls(range), charts),
+      h("div.columns", [
+        group && h("div", { class: stale }, partitions(group)),
+        h("div", { key: "side" }, [
+          h("section.card", h("header", h("h2", "Events")), events && eventList(events, 6)),
+          group && h("div", { class: stale }, members(group)),
+        ]),
+      ]),
+    ],
+  };
+}
+
+function clusterChoice(clusters, name) {
+  const choice = (cluster) => h("a.button", { href: changed({ cluster: cluster.name }) }, cluster.name);
+  return {
+    title: format.printable(name),
+    content: [h("h1", format.printable(name)), h("p.card.chips", "On which cluster?", clusters.map(choice))],
+  };
+}
+
+function figures(group) {
+  const outlook = verdicts.outlook(group);
+  const limit = group.max_age == null ? "no max_age is set" : `of max_age ${format.duration(group.max_age)}`;
+  const needed = group.capacity_needed >= 1.05 && group.verdict !== "healthy" && `needs ${group.capacity_needed.toFixed(1)}× this`;
+  const noForecast = group.growth == null ? "the rates are unknown" : "nothing due at these rates";
+  return [
+    figure("Lag", format.count(group.lag), group.growth != null && format.growth(group.growth)),
+    figure("Age", [format.age(group), verdicts.ageMeter(group)], limit),
+    figure("In", format.perSecond(group.produce_rate), format.plural(group.topics.length, "topic")),
+    figure("Out", format.perSecond(group.drain_rate), needed || (group.members && format.plural(group.members.length, "member"))),
+    outlook ? figure("Forecast", outlook.text, outlook.seconds > 0 && "at these rates", outlook.tone) : figure("Forecast", format.UNKNOWN, noForecast),
+  ];
+}
+
+function history(cluster, name, group, range, stale) {
+  const topics = group?.topics.map(({ topic }) => topic) ?? [];
+  const answers = [
+    api.groupHistory(cluster, name, range),
+    api.partitionHistory(cluster, name, range),
+    api.events({ cluster, group: name }, range, { topics }),
+    api.events({ cluster, kind: "watcher" }, range), // These explain the gaps.
+  ];
+  const [grid, heat, own, watcher] = answers.map(({ body }) => body);
+  const events = own && {
+    events: [...own.events, ...(watcher?.events ?? [])].filter((each) => [name, null].includes(each.group)).sort((a, b) => b.time - a.time),
+    truncated: own.truncated,
+  };
+
+  const axis = axisOf(range, FORECAST_PART);
+  const current = (!stale && group) || {};
+  const ahead = axis.live ? forecast(current, axis.now, axis.to) : {};
+  const series = (name, label, field, rest) => ({ name, label, grid, values: grid?.[field], current: current[field], forecast: ahead[field], ...rest });
+  const limited = current.max_age != null || peak(grid?.max_age) !== null;
+  // A budget is for one topic, so it compares with the group's rates only if that is all the group reads.
+  const { budget, offered } = topics.length === 1 ? throttleSeries(cluster, topics[0], range) : {};
+  const typical = (10 * peak(grid?.produce_rate)) / heat?.partitions.length;
+
+  const charts = timeline("group", axis, [
+    eventPanel(grid, events?.events ?? []),
+    chart("Lag", RECORDS, [series("lag", "lag", "lag", { filled: true })]),
+    chart("Age", SECONDS, [series("age", "oldest record", "age", { filled: true }), limited && series("limit", "max_age", "max_age", { isLimit: true })]),
+    chart("Rates", RATE, [series("in", "in", "produce_rate"), series("out", "out", "drain_rate"), budget, budget && offered]),
+    heat?.partitions.length > 0 && heatPanel(heat, Math.max(10, typical)),
+  ]);
+  return { events, charts, problem: historyProblem(...answers) };
+}
