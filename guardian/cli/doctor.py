@@ -6,15 +6,15 @@ from functools import partial
 
 import click
 
+from guardian.cli import watcher_file
 from guardian.cli.apps import load
 from guardian.cli.options import exclude_options, kafka_options
 from guardian.doctor import needs, remedies, survey
 from guardian.doctor.findings import Finding, examine
 from guardian.doctor.needs import Need, Visible
-from guardian.errors import ConfigError
+from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients
-from guardian.kafka.settings import Settings, connection, with_environment
-from guardian.service.config import Config
+from guardian.kafka.settings import Settings, connection, normalized, with_environment
 from guardian.text import printable
 from guardian.watch.scope import Names
 from guardian.wire.signals import SignalTopics
@@ -44,9 +44,8 @@ def command() -> None:
 
 
 @command.command()
-@click.option(
-    "-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="The watcher's YAML file."
-)
+@watcher_file.file_option
+@click.option("--cluster", metavar="NAME", help="One of that file's `clusters`.  [default: all]")
 @_groups
 @_topics
 @exclude_options
@@ -55,6 +54,7 @@ def command() -> None:
 def watcher(
     kafka: Settings,
     path: str | None,
+    cluster: str | None,
     groups: Names,
     topics: Names,
     excluded_groups: Names,
@@ -62,10 +62,28 @@ def watcher(
     principal: str | None,
 ) -> None:
     """For `guardian watch`, `lag`, `top` and `check`."""
-    config = Config.load(path) if path is not None else Config()
-    given = {"groups": groups or config.groups, "topics": topics or config.topics}
-    config = Config.parse(dict(config) | given).excluding(excluded_groups, excluded_topics)
-    _check(with_environment(config.kafka) | kafka, partial(needs.watcher, config), principal)
+    given = {key: names for key, names in (("groups", groups), ("topics", topics)) if names}
+    config = watcher_file.load(path, kafka, **given).excluding(excluded_groups, excluded_topics)
+    notifies = bool(config.notify and config.notify.to)
+    failed = False
+    for name, own in watcher_file.chosen(config, cluster).items():
+        role = partial(
+            needs.watcher, own.model_copy(update=given), notices=own.name_in(name) if notifies else None
+        )
+        if name is None:
+            _check(own.kafka, role, principal)
+            continue
+        click.echo(f"# Cluster {name}")
+        try:
+            _check(normalized(own.kafka), role, principal)
+        except click.exceptions.Exit:
+            failed = True
+        except GuardianError as error:
+            failed = True
+            click.echo(f"{click.style('FAIL', fg='red')}  {printable(str(error))}")
+        click.echo()
+    if failed:
+        raise click.exceptions.Exit(1)
 
 
 @command.command()

@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlencode
 
 import click
 
@@ -44,6 +45,28 @@ def _not_empty(_: click.Context, __: click.Parameter, names: tuple[str, ...]) ->
     if "" in names:
         raise click.BadParameter("it needs a name or a pattern, but is empty")
     return names
+
+
+def watcher_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give a command `watcher`: None, or a URL for `WatcherClient` that includes the cluster."""
+
+    @click.option(
+        "--watcher",
+        metavar="URL",
+        help="Read from a running `guardian watch`.  [env: GUARDIAN_WATCHER_PASSWORD, GUARDIAN_WATCHER_CA]",
+    )
+    @click.option("--cluster", metavar="NAME", help="One of that watcher's `clusters`.")
+    @functools.wraps(command)
+    def with_watcher(*args: Any, watcher: str | None, cluster: str | None, **options: Any) -> Any:
+        if cluster is not None:
+            if watcher is None or not cluster:
+                raise ConfigError("--cluster needs a name, and --watcher URL")
+            watcher = (
+                f"{watcher.strip().partition('#')[0].partition('?')[0]}?{urlencode({'cluster': cluster})}"
+            )
+        return command(*args, watcher=watcher, **options)
+
+    return with_watcher
 
 
 def kafka_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from guardian.cli.options import DURATION, exclude_options, kafka_options
+from guardian.cli.options import DURATION, exclude_options, kafka_options, watcher_options
 from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
@@ -27,7 +27,7 @@ def source_options(command: Command) -> Command:
     @click.option("-g", "--group", "groups", **_NAMES)
     @click.option("-t", "--topic", "topics", **_NAMES)
     @exclude_options
-    @click.option("--watcher", metavar="URL", help="Read from a running `guardian watch` instead of Kafka.")
+    @watcher_options
     @kafka_options
     @functools.wraps(command)
     def with_scope(

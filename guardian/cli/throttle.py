@@ -15,7 +15,7 @@ from guardian.cli.options import DURATION, kafka_options
 from guardian.cli.render.throttle_table import lines
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients
-from guardian.kafka.channel import Writer
+from guardian.kafka.channel import write_now
 from guardian.kafka.settings import Settings, connection
 from guardian.service.signal_reader import SignalReader
 from guardian.text import printable
@@ -75,7 +75,9 @@ def command(
             # Listen first: under an override, watchers no longer publish the budgets that it replaces.
             before = _listen(reader, READ_SECONDS / 2)["topics"]
             _check_topic(kafka, topic, [entry["topic"] for entry in before], clearing=override is None)
-            _write_override(kafka, topics, topic, override)
+            write_now(
+                kafka, topics.overrides, PARTITION, {topic: override.encode() if override else None}, TIMEOUT
+            )
             warnings = _above_automatic(override, before) if override else []
         state = _listen(reader, READ_SECONDS)
     state["topics"] = [entry for entry in state["topics"] if topic in (None, entry["topic"])]
@@ -156,15 +158,6 @@ def _above_automatic(override: Override, before: list[dict[str, Any]]) -> list[s
         if budget["group"] and budget["mode"] == "enforce" and budget["rate"] is not None
         if override.rate is None or override.rate > budget["rate"]
     ]
-
-
-def _write_override(kafka: Settings, topics: SignalTopics, topic: str, override: Override | None) -> None:
-    errors: list[str] = []
-    with closing(Writer(kafka, PARTITION, errors.append, timeout=TIMEOUT)) as writer:
-        writer.write(topics.overrides, topic, override.encode() if override else None)
-        if not writer.flush(TIMEOUT + 2) or errors:
-            unconfirmed = f"Kafka did not confirm the write to {topics.overrides}"
-            raise GuardianError(errors[-1] if errors else unconfirmed)
 
 
 def _listen(reader: SignalReader, seconds: float) -> dict[str, Any]:

@@ -7,11 +7,11 @@ import threading
 
 import click
 
+from guardian.cli import watcher_file
 from guardian.cli.logs import log_options
 from guardian.cli.options import exclude_options, kafka_options
 from guardian.kafka import clients
-from guardian.kafka.settings import Settings, with_environment
-from guardian.service.config import Config
+from guardian.kafka.settings import Settings
 from guardian.service.service import Service
 from guardian.watch.scope import Names
 
@@ -25,7 +25,7 @@ Examples:
   guardian watch -c guardian.yaml
   guardian watch -c guardian.yaml --listen 0.0.0.0:9308"""
 )
-@click.option("-c", "--config", "path", type=click.Path(readable=False), metavar="FILE", help="A YAML file.")
+@watcher_file.file_option
 @click.option("--listen", metavar="HOST:PORT", help="Where to serve HTTP.  [default: 127.0.0.1:9308]")
 @exclude_options
 @kafka_options
@@ -33,14 +33,13 @@ Examples:
 def command(
     kafka: Settings, path: str | None, listen: str | None, excluded_groups: Names, excluded_topics: Names
 ) -> None:
-    """Serve /metrics and a JSON API, and run the throttle."""
-    config = Config.load(path) if path is not None else Config()
-    given = {"kafka": with_environment(config.kafka) | kafka, "listen": listen or config.listen}
-    config = Config.parse(dict(config) | given).excluding(excluded_groups, excluded_topics)
-    for rule in config.protect:
-        if config.exclude.overlaps(rule):
+    """Serve the page, /metrics and a JSON API, run the throttle, and send notices."""
+    config = watcher_file.load(path, kafka, listen=listen).excluding(excluded_groups, excluded_topics)
+    for cluster in config.by_cluster().values():
+        for rule in filter(cluster.exclude.overlaps, cluster.protect):
             log.warning("`exclude` does not apply to what is protected: %r on %r", rule.group, rule.topic)
-    clients.reach(config.kafka)
+    if not config.clusters:  # Of several, one that is down must not keep the others from being watched.
+        clients.reach(config.kafka)
 
     # A large sample is many objects with no cycles. At the default threshold, GC takes a third of the CPU.
     gc.set_threshold(100_000)

@@ -8,9 +8,9 @@ from typing import Literal
 from guardian.consume.failures.dead_letters import replay_group
 from guardian.consume.handler import Topic
 from guardian.patterns import is_pattern, matches
-from guardian.service.config import Config
+from guardian.service.config import ClusterConfig
 from guardian.wire import dead_letter
-from guardian.wire.signals import TOPIC_CONFIGS, SignalTopics, is_signal_topic
+from guardian.wire.signals import NOTICES_CONFIG, TOPIC_CONFIGS, SignalTopics, is_signal_topic
 
 Kind = Literal["topic", "group"]
 Right = Literal["Describe", "Read", "Write", "DescribeConfigs"]
@@ -45,7 +45,8 @@ class Need:
         return None if self.matches or self.prefix is None else f"{self.prefix}guardian-doctor"
 
 
-def watcher(config: Config, visible: Visible) -> Iterator[Need]:
+def watcher(config: ClusterConfig, visible: Visible, notices: str | None = None) -> Iterator[Need]:
+    """`notices` is the name under which it sends notices, if it does."""
     rules, scope = config.protect, config.scope
     groups = list(filter(scope.has_group, visible["group"]))
     topics = list(filter(scope.has_topic, _user_topics(visible)))
@@ -56,10 +57,16 @@ def watcher(config: Config, visible: Visible) -> Iterator[Need]:
         yield Need("topic", topic, "Describe", "lag", matches=names)
         yield Need("topic", topic, "Read", "exact ages", optional=True, matches=names)
         yield Need("topic", topic, "DescribeConfigs", "retention forecasts", optional=True, matches=names)
+    signals = SignalTopics.with_prefix(config.signal_prefix)
     if rules:
-        signals = SignalTopics.with_prefix(config.signal_prefix)
         yield from _signals(signals, ("Write", "Read", "Read"), [rule.topic for rule in rules], creates=True)
         yield Need("group", signals.election_group(config.name), "Read", "electing a publisher")
+    if notices:
+        need = Need("topic", signals.notices, "Read", "silences", config=NOTICES_CONFIG, creates=True)
+        yield from (need, replace(need, right="Write", purpose="sending each notice once"))
+        yield Need("group", signals.notices_group(notices), "Read", "electing a sender of notices")
+    elif signals.notices in visible["topic"]:
+        yield Need("topic", signals.notices, "Read", "silences", optional=True)
 
 
 def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[Need]:

@@ -5,10 +5,11 @@ Neither class blocks or raises during an outage. Each passes a message to its `o
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
+from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection
 
@@ -129,6 +130,18 @@ class Writer:
         self._producer.purge(blocking=False)
         self._producer.poll(0)
         del self._producer
+
+
+def write_now(
+    kafka: Settings, topic: str, partition: int, records: Mapping[str, bytes | None], timeout: float
+) -> None:
+    """Write these keys and values, and raise GuardianError unless Kafka confirms them all."""
+    errors: list[str] = []
+    with closing(Writer(kafka, partition, errors.append, timeout)) as writer:
+        for key, value in records.items():
+            writer.write(topic, key, value)
+        if not writer.flush(timeout + 2) or errors:
+            raise GuardianError(errors[-1] if errors else f"Kafka did not confirm the write to {topic}")
 
 
 def _explain(error: KafkaError, topic: str | None, operation: str) -> str:

@@ -1,21 +1,36 @@
 """The watcher's configuration file."""
 
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from guardian.control.rules import Rule
 from guardian.durations import seconds
 from guardian.errors import ConfigError
 from guardian.listen import address
-from guardian.patterns import matches
+from guardian.notify.settings import Notify, Silenced
+from guardian.patterns import matches, matches_any
+from guardian.service.access import Tls
 from guardian.service.config_errors import explain
 from guardian.service.yaml_file import YamlFile
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
+
+MAX_CLUSTERS = 50
 
 Seconds = Annotated[float, BeforeValidator(lambda value: seconds(value, ""))]
 Name = Annotated[str, Field(min_length=1)]
@@ -34,11 +49,24 @@ class Exclude(BaseModel):
         return any(matches(one, other) or matches(other, one) for one, other in pairs)
 
 
-class Config(BaseModel):
+@dataclass(frozen=True)
+class _Scope(Scope):
+    batch: Sequence[str] = ()
+
+    def limit(self, group: str, topic: str) -> float | None:
+        """The max_age of every group is not meant for a batch job."""
+        if "*" in self.max_age and matches_any(group, self.batch):
+            own = {pattern: age for pattern, age in self.max_age.items() if pattern != "*"}
+            return Scope(max_age=own, protected=self.protected).limit(group, topic)
+        return super().limit(group, topic)
+
+
+class ClusterConfig(BaseModel):
+    """The keys that can differ between clusters."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     kafka: dict[str, Any] = Field(default={}, repr=False)
-    listen: str = "127.0.0.1:9308"
     groups: Names = []
     topics: Names = []
     exclude: Exclude = Exclude()
@@ -50,6 +78,16 @@ class Config(BaseModel):
     protect: list[Rule] = []
     name: str = "guardian"
     signal_prefix: str | None = None
+    batch: Names = []
+    silence: list[Silenced] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_empty_keys(cls, value: object) -> object:
+        """A key with no value, as when its entries are commented out, counts as absent."""
+        if not isinstance(value, dict):
+            return value
+        return {key: each for key, each in value.items() if each is not None or key not in cls.model_fields}
 
     @field_validator("max_age", mode="before")
     @classmethod
@@ -77,6 +115,50 @@ class Config(BaseModel):
                 raise ValueError(f"{name} is a list; write its values with commas between them")
         return properties
 
+    def name_in(self, cluster: str | None) -> str:
+        """What the replicas that send one cluster's notices call themselves. Two clusters may share brokers."""
+        return f"{self.name}.{cluster}" if cluster else self.name
+
+    @property
+    def scope(self) -> Scope:
+        """Protected groups and topics are always watched, whatever `groups`, `topics` and `exclude` say."""
+        return _Scope(
+            groups=self.groups and [*self.groups, *(rule.group for rule in self.protect)],
+            topics=self.topics and [*self.topics, *(rule.topic for rule in self.protect)],
+            max_age=self.max_age,
+            protected=[(rule.group, rule.topic, rule.max_age) for rule in self.protect],
+            excluded_groups=self.exclude.groups,
+            excluded_topics=self.exclude.topics,
+            batch=self.batch,
+        )
+
+
+class Config(ClusterConfig):
+    """The whole file. With `clusters`, the keys of `ClusterConfig` at the top are each cluster's defaults."""
+
+    listen: str = "127.0.0.1:9308"
+    password: str | None = Field(default=None, repr=False)
+    tls: Tls | None = None
+    notify: Notify | None = None
+    clusters: Annotated[dict[str, ClusterConfig], Field(max_length=MAX_CLUSTERS)] = {}
+
+    @field_validator("clusters")
+    @classmethod
+    def _check_clusters(
+        cls, clusters: dict[str, ClusterConfig], info: ValidationInfo
+    ) -> dict[str, ClusterConfig]:
+        for name, cluster in clusters.items():
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}", name):
+                raise ValueError(
+                    f"{name!r} cannot name a cluster; use up to 63 letters, digits, dots, dashes and underscores"
+                )
+            if not {"bootstrap.servers", "metadata.broker.list"} & cluster.kafka.keys():
+                raise ValueError(f"{name} needs `bootstrap.servers` under its `kafka:`")
+        for key in "kafka", "protect":
+            if clusters and info.data.get(key):
+                raise ValueError(f"move `{key}:` from the top into the cluster that it is for")
+        return clusters
+
     @field_validator("listen")
     @classmethod
     def _check_listen(cls, value: str) -> str:
@@ -85,9 +167,8 @@ class Config(BaseModel):
 
     @classmethod
     def parse(cls, settings: Mapping[str, Any]) -> Self:
-        try:  # A key with no value, as when its entries are commented out, counts as absent.
-            empty = {key for key, value in settings.items() if value is None and key in cls.model_fields}
-            return cls.model_validate({key: value for key, value in settings.items() if key not in empty})
+        try:
+            return cls.model_validate(dict(settings))
         except ValidationError as error:
             # A misspelt key also shows as a missing one, which is the less useful of the two.
             first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
@@ -98,6 +179,8 @@ class Config(BaseModel):
         document = YamlFile(path)
         if not isinstance(settings := document.value or {}, dict):
             raise document.error("expected keys such as `kafka:` and `protect:` at the top")
+        if settings.get("password", "") is None:  # As in `password: #secret`. It must not open the server.
+            raise document.error("password has no value; quote one that starts with #", ["password"])
         try:
             return cls.parse(settings)
         except _InvalidSetting as error:
@@ -108,20 +191,35 @@ class Config(BaseModel):
         exclude = Exclude(groups=[*self.exclude.groups, *groups], topics=[*self.exclude.topics, *topics])
         return self.model_copy(update={"exclude": exclude})
 
-    @property
-    def scope(self) -> Scope:
-        """Protected groups and topics are always watched, whatever `groups`, `topics` and `exclude` say."""
-        return Scope(
-            groups=self.groups and [*self.groups, *(rule.group for rule in self.protect)],
-            topics=self.topics and [*self.topics, *(rule.topic for rule in self.protect)],
-            max_age=self.max_age,
-            protected=[(rule.group, rule.topic, rule.max_age) for rule in self.protect],
-            excluded_groups=self.exclude.groups,
-            excluded_topics=self.exclude.topics,
-        )
+    def by_cluster(self) -> dict[str | None, ClusterConfig]:
+        """Each cluster's settings in full. Without `clusters`, there is one, named None."""
+        return {name: self._with_defaults(own) for name, own in self.clusters.items()} or {None: self}
+
+    def _with_defaults(self, own: ClusterConfig) -> ClusterConfig:
+        """A cluster's own key replaces the one at the top, except for those that only ever add."""
+        defaults = {
+            key: getattr(self, key) for key in ClusterConfig.model_fields.keys() - own.model_fields_set
+        }
+        added = {
+            "exclude": self.excluding(own.exclude.groups, own.exclude.topics).exclude,
+            "max_age": self.max_age | own.max_age,
+            "batch": self.batch + own.batch,
+            "silence": self.silence + own.silence,
+        }
+        return own.model_copy(update=defaults | added)
+
+
+_SECTIONS: dict[str, type[BaseModel]] = {
+    "clusters": ClusterConfig,
+    "exclude": Exclude,
+    "notify": Notify,
+    "protect": Rule,
+    "silence": Silenced,
+    "tls": Tls,
+}
 
 
 class _InvalidSetting(ConfigError):
     def __init__(self, detail: ErrorDetails) -> None:
-        super().__init__(explain(detail, Config, {"exclude": Exclude, "protect": Rule}))
+        super().__init__(explain(detail, Config, _SECTIONS))
         self.keys = detail["loc"]

@@ -12,7 +12,8 @@ def explain(detail: ErrorDetails, top: type[BaseModel], sections: dict[str, type
     *parents, key = detail["loc"] or ("",)
     key_path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"])[1:]
     if detail["type"] == "extra_forbidden":
-        keys = list((sections[str(parents[0])] if parents else top).model_fields)
+        # Every second parent is a position in a list, or a name that the user chose.
+        keys = list((sections[str(parents[::2][-1])] if parents else top).model_fields)
         if closest := get_close_matches(str(key).lower(), keys, n=1):
             return f"unknown key {key_path}; did you mean {closest[0]}?"
         if "." in str(key):

@@ -1,4 +1,4 @@
-"""Uses a Kafka consumer group to elect the one watcher replica that publishes budgets, and to keep its notes."""
+"""Uses a Kafka consumer group to elect the one watcher replica that does a job, and to keep its notes."""
 
 from collections.abc import Callable
 
@@ -7,21 +7,22 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from guardian.kafka import clients
 from guardian.kafka.channel import signal_settings
 from guardian.kafka.settings import Settings
-from guardian.wire.signals import PARTITION, SignalTopics
+from guardian.wire.signals import PARTITION
 
 
 class Election:
-    """The replica that is assigned the overrides topic's partition publishes. Its commits only carry a note.
+    """The replica that is assigned the topic's partition is the publisher. Its commits only carry a note.
 
     A publisher that loses its coordinator keeps publishing until it has rejoined. Replacing a frozen
     coordinator takes longer than a budget's TTL, and two publishers for a moment are safer than none.
     """
 
     def __init__(
-        self, kafka: Settings, topics: SignalTopics, name: str, on_error: Callable[[str], None]
+        self, kafka: Settings, topic: str, group: str, job: str, on_error: Callable[[str], None]
     ) -> None:
-        self._group, self._on_error = topics.election_group(name), on_error
-        self._topic, self._elected = topics.overrides, False
+        self.joined = False  # Whether this replica has ever learnt if it is the publisher.
+        self._group, self._job, self._on_error = group, job, on_error
+        self._topic, self._elected = topic, False
         self._consumer = clients.consumer(
             signal_settings(kafka, on_error)
             | {
@@ -36,7 +37,7 @@ class Election:
             }
         )
         self._consumer.subscribe(
-            [topics.overrides], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=lambda *_: None
+            [topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=lambda *_: None
         )
 
     def poll(self) -> bool:
@@ -45,7 +46,7 @@ class Election:
             if error := message.error():
                 denied = error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED
                 why = "access is denied; grant Read on the group" if denied else error.str()
-                self._on_error(f"cannot join group {self._group} to publish budgets: {why}")
+                self._on_error(f"cannot join group {self._group} to {self._job}: {why}")
         return self._elected
 
     def read_note(self) -> str | None:
@@ -73,6 +74,7 @@ class Election:
         """Called at the end of every rebalance, with the partitions that are new."""
         consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
         self._elected = any(entry.partition == PARTITION for entry in consumer.assignment())
+        self.joined = True
 
     def _on_revoke(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._elected &= all(entry.partition != PARTITION for entry in partitions)

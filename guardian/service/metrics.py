@@ -4,10 +4,13 @@ It is written directly: prometheus-client would make several objects for each of
 scrape. Series exist only in the current report, so those of a deleted group or topic go with it.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from operator import attrgetter
 from typing import NamedTuple
 
+from guardian.notify.receivers import Receivers
+from guardian.service.cluster import Cluster
 from guardian.service.monitor import Latest, Monitor, NoReading
 from guardian.watch.readings import GroupReading, PartitionReading, TopicReading, Verdict
 from guardian.watch.sample import LogOffsets, Replicas
@@ -23,6 +26,26 @@ class Metric(NamedTuple):
         return f"# HELP {self.name} {self.description}\n# TYPE {self.name} {self.type}\n"
 
 
+class _Reading(NamedTuple):
+    labels: str  # The cluster's label, or nothing.
+    latest: Latest
+    partitions: bool
+
+
+_HEALTH = (
+    Metric("guardian_watcher_up", "1 while the readings are current."),
+    Metric("guardian_watcher_samples_total", "Samples started.", "counter"),
+    Metric("guardian_watcher_failed_samples_total", "Samples that gave no readings.", "counter"),
+    Metric("guardian_watcher_last_sample_timestamp_seconds", "When the last good sample was taken."),
+    Metric("guardian_watcher_sample_duration_seconds", "How long the last sample took."),
+    Metric("guardian_watcher_problems", "Groups, topics and brokers that the last sample could not read."),
+)
+_MARKS = {
+    "batch": Metric("guardian_group_batch", "1 for a group that is marked as a batch job."),
+    "silenced": Metric("guardian_group_silenced", "1 for a group while it is silenced."),
+}
+_NOTICES = Metric("guardian_notices_total", "Attempts to deliver a notice, and notices given up.", "counter")
+_SENDING = Metric("guardian_notices_sending", "1 on the replica that sends notices.")
 # Each is exported per group, as guardian_group_*, and per group and topic, as guardian_group_topic_*.
 READINGS = {
     "lag": Metric("lag_records", "Records that wait to be consumed."),
@@ -77,52 +100,83 @@ _TOPIC_METRICS: dict[Metric, Callable[[TopicReading], float | None]] = {
 }
 
 
-def render(monitor: Monitor, *, partitions: bool) -> Iterator[str]:
-    """The /metrics page, in chunks. Without a current reading it has only the watcher's own health."""
-    try:
-        latest = monitor.latest()
-    except NoReading:
-        latest = None
-    yield from _health(monitor, latest)
-    if latest:
-        yield from _topics(latest, partitions)
-        yield from _groups(latest.report.groups, partitions)
+def render(clusters: Sequence[Cluster], receivers: Receivers | None) -> Iterator[str]:
+    """The /metrics page, in chunks. A cluster without a current reading has only the watcher's own health."""
+    current: list[_Reading] = []
+    health = []
+    for cluster in clusters:
+        labels, latest = _label("cluster", cluster.name) if cluster.name else "", None
+        with suppress(NoReading):
+            latest = cluster.monitor.latest()
+            current.append(_Reading(labels, latest, cluster.config.partition_metrics))
+        health.append((labels, _health(cluster.monitor, latest)))
+    for index, metric in enumerate(_HEALTH):
+        yield _family(metric, ((labels, values[index]) for labels, values in health))
+    yield from _notices(
+        [(labels, cluster) for (labels, _), cluster in zip(health, clusters, strict=True)], receivers
+    )
+    if current:
+        yield from _topics(current)
+        yield from _groups(current)
 
 
-def _health(monitor: Monitor, latest: Latest | None) -> Iterator[str]:
+def _health(monitor: Monitor, latest: Latest | None) -> list[float | None]:
+    """In the order of _HEALTH."""
     problems = sum(not error.minor for error in latest.report.errors) if latest else None
-    for name, description, value in (
-        ("up", "1 while the readings are current.", int(latest is not None)),
-        ("samples_total", "Samples started.", monitor.samples),
-        ("failed_samples_total", "Samples that gave no readings.", monitor.failures),
-        ("last_sample_timestamp_seconds", "When the last good sample was taken.", monitor.succeeded_at),
-        ("sample_duration_seconds", "How long the last sample took.", latest.duration if latest else None),
-        ("problems", "Groups, topics and brokers that the last sample could not read.", problems),
-    ):
-        kind = "counter" if name.endswith("_total") else "gauge"
-        yield _family(Metric(f"guardian_watcher_{name}", description, kind), [("", value)])
+    duration = latest.duration if latest else None
+    return [
+        int(latest is not None),
+        monitor.samples,
+        monitor.failures,
+        monitor.succeeded_at,
+        duration,
+        problems,
+    ]
 
 
-def _topics(latest: Latest, partitions: bool) -> Iterator[str]:
-    topics = {_label("topic", name): topic for name, topic in latest.cluster.topics.items()}
-    yield _family(Metric("kafka_brokers", "Brokers in the cluster."), [("", latest.cluster.brokers)])
-    counts = ((labels, topic.partitions) for labels, topic in topics.items())
+def _notices(clusters: list[tuple[str, Cluster]], receivers: Receivers | None) -> Iterator[str]:
+    marks = [(labels, cluster.notice_loop.marks()) for labels, cluster in clusters]
+    for mark, metric in _MARKS.items():
+        yield _family(
+            metric,
+            ((_label("consumergroup", group, labels), 1) for labels, each in marks for group in each[mark]),
+        )
+    if receivers:
+        yield _family(
+            _NOTICES, ((_label("outcome", outcome), n) for outcome, n in receivers.counts().items())
+        )
+        yield _family(_SENDING, ((labels, cluster.notice_loop.sending) for labels, cluster in clusters))
+
+
+def _topics(readings: list[_Reading]) -> Iterator[str]:
+    brokers = ((each.labels, each.latest.cluster.brokers) for each in readings)
+    yield _family(Metric("kafka_brokers", "Brokers in the cluster."), brokers)
+    topics = [
+        (_label("topic", name, each.labels), topic, each.partitions)
+        for each in readings
+        for name, topic in each.latest.cluster.topics.items()
+    ]
+    counts = ((labels, topic.partitions) for labels, topic, _ in topics)
     yield _family(Metric("kafka_topic_partitions", "Partitions of the topic."), counts)
-    if not partitions:
-        return
-    logs = [(f'{labels},partition="{n}"', log) for labels, t in topics.items() for n, log in t.logs.items()]
+    detailed = [(labels, topic) for labels, topic, partitions in topics if partitions]
+    logs = [(f'{labels},partition="{n}"', log) for labels, t in detailed for n, log in t.logs.items()]
     for metric, log_value in _LOG_METRICS.items():
         yield _family(metric, ((labels, log_value(log)) for labels, log in logs))
-    replicas = [
-        (f'{labels},partition="{n}"', r) for labels, t in topics.items() for n, r in t.replicas.items()
-    ]
+    replicas = [(f'{labels},partition="{n}"', r) for labels, t in detailed for n, r in t.replicas.items()]
     for metric, replica_value in _REPLICA_METRICS.items():
         yield _family(metric, ((labels, replica_value(each)) for labels, each in replicas))
 
 
-def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
-    groups = [(_label("consumergroup", group.group), group) for group in readings]
-    topics = [(f"{labels},{_label('topic', t.topic)}", t) for labels, group in groups for t in group.topics]
+def _groups(readings: list[_Reading]) -> Iterator[str]:
+    groups: list[tuple[str, GroupReading]] = []
+    topics: list[tuple[str, TopicReading]] = []
+    detailed: list[tuple[str, TopicReading]] = []
+    for each in readings:
+        own = [(_label("consumergroup", g.group, each.labels), g) for g in each.latest.report.groups]
+        own_topics = [(_label("topic", t.topic, labels), t) for labels, group in own for t in group.topics]
+        groups += own
+        topics += own_topics
+        detailed += own_topics if each.partitions else ()
     members = ((labels, len(group.members)) for labels, group in groups if group.members is not None)
     yield _family(Metric("kafka_consumergroup_members", "Members of the group."), members)
     verdicts = (
@@ -135,12 +189,12 @@ def _groups(readings: list[GroupReading], partitions: bool) -> Iterator[str]:
             yield _family(metric._replace(name=prefix + metric.name), series)
     for metric, topic_value in _TOPIC_METRICS.items():
         yield _family(metric, ((labels, topic_value(topic)) for labels, topic in topics))
-    for field, metric in _PARTITION_METRICS.items() if partitions else ():
+    for field, metric in _PARTITION_METRICS.items() if any(each.partitions for each in readings) else ():
         yield metric.header
-        for first in range(0, len(topics), 250):
+        for first in range(0, len(detailed), 250):
             yield "".join(
                 f'{metric.name}{{{labels},partition="{partition.partition}"}} {value}\n'
-                for labels, topic in topics[first : first + 250]
+                for labels, topic in detailed[first : first + 250]
                 for partition in topic.partitions
                 if (value := getattr(partition, field)) is not None
             )
@@ -156,9 +210,9 @@ def _family(metric: Metric, series: Iterable[tuple[str, float | None]]) -> str:
     return metric.header + "".join(lines) if lines else ""
 
 
-def _label(name: str, value: str) -> str:
+def _label(name: str, value: str, after: str = "") -> str:
     escaped = value.replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n")
-    return f'{name}="{escaped}"'
+    return f'{after}{"," if after else ""}{name}="{escaped}"'
 
 
 def _sum_committed(partitions: list[PartitionReading]) -> int | None:

@@ -1,11 +1,11 @@
 """Runs a `Watcher` on its own thread, so that readers of the latest report never wait for Kafka."""
 
-import logging
 import threading
 import time
 from dataclasses import dataclass
 
 from guardian.errors import GuardianError
+from guardian.service.cluster_log import ClusterLog
 from guardian.text import printable
 from guardian.watch.analysis.history import History
 from guardian.watch.filters import filter_report
@@ -13,8 +13,6 @@ from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
 from guardian.watch.scope import Names
 from guardian.watch.watcher import Watcher
-
-log = logging.getLogger("guardian.watch")
 
 _MAX_PAUSE = 10.0
 _STALE_AFTER = 20.0  # Added to the usual time between samples. One hung broker costs several timeouts.
@@ -32,7 +30,8 @@ class Latest:
 
 
 class Monitor:
-    def __init__(self, watcher: Watcher, interval: float) -> None:
+    def __init__(self, watcher: Watcher, interval: float, cluster: str | None = None) -> None:
+        self._log = ClusterLog("guardian.watch", cluster)
         self._history = History()
         self.samples = self.failures = 0
         self.succeeded_at: float | None = None  # Seconds since the epoch.
@@ -93,13 +92,13 @@ class Monitor:
             self.failures += 1
             self._latest = cause = str(error) if expected else f"a sample failed: {type(error).__name__}"
             if cause != previous:
-                log.error("no readings: %s", printable(cause), exc_info=not expected)
+                self._log.error("no readings: %s", printable(cause), exc_info=not expected)
             return
         self._history.add(report)
         self.succeeded_at = report.time
         self._latest = Latest(report, self._watcher.cluster, time.monotonic() - started)
         if isinstance(previous, str):
-            log.info("reading %d groups", len(report.groups))
+            self._log.info("reading %d groups", len(report.groups))
         logged = set() if isinstance(previous, str) else set(previous.report.errors)
         for problem in [problem for problem in report.errors if problem not in logged][:20]:
-            log.warning("%s", printable(problem.message))
+            self._log.warning("%s", printable(problem.message))

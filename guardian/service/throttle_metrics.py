@@ -1,7 +1,7 @@
 """The throttle's metrics in the watcher, made at scrape time from its latest state."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -40,6 +40,22 @@ class ThrottleCollector(Collector):
                 gauge.add_metric([state["watcher"]], value)
             yield gauge
         yield from _by_topic(state["topics"])
+
+
+class ByCluster(Collector):
+    """Merges the clusters' families, and labels the series of each cluster that has a name."""
+
+    def __init__(self, collectors: Mapping[str | None, ThrottleCollector]) -> None:
+        self._collectors = collectors
+
+    def collect(self) -> Iterator[Metric]:
+        merged: dict[str, Metric] = {}
+        for cluster, collector in self._collectors.items():
+            label = {"cluster": cluster} if cluster else {}
+            for family in collector.collect():
+                into = merged.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+                into.samples += [each._replace(labels=label | each.labels) for each in family.samples]
+        yield from merged.values()
 
 
 def _by_topic(topics: list[dict[str, Any]]) -> Iterator[Metric]:

@@ -1,6 +1,5 @@
 """The watcher's half of the throttle: one thread that samples, decides and publishes."""
 
-import logging
 import re
 import threading
 import time
@@ -20,19 +19,15 @@ from guardian.kafka.settings import Settings
 from guardian.kafka.topics import ensure_topic
 from guardian.service.budget_log import BudgetLog
 from guardian.service.capacity_memory import CapacityMemory
+from guardian.service.cluster_log import ClusterLog, RecentErrors
 from guardian.service.election import Election
 from guardian.service.protected_sampler import ProtectedSampler
 from guardian.service.throttle_metrics import ThrottleCollector
-from guardian.text import printable
 from guardian.watch.sampling.sampler import watcher_settings
 from guardian.wire import signals
 from guardian.wire.signals import PARTITION, TTL, Budget, Demand, Override, SignalTopics, UnreadableSignal
 
-log = logging.getLogger("guardian.throttle")
-
 RESTART_DELAY = 2.0
-ERROR_TTL = 15.0  # An error is listed for this long after it last happened. It is logged once while listed.
-MAX_ERRORS = 100
 UPKEEP_INTERVAL = 3.0  # Between checks of the signal topics, and stores of the known capacities.
 
 _TopicIds = dict[str, str | None] | None
@@ -49,6 +44,7 @@ class ThrottleLoop:
         *,
         signal_prefix: str | None = None,
         ttl: float = TTL,
+        cluster: str | None = None,
     ) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,100}", name):
             allowed = "up to 100 letters, digits, dots, dashes and underscores"
@@ -57,8 +53,10 @@ class ThrottleLoop:
         self.collector = ThrottleCollector(self.state)
         self._kafka, self._rules, self._name, self._ttl = kafka, rules, name, ttl
         self._controller = Controller(rules, name, ttl)
-        self._errors: dict[str, float] = {}  # When each last happened.
-        self._budget_log = BudgetLog()
+        self._log = ClusterLog("guardian.throttle", cluster)
+        self._errors = RecentErrors(self._log, "Throttle")
+        self._add_error = self._errors.add
+        self._budget_log = BudgetLog(cluster)
         self._memory: CapacityMemory | None = None  # None until it has been read.
         self._published_at: float | None = None
         self._publishing = False
@@ -85,7 +83,7 @@ class ThrottleLoop:
             "publishing": self._publishing,
             "signal_age": None if self._published_at is None else round(now - self._published_at, 3),
             "topics": topics if now - at < self._ttl else [],
-            "errors": [error for error, seen in self._errors.copy().items() if now - seen < ERROR_TTL],
+            "errors": self._errors.listed(),
         }
 
     def _run(self) -> None:
@@ -95,7 +93,7 @@ class ThrottleLoop:
             except (GuardianError, KafkaException) as error:
                 self._add_error(str(error))
             except Exception:
-                log.exception("The throttle failed, and is restarting.")
+                self._log.exception("The throttle failed, and is restarting.")
                 self._add_error("the throttle failed; see the watcher's log")
             self._publishing = False
             self._stopping.wait(RESTART_DELAY)
@@ -111,7 +109,9 @@ class ThrottleLoop:
             starts = {topics.demand: OFFSET_END, topics.overrides: OFFSET_BEGINNING}
             reader = stack.enter_context(closing(Reader(kafka, starts, PARTITION, self._add_error)))
             writer = stack.enter_context(closing(Writer(kafka, PARTITION, self._add_error)))
-            election = stack.enter_context(closing(Election(kafka, topics, self._name, self._add_error)))
+            group = topics.election_group(self._name)
+            election = Election(kafka, topics.overrides, group, "publish budgets", self._add_error)
+            stack.callback(election.close)
             connected_at = upkeep_at = time.monotonic()
             topic_ids = None
             while True:
@@ -178,7 +178,9 @@ class ThrottleLoop:
 
     def _set_publishing(self, publishing: bool) -> None:
         if publishing != self._publishing:
-            log.info("This replica %s the budgets.", "publishes" if publishing else "no longer publishes")
+            self._log.info(
+                "This replica %s the budgets.", "publishes" if publishing else "no longer publishes"
+            )
         self._publishing = publishing
 
     def _update_overview(self, new_budgets: list[Budget], now: float) -> None:
@@ -186,11 +188,3 @@ class ThrottleLoop:
         if new_budgets or not budgets:
             self._overview = now, overview(budgets.values(), self._controller.demands)
         self._budget_log.update(budgets, now)
-
-    def _add_error(self, error: str) -> None:
-        now = time.monotonic()
-        errors = {known: seen for known, seen in self._errors.items() if now - seen < ERROR_TTL}
-        if error in errors or len(errors) < MAX_ERRORS:
-            if error not in errors:
-                log.warning("Throttle: %s", printable(error))
-            self._errors = errors | {error: now}

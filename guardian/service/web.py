@@ -2,8 +2,9 @@
 
 import contextlib
 import socket
+import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -11,95 +12,78 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.gzip import GZipMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.responses import PlainTextResponse, Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from guardian import page
 from guardian.errors import GuardianError
-from guardian.service import metrics
-from guardian.service.config import Config
-from guardian.service.monitor import Monitor, NoReading
-from guardian.service.throttling import ThrottleLoop
-from guardian.watch.filters import without
-from guardian.watch.report_json import to_json
+from guardian.notify.receivers import Receivers
+from guardian.service import api, metrics
+from guardian.service.access import Password, RequirePassword
+from guardian.service.cluster import Cluster
+from guardian.service.monitor import NoReading
+from guardian.service.throttle_metrics import ByCluster
 
-_MAX_CONNECTIONS = 64
-_MAX_PARAMETERS = 100
-_PARAMETERS = "group", "topic", "exclude", "exclude_topic", "partitions", "history"
+_MAX_CONNECTIONS = 512  # A browser holds up to six.
+_PROBES = "/healthz", "/readyz"
 
 
-def application(monitor: Monitor, throttle_loop: ThrottleLoop, config: Config) -> Starlette:
+def application(clusters: Sequence[Cluster], receivers: Receivers | None, password: Password) -> Starlette:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    if config.protect:
-        registry.register(throttle_loop.collector)
-    report_lock = threading.Lock()  # A large cluster's report takes tens of megabytes to encode.
+    registry.register(ByCluster({c.name: c.throttle_loop.collector for c in clusters if c.config.protect}))
 
-    def page() -> Iterator[str | bytes]:
+    def chunks() -> Iterator[str | bytes]:
         yield generate_latest(registry)
-        yield from filter(None, metrics.render(monitor, partitions=config.partition_metrics))
+        yield from filter(None, metrics.render(clusters, receivers))
 
     async def scrape(_: Request) -> Response:
-        return StreamingResponse(page(), media_type="text/plain; version=0.0.4; charset=utf-8")
+        return StreamingResponse(chunks(), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     async def alive(_: Request) -> Response:
-        return PlainTextResponse("ok\n") if monitor.alive else PlainTextResponse("not sampling\n", 503)
+        sampling = all(cluster.monitor.alive for cluster in clusters)
+        return PlainTextResponse("ok\n") if sampling else PlainTextResponse("not sampling\n", 503)
 
-    async def ready(_: Request) -> Response:
-        try:
-            monitor.latest()
-        except NoReading as error:
-            return PlainTextResponse(f"{error}\n", 503)
-        return PlainTextResponse("ok\n")
+    async def ready(request: Request) -> Response:
+        """While any cluster has a reading, so that one which is down does not take the others off the air."""
+        asked, causes = request.query_params.get("cluster"), []
+        for cluster in (each for each in clusters if asked in (None, each.name)):
+            try:
+                cluster.monitor.latest()
+            except NoReading as error:
+                causes.append(f"{cluster.name}: {error}\n" if cluster.name else f"{error}\n")
+            else:
+                return PlainTextResponse("ok\n")
+        if not password.allows(request.headers):  # A cause names brokers and users.
+            return PlainTextResponse("no reading\n", 503)
+        return (
+            PlainTextResponse("".join(causes), 503) if causes else PlainTextResponse("no such cluster\n", 404)
+        )
 
-    def groups(request: Request) -> Response:
-        query = request.query_params
-        if unknown := set(query) - set(_PARAMETERS):
-            return _error_response(f"unknown parameter {min(unknown)}; use {', '.join(_PARAMETERS)}")
-        if len(query.multi_items()) > _MAX_PARAMETERS:
-            return _error_response(f"at most {_MAX_PARAMETERS} parameters; use a pattern")
-        partitions, history = query.get("partitions", "true"), query.get("history", "0")
-        if partitions not in ("true", "false"):
-            return _error_response("partitions must be true or false")
-        if not (history.isascii() and history.isdigit() and len(history) <= 4):
-            return _error_response("history must be a number of points, from 0 to 9999")
-        try:
-            with report_lock:
-                names = query.getlist("group"), query.getlist("topic")
-                report = monitor.report(*names, partitions=partitions == "true", history=int(history))
-                if any(excluded := (query.getlist("exclude"), query.getlist("exclude_topic"))):
-                    report = without(report, *excluded)
-                body = to_json(report)
-        except NoReading as error:
-            return _error_response(str(error), 503)
-        return Response(body, media_type="application/json")
-
-    async def throttle(_: Request) -> Response:
-        return JSONResponse(throttle_loop.state())
-
-    async def index(_: Request) -> Response:
-        return PlainTextResponse("".join(f"{path}\n" for path in pages))
-
-    pages = {
-        "/metrics": scrape,
-        "/healthz": alive,
-        "/readyz": ready,
-        "/api/v1/groups": groups,
-        "/api/v1/throttle": throttle,
-    }
     return Starlette(
-        routes=[Route("/", index), *(Route(path, endpoint) for path, endpoint in pages.items())],
-        middleware=[Middleware(GZipMiddleware, compresslevel=1)],
+        routes=[
+            Route("/metrics", scrape),
+            *map(Route, _PROBES, (alive, ready)),
+            *api.routes(clusters),
+            *page.routes(),
+        ],
+        middleware=[
+            Middleware(RequirePassword, password, _PROBES),
+            Middleware(GZipMiddleware, compresslevel=1),
+        ],
     )
-
-
-def _error_response(message: str, status: int = 400) -> Response:
-    return JSONResponse({"error": message}, status)
 
 
 @contextlib.contextmanager
 def serving(
-    app: ASGIApp, host: str, port: int, *, max_connections: int = _MAX_CONNECTIONS, keep_alive: int = 5
+    app: ASGIApp,
+    host: str,
+    port: int,
+    *,
+    max_connections: int = _MAX_CONNECTIONS,
+    keep_alive: int = 5,
+    tls: ssl.SSLContext | None = None,
 ) -> Iterator[str]:
     """Serve on a thread for the length of the block, and yield the URL. Port 0 takes any free one."""
     family, url_host = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
@@ -124,10 +108,12 @@ def serving(
         timeout_keep_alive=keep_alive,
         timeout_graceful_shutdown=2,
     )
+    settings.load()
+    settings.ssl = tls
     server = uvicorn.Server(settings)
     thread = threading.Thread(target=server.run, args=[[listener]], name="guardian-http", daemon=True)
     with listener:
-        url = f"http://{url_host}:{listener.getsockname()[1]}"
+        url = f"{'https' if tls else 'http'}://{url_host}:{listener.getsockname()[1]}"
         thread.start()
         try:
             yield url

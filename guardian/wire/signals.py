@@ -1,4 +1,4 @@
-"""The throttle's three topics and the JSON records in them. docs/signals.md is their specification.
+"""The signal topics and the JSON records in them. docs/signals.md is their specification.
 
 A reader ignores fields that it does not know, so a field can be added within a version.
 """
@@ -19,17 +19,21 @@ PARTITION = 0  # Signals are written to and read from this partition only.
 TTL = 15.0
 MAX_BYTES = 16_384
 MAX_OVERRIDE = 7 * 86_400.0
+MAX_SILENCE = 30 * 86_400.0
 
 _SHORT_RETENTION = {"retention.ms": "600000", "segment.ms": "600000", "cleanup.policy": "delete"}
 # The broker timestamps an override, so that a wrong clock on the operator's machine does not matter.
 _COMPACTED = {"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime"}
 TOPIC_CONFIGS = _SHORT_RETENTION, _SHORT_RETENTION, _COMPACTED  # In the order of `SignalTopics`.
+NOTICES_CONFIG = _COMPACTED
 
 Name = Annotated[str, Field(min_length=1, max_length=255)]
 Amount = Annotated[float, Field(ge=0, le=1e12)]
 
 
 class SignalTopics(NamedTuple):
+    """Its items are the throttle's three topics."""
+
     budgets: str
     demand: str
     overrides: str
@@ -49,26 +53,34 @@ class SignalTopics(NamedTuple):
         """The consumer group in which the replicas of one watcher elect the one that publishes."""
         return f"{self.budgets}.{watcher}"
 
+    @property
+    def notices(self) -> str:
+        """The topic of silences, and of what the watchers have announced."""
+        return self.budgets.removesuffix("budgets") + "notices"
+
+    def notices_group(self, watcher: str) -> str:
+        """The consumer group in which the replicas of one watcher elect the one that sends notices."""
+        return f"{self.notices}.{watcher}"
+
 
 def is_signal_topic(topic: str) -> bool:
     """Whether `topic` holds signals, under any prefix."""
-    return topic.endswith((".signal.budgets", ".signal.demand", ".signal.overrides"))
+    return topic.endswith((".signal.budgets", ".signal.demand", ".signal.overrides", ".signal.notices"))
 
 
 def is_signal_group(group: str) -> bool:
     """Whether `group` exists only for a watcher's election, and so consumes nothing."""
-    return ".signal.budgets." in group
+    return ".signal.budgets." in group or ".signal.notices." in group
 
 
 class UnreadableSignal(GuardianError):
     """A record is malformed, or has a version that this release does not know."""
 
 
-class Signal(BaseModel):
+class _Versioned(BaseModel):
     model_config = ConfigDict(strict=True, frozen=True, allow_inf_nan=False)
 
     version: Literal[1]
-    topic: Name
 
     def encode(self) -> bytes:
         return self.model_dump_json().encode()
@@ -91,6 +103,10 @@ class Signal(BaseModel):
             if first["loc"] == ("version",) and isinstance(version := first["input"], int):
                 problem = f"it has version {version}, and this release reads version 1; upgrade Guardian"
             raise UnreadableSignal(problem) from None
+
+
+class Signal(_Versioned):
+    topic: Name
 
 
 class PriorityLimits(BaseModel):
@@ -166,3 +182,23 @@ class Override(Signal):
     rate: Amount | None
     seconds: Annotated[float, Field(gt=0, le=MAX_OVERRIDE)]
     reason: Annotated[str, Field(max_length=200)] = ""
+
+
+class Silence(_Versioned):
+    """No notice for the groups that match `group`, for `seconds` from the record's timestamp."""
+
+    group: Name
+    seconds: Annotated[float, Field(gt=0, le=MAX_SILENCE)]
+    reason: Annotated[str, Field(max_length=200)] = ""
+
+
+class Announced(_Versioned):
+    """What a watcher last said of a group. With no group, it is of the watcher's reading of the cluster."""
+
+    watcher: Name
+    replica: Name  # The process that wrote this record.
+    group: str | None
+    since: Amount  # When the trouble began, in seconds since the epoch.
+    ended: Amount | None = None  # When its end was announced.
+    calm: Amount  # How long the group must be well before the end is announced.
+    loss: bool = False  # A notice has said that records were lost.

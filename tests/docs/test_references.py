@@ -4,7 +4,6 @@ import ast
 import dataclasses
 import inspect
 import re
-from types import SimpleNamespace
 
 import pytest
 from prometheus_client import REGISTRY
@@ -64,9 +63,6 @@ def test_metrics():
     families = [*REGISTRY.collect(), *ThrottleCollector(lambda: idle).collect()]
     names = {f.name + "_total" * (f.type == "counter") for f in families if not f.name.endswith("_created")}
     names |= {f"guardian_group_{metric.name}" for metric in metrics.READINGS.values()}
-    monitor = SimpleNamespace(samples=0, failures=0, succeeded_at=0)
-    latest = SimpleNamespace(report=SimpleNamespace(errors=[]), duration=0)
-    names |= set(re.findall(r"# TYPE (\S+)", "".join(metrics._health(monitor, latest))))
     names |= set(re.findall(r'"((?:kafka|guardian)_\w+[a-z])"', read("guardian/service/metrics.py")))
     assert {name for name in names if name.startswith(("kafka_", "guardian_"))} == rows(
         "docs/metrics.md"
