@@ -1,6 +1,8 @@
 import json
+import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from uuid import UUID
 
 import httpx
 import pytest
@@ -30,7 +32,12 @@ class _ProxyHandler(BaseHTTPRequestHandler):
 
     def _forward(self, body):
         headers = {"Content-Type": self.headers.get("Content-Type", "application/json")}
-        response = self.server.upstream.request(self.command, self.path, content=body, headers=headers)
+        path, guids = self.path, self.server.guids
+        if guids:
+            path = re.sub(r"guids/([\w-]+)", lambda found: f"ids/{UUID(found[1]).int}", path)
+        response = self.server.upstream.request(self.command, path, content=body, headers=headers)
+        if guids and "id" in (answer := response.json()):
+            return response.status_code, answer | {"guid": str(UUID(int=answer["id"]))}
         return response.status_code, response.content
 
     def log_message(self, *_):
@@ -39,12 +46,15 @@ class _ProxyHandler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def proxy(registry):
-    """A proxy for the real registry. `respond(request)` may replace a response; `unblocked.clear()` stalls it."""
+    """A proxy for the real registry. `respond(request)` may replace a response; `unblocked.clear()` stalls it.
+
+    `guids = True` adds the GUIDs of Confluent Platform 8, which this registry lacks.
+    """
     with (
         httpx.Client(base_url=registry, trust_env=False, timeout=60) as upstream,
         ThreadingHTTPServer(("127.0.0.1", 0), _ProxyHandler) as server,
     ):
-        server.upstream, server.requests = upstream, []
+        server.upstream, server.requests, server.guids = upstream, [], False
         server.respond, server.unblocked = lambda _: None, threading.Event()
         server.url = f"http://127.0.0.1:{server.server_port}"
         server.unblocked.set()

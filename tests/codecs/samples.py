@@ -17,6 +17,14 @@ def record(name="Sample", /, **fields):
 
 USER = record("User", id="long", name="string")
 ADA = {"id": 1, "name": "Ada"}
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+JSON_USER = DRAFT_7 | {
+    "title": unique("User"),
+    "type": "object",
+    "properties": {"id": {"type": "integer"}, "name": {"type": "string"}},
+    "required": ["id", "name"],
+}
+NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
 def context(topic=None):

@@ -1,9 +1,12 @@
 import contextlib
+import dataclasses
+import enum
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from uuid import UUID
 
+import pydantic
 import pytest
 from fastavro.read import SchemaResolutionError
 from hypothesis import given
@@ -13,6 +16,7 @@ from guardian import Avro, ConfigError
 from tests.codecs.samples import ADA, USER, framed, record, varint
 
 MONEY = {"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2}
+DAY = {"type": "int", "logicalType": "date"}
 CHAIN = record("Link", next=["null", "Link"])
 EVERYTHING = Avro(
     record(
@@ -111,6 +115,83 @@ def test_logical_types_are_python_types():
 def test_bytes_that_would_hang_crash_or_mislead_fastavro_are_refused(schema, data, cause):
     with pytest.raises(ValueError, match=cause):
         Avro(schema)(data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "cause"),
+    [
+        ("string", b"\6Ad", "ends before"),
+        ("double", b"\0", "ends before"),
+        (["null", "string"], b"\2\2\xff", "utf-8"),
+        (["null", "int"], b"\4", "no choice 2"),
+        (DAY, varint(2**30), "not a valid date"),
+        ({"type": "string", "logicalType": "uuid"}, b"\2a", "not a valid uuid"),
+    ],
+)
+def test_the_damaged_field_is_named(kind, data, cause):
+    with pytest.raises(ValueError, match=rf"field outer\.inner: .*{cause}"):
+        Avro(record(id="int", outer=record("Outer", inner=kind, last="null")))(b"\2" + data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "default", "value"),
+    [
+        (MONEY, "\u00ff", Decimal("-0.01")),
+        (MONEY | {"type": "fixed", "name": "M", "size": 5}, "\0\0\0\0d", Decimal("1.00")),
+        (DAY, 1, date(1970, 1, 2)),
+        ({"type": "long", "logicalType": "timestamp-millis"}, 0, datetime(1970, 1, 1, tzinfo=UTC)),
+        ({"type": "string", "logicalType": "uuid"}, str(UUID(int=7)), UUID(int=7)),
+        ("bytes", "\u00ff", b"\xff"),
+        ({"type": "fixed", "name": "Pair", "size": 2}, "ab", b"ab"),
+        ([MONEY, "null"], "\0", Decimal("0.00")),
+        (["null", MONEY], None, None),
+        ({"type": "array", "items": DAY}, [0], [date(1970, 1, 1)]),
+        ({"type": "map", "values": "bytes"}, {"a": "b"}, {"a": b"b"}),
+        (
+            record("Inner", day=DAY, raw="bytes"),
+            {"day": 0, "raw": "a"},
+            {"day": date(1970, 1, 1), "raw": b"a"},
+        ),
+    ],
+)
+def test_a_default_is_its_logical_value_on_reading_and_writing(kind, default, value):
+    newer = record() | {"fields": [{"name": "a", "type": kind, "default": default}]}
+    avro = Avro(newer, writer=record())
+    assert repr(avro(b"")) == repr({"a": value})
+    assert avro.encode({}) == avro.encode({"a": value})
+
+
+def test_a_default_is_not_shared_between_records():
+    newer = record() | {"fields": [{"name": "a", "type": {"type": "array", "items": "int"}, "default": []}]}
+    avro = Avro(newer, writer=record())
+    avro(b"")["a"].append(1)
+    assert avro(b"") == {"a": []}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"scale": 2},
+        {"precision": 2, "scale": 3},
+        {"precision": 0},
+        {"precision": "4"},
+        {"precision": 4, "scale": -1},
+        {"type": "fixed", "name": "F", "size": 1, "precision": 3},
+    ],
+)
+def test_an_invalid_decimal_is_plain_bytes(options):
+    avro = Avro(record(a=["null", {"type": "bytes", "logicalType": "decimal"} | options]))
+    assert avro(avro.encode({"a": b"\1"})) == {"a": b"\1"}
+
+
+def test_models_and_dataclasses_are_written():
+    colour = enum.Enum("Colour", {"RED": "RED"})
+    avro = Avro(record(colour={"type": "enum", "name": "Colour", "symbols": ["RED"]}, day=DAY))
+    fields = {"colour": colour.RED, "day": date(1970, 1, 2)}
+    model = pydantic.create_model("Sample", colour=(colour, ...), day=(date, ...))
+    for kind in model, dataclasses.make_dataclass("Sample", fields):
+        assert avro.encode(kind(**fields)) == b"\0\2"
 
 
 def test_large_and_deep_records_within_the_limits_are_read():

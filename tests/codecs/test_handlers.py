@@ -72,7 +72,7 @@ async def test_a_stalled_lookup_blocks_no_other_record_and_does_not_count_toward
 ):
     topic, avro = kafka.create_topic(), Avro(registry=proxy.url)
     known, new = serializer(client, USER)(ADA), serializer(client, "string")("new")
-    avro.decode(known)
+    avro.decode(known, topic=topic)
     proxy.unblocked.clear()
     kafka.produce(topic, [("new", new)])
     app, received = collecting(kafka, topic, decode=avro, timeout="1s", attempts=1, give_up_after=0)

@@ -7,15 +7,12 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 
 from guardian import Avro, GuardianError, RetryAfter
-from guardian.codecs.avro.lookups import ReaderCache
-from guardian.codecs.registry import Registry
+from guardian.codecs.lookups import Lookups, UnknownSchema
 from guardian.retry import Inconclusive, NotReady
-from tests.codecs.samples import ADA, BY_TOPIC, USER, context, framed, record, serializer
+from tests.codecs.samples import ADA, BY_TOPIC, NOT_FOUND, USER, context, framed, record, serializer
 from tests.services.cluster import unique
 from tests.services.ports import free_port
 from tests.services.waiting import until
-
-NOT_FOUND = 404, {"error_code": 40403, "message": "Schema not found"}
 
 
 def final_result(function, argument):
@@ -66,6 +63,16 @@ def test_each_writer_is_read_as_the_reader_schema(registry, client):
     assert avro.decode(serializer(client, USER)(ADA)) == {"id": 1, "plan": "free"}
     newer = serializer(client, record("User", plan="string", id="int", age="int"))
     assert avro.decode(newer({"plan": "gold", "id": 2, "age": 36})) == {"id": 2, "plan": "gold"}
+
+
+def test_an_invalid_decimal_is_read_as_bytes_and_registered_as_it_is(registry, client):
+    schema, subject = (
+        record(unique("D").replace("-", ""), a={"type": "bytes", "logicalType": "decimal"}),
+        unique(),
+    )
+    data = Avro(schema, registry=registry).encoder(subject)({"a": b"\1"})
+    assert json.loads(client.get_latest_version(subject).schema.schema_str) == schema
+    assert Avro(registry=registry).decode(data) == {"a": b"\1"}
 
 
 def test_a_lookup_never_blocks_and_is_shared_and_cached(client, proxy):
@@ -135,26 +142,26 @@ def test_a_record_without_the_framing_needs_no_lookup(data):
 
 def test_another_format_is_a_bad_record_and_a_wrong_default_is_not(proxy):
     proxy.respond = lambda _: (200, {"schema": "message A {}", "schemaType": "PROTOBUF"})
-    with pytest.raises(ValueError, match="PROTOBUF, not Avro"):
+    with pytest.raises(ValueError, match="Protobuf, not Avro"):
         Avro(registry=proxy.url).decode(framed(1))
     wrong_default = record() | {"fields": [{"name": "a", "type": "string", "default": None}]}
     proxy.respond = lambda _: (200, {"schema": json.dumps(wrong_default)})
     assert Avro(registry=proxy.url).decode(framed(1)) == {"a": ""}
 
 
-def test_the_cache_is_bounded_and_invalid_ids_evict_no_schema(proxy):
-    proxy.respond = lambda request: (
-        NOT_FOUND if int(request.path.split("/")[-1]) > 99 else (200, {"schema": '"int"'})
-    )
-    cache = ReaderCache(
-        Registry(proxy.url, None, None, None), lambda entry: entry.id, capacity=5, recheck_delay=0
-    )
+def test_the_cache_is_bounded_and_invalid_ids_evict_no_schema():
+    def fetch(schema_id):
+        if schema_id > 99:
+            raise UnknownSchema
+        return schema_id
+
+    cache = Lookups(fetch, capacity=5)
     for schema_id in [*range(1, 8), *range(100, 120)]:
-        final_result(cache.reader, schema_id)
-    assert [cache.reader(schema_id) for schema_id in range(3, 8)] == [3, 4, 5, 6, 7]
+        final_result(cache.get, schema_id)
+    assert [cache.get(schema_id) for schema_id in range(3, 8)] == [3, 4, 5, 6, 7]
     for evicted in 1, 100:
         with pytest.raises(NotReady):
-            cache.reader(evicted)
+            cache.get(evicted)
 
 
 def test_credentials_are_sent_in_each_form_and_not_after_a_redirect(client, proxy):

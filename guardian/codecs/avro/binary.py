@@ -1,16 +1,17 @@
 """Avro's binary encoding of one value, through fastavro."""
 
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Mapping
+from enum import Enum
 from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader, schemaless_writer, validate
 from fastavro.validation import ValidationError
 
+from guardian.codecs.avro.defaults import with_python_defaults
 from guardian.codecs.avro.validate import is_flat, make_validator
-
-Read = Callable[[bytes], Any]
-Write = Callable[[Any], bytes]
+from guardian.codecs.framed import Read, Write
 
 _MAX_REASON_LENGTH = 300
 
@@ -18,33 +19,34 @@ _MAX_REASON_LENGTH = 300
 def make_reader(writer: Any, reader: Any = None, start: int = 0) -> Read:
     """Return a function that decodes from byte `start`, and resolves the schema `writer` to `reader`."""
     check, check_first = make_validator(writer), not is_flat(writer)
-    reader = None if reader == writer else reader
+    explain = make_validator(writer, explain=True)
+    reader = None if reader in (None, writer) else with_python_defaults(reader, logical=True)
     wrapped = not all(isinstance(each, dict) and "fields" in each for each in (writer, reader or writer))
     parsed_writer, parsed_reader = (
         each and _parsed(_wrap(each) if wrapped else each) for each in (writer, reader)
     )
 
     def read(data: bytes) -> Any:
-        if check_first:
-            check(data, start)
         stream = BytesIO(data[start:])
         try:
+            if check_first:
+                check(data, start)
             value: Any = schemaless_reader(stream, parsed_writer, parsed_reader)
-        except EOFError:
-            check(data, start)  # Raises a clearer error.
+        except (EOFError, ValueError, ArithmeticError):
+            explain(data, start)  # Raises a clearer error, which names the field.
             raise
         if stream.read(1):
-            check(data, start)
+            explain(data, start)
         return value["value"] if wrapped else value
 
     return read
 
 
-def make_writer(schema: Any, prefix: bytes = b"") -> Write:
-    wrapped = _parsed(_wrap(schema))
+def make_writer(schema: Any) -> Write:
+    wrapped = _parsed(_wrap(with_python_defaults(schema, logical=False)))
 
     def write(value: Any) -> bytes:
-        wrapper, out = {"value": value}, BytesIO()
+        wrapper, out = {"value": value if isinstance(value, dict) else _plain(value)}, BytesIO()
         try:
             validate(wrapper, wrapped)  # The writer would accept 2**40 as an int, and "no" as a boolean.
             schemaless_writer(out, wrapped, wrapper, strict_allow_default=True)
@@ -53,9 +55,22 @@ def make_writer(schema: Any, prefix: bytes = b"") -> Write:
             raise ValueError(
                 f"the value does not fit the schema: {str(reason)[:_MAX_REASON_LENGTH]}"
             ) from None
-        return prefix + out.getvalue()
+        return out.getvalue()
 
     return write
+
+
+def _plain(value: Any) -> Any:
+    """`value`, with dicts for pydantic models and dataclasses, and values for the members of enums."""
+    if hasattr(value, "model_dump"):
+        value = value.model_dump(by_alias=True)
+    elif dataclasses.is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, list | set | frozenset):
+        return [_plain(each) for each in value]
+    return value.value if isinstance(value, Enum) else value
 
 
 def _wrap(schema: Any) -> Any:

@@ -1,31 +1,29 @@
 """`Avro`: a decoder for handlers, and the matching encoder."""
 
-import asyncio
 import json
 import ssl
-import struct
 from collections.abc import Sequence
 from typing import Any
 
 from guardian.codecs.avro import binary, schemas
-from guardian.codecs.avro.binary import Read, Write
-from guardian.codecs.avro.lookups import ReaderCache
-from guardian.codecs.avro.schemas import Source
-from guardian.codecs.registry import Entry, Headers, Registry
-from guardian.errors import ConfigError, GuardianError
-from guardian.retry import Inconclusive, NotReady, RetryAfter
+from guardian.codecs.base import Codec
+from guardian.codecs.framed import Read, Write
+from guardian.codecs.registry import Entry, Headers, Schema
+from guardian.codecs.sources import Source
+from guardian.errors import ConfigError
 
-_FRAME = struct.Struct(">bi")  # Confluent's framing: a zero byte, then the schema id.
 _BYTES = ("bytes", {"type": "bytes"})  # Confluent's serializers write these with no length prefix.
 
 
-class Avro:
+class Avro(Codec):
     """Pass it as `decode=` or `decode_key=`.
 
     Records are read as `schema`, and written with it. With a `registry`, each record names the schema that it
     was written with, and `schema` may be left out. Without one, the writer's schema is `writer` or `schema`.
     `references` define the types that both use. `auth`, `headers` and `tls` are for the registry.
     """
+
+    _kind = "AVRO"
 
     def __init__(
         self,
@@ -38,84 +36,39 @@ class Avro:
         headers: Headers | None = None,
         tls: ssl.SSLContext | None = None,
     ) -> None:
+        super().__init__(registry, auth, headers, tls, has_schema=schema is not None)
         self._schema = None if schema is None else _load_argument("schema", schema, references)
-        self._registry = None if registry is None else Registry(registry, auth, headers, tls)
-        self._cache = None
-        if self._registry:
-            if writer is not None:
-                raise ConfigError("remove writer=: with a registry, each record names its writer's schema")
-            self._cache = ReaderCache(self._registry, self._make_reader)
-        elif schema is None or auth or headers or tls:
-            raise ConfigError("Avro needs registry=URL" + (", or a schema" if schema is None else ""))
-        else:
+        if registry is None:
             writer_schema = self._schema if writer is None else _load_argument("writer", writer, references)
-            self._read = binary.make_reader(writer_schema, self._schema)
+            self._read = _bare(binary.make_reader(writer_schema, self._schema))
             self._write = binary.make_writer(self._schema)
+        elif writer is not None:
+            raise ConfigError("remove writer=: with a registry, each record names its writer's schema")
 
-    def __call__(self, data: bytes) -> Any:
-        """Decode for a handler. It never blocks: it raises NotReady, and is called again once the schema is fetched."""
-        if (cache := self._cache) is None:
-            try:
-                return self._read(data)
-            except ValueError as error:
-                if data[:2] == b"\0\0":
-                    raise ValueError(f"{error}; if it has Confluent's framing, give registry=") from None
-                raise
-        magic, schema_id = _FRAME.unpack_from(data) if len(data) >= _FRAME.size else (1, 0)
-        if magic or schema_id < 1:
-            raise ValueError("it does not start with Confluent's framing, a zero byte and a schema's id")
-        return (cache.readers.get(schema_id) or cache.reader(schema_id))(data)
+    def _own_schema(self) -> Schema | None:
+        return None if self._schema is None else Schema(schemas.text_of(self._schema))
 
-    def decode(self, data: bytes) -> Any:
-        """Decode outside a handler, as in a script or a test. It blocks while a schema is fetched."""
-        while True:
-            try:
-                return self(data)
-            except NotReady as pending:
-                pending.future.result()
-            except RetryAfter as outage:
-                raise GuardianError(outage.args[1]) from None
-            except Inconclusive as error:
-                raise ValueError(str(error)) from None
-
-    def encode(self, value: Any) -> bytes:
-        """The bytes of `value`, with no framing."""
-        if self._registry:
-            raise ConfigError(
-                'with a registry, encode through a subject: encode = avro.encoder("orders-value")'
-            )
-        return self._write(value)
-
-    def encoder(self, subject: str, *, register: bool = True) -> Write:
-        """Return a function that encodes a value in Confluent's framing. This call blocks; that function does not.
-
-        It writes with `schema`, which is registered under `subject` if it is new there and `register` allows.
-        With no `schema`, it writes with the subject's latest version.
-        """
-        if self._registry is None:
-            raise ConfigError("a subject needs registry=URL; with a fixed schema, use avro.encode(value)")
-        schema, schema_id = self._schema, None
-        if schema is not None:
-            schema_id = self._registry.id_of(subject, schema, register=register)
-        elif entry := self._registry.latest(subject):
-            schema, schema_id = _parse_entry(entry), entry.id
-        if schema_id is None:
-            what = "any schema" if schema is None else "this schema"
-            raise GuardianError(
-                f"the schema registry at {self._registry.url} does not have {what} under {subject!r}"
-            )
-        frame = _FRAME.pack(0, schema_id)
-        return frame.__add__ if schema in _BYTES else binary.make_writer(schema, frame)
-
-    async def encoder_async(self, subject: str, *, register: bool = True) -> Write:
-        """`encoder`, without blocking the event loop."""
-        return await asyncio.to_thread(self.encoder, subject, register=register)
-
-    def _make_reader(self, entry: Entry) -> Read:
+    def _make_reader(self, entry: Entry, start: int) -> Read:
         writer = _parse_entry(entry)
         if writer in _BYTES and self._schema in (None, *_BYTES):
-            return lambda data: data[_FRAME.size :]
-        return binary.make_reader(writer, self._schema, _FRAME.size)
+            return lambda data: data[start:]
+        return binary.make_reader(writer, self._schema, start)
+
+    def _make_writer(self, entry: Entry | None) -> Write:
+        schema = _parse_entry(entry) if entry else self._schema
+        return b"".__add__ if schema in _BYTES else binary.make_writer(schema)
+
+
+def _bare(read: Read) -> Read:
+    def read_with_hint(data: bytes) -> Any:
+        try:
+            return read(data)
+        except ValueError as error:
+            if data[:2] == b"\0\0":
+                raise ValueError(f"{error}; if it has Confluent's framing, give registry=") from None
+            raise
+
+    return read_with_hint
 
 
 def _load_argument(name: str, source: Source, references: Sequence[Source]) -> Any:
@@ -127,7 +80,6 @@ def _load_argument(name: str, source: Source, references: Sequence[Source]) -> A
 
 
 def _parse_entry(entry: Entry) -> Any:
-    if entry.kind != "AVRO":
-        raise ValueError(f"it is {entry.kind}, not Avro")
+    references = map(json.loads, dict.fromkeys(entry.references.values()))
     # Registries hold many schemas with a default of the wrong type, and a writer's defaults are never read.
-    return schemas.complete(json.loads(entry.text), map(json.loads, entry.references), check_defaults=False)
+    return schemas.complete(json.loads(entry.text), references, check_defaults=False)

@@ -7,6 +7,10 @@ converts a huge decimal in quadratic time, and takes a negative index for a unio
 from collections.abc import Callable
 from typing import Any
 
+from fastavro.read import LOGICAL_READERS
+
+from guardian.codecs.fields import FieldError
+
 MAX_DEPTH = 32  # fastavro 1.15 stops at 200 of its own levels, and a record can take six of them
 MAX_VALUES = 1_000_000
 MAX_DECIMAL_BYTES = 1024
@@ -14,15 +18,19 @@ MAX_DECIMAL_BYTES = 1024
 _BASE_VALUES = 10_000  # beyond these, values are allowed in proportion to the record's size
 _VALUES_PER_BYTE = 16
 _TOO_MANY = f"it claims more values than its size can hold, or over {MAX_VALUES:,}"
+_ENDS_EARLY = "it ends before its schema does"
 _WIDTHS = {"null": 0, "boolean": 1, "float": 4, "double": 8}
 
 # Takes the record, where a value starts, its depth, and the values still allowed. Returns where the value ends.
 Step = Callable[[bytes, int, int, list[int]], int]
 
 
-def make_validator(schema: Any) -> Callable[[bytes, int], None]:
-    """A check that bytes hold, from a position to their end, one value of `schema` that is safe to read."""
-    step = _compile(schema, {})
+def make_validator(schema: Any, *, explain: bool = False) -> Callable[[bytes, int], None]:
+    """A check that bytes hold, from a position to their end, one value of `schema` that is safe to read.
+
+    With `explain` it is slower, also checks text and logical types, and names the field that fails.
+    """
+    step = _compile(schema, {}, explain)
 
     def check(data: bytes, start: int) -> None:
         size = len(data)
@@ -32,7 +40,7 @@ def make_validator(schema: Any) -> Callable[[bytes, int], None]:
         except IndexError:
             end = size + 1
         if end > size:
-            raise ValueError("it ends before its schema does")
+            raise ValueError(_ENDS_EARLY)
         if end < size:
             raise ValueError(f"{size - end:,} bytes are left at the end of its schema")
 
@@ -49,27 +57,33 @@ def is_flat(schema: Any) -> bool:
     return schema in (*_WIDTHS, "int", "long", "string", "bytes", "fixed")
 
 
-def _compile(schema: Any, named: dict[str, Step]) -> Step:
+def _compile(schema: Any, named: dict[str, Step], explain: bool) -> Step:
     match schema:
+        case {"type": "int" | "long" | "string" as kind, "logicalType": _} if explain:
+            return _logical(_compile(kind, named, explain), schema)
+        case "string" if explain:
+            return _text
         case [*branches]:
-            return _choice([_compile(branch, named) for branch in branches])
+            return _choice([_compile(branch, named, explain) for branch in branches])
         case {"type": "record" | "error", "name": name, "fields": fields}:
             steps: list[Step] = []
             named[name] = _record(steps)  # before its fields, which may refer to it
-            steps += [_compile(field["type"], named) for field in fields]
+            for field in fields:
+                step = _compile(field["type"], named, explain)
+                steps.append(_field(field["name"], step) if explain else step)
             return named[name]
         case {"type": "enum", "name": name, "symbols": symbols}:
             return named.setdefault(name, _choice([_fixed(0)] * len(symbols)))
         case {"type": "fixed", "name": name, "size": size}:
             return named.setdefault(name, _fixed(size))
         case {"type": "array", "items": items}:
-            return _blocks([_compile(items, named)])
+            return _blocks([_compile(items, named, explain)])
         case {"type": "map", "values": values}:
-            return _blocks([_length_prefixed, _compile(values, named)])
+            return _blocks([_length_prefixed, _compile(values, named, explain)])
         case {"type": "bytes", "logicalType": "decimal"}:
             return _decimal
         case {"type": primitive}:
-            return _compile(primitive, named)
+            return _compile(primitive, named, explain)
         case "int" | "long":
             return _integer
         case "string" | "bytes":
@@ -112,6 +126,44 @@ def _decimal(data: bytes, position: int, depth: int, budget: list[int]) -> int:
     if _varint(data, position)[0] > MAX_DECIMAL_BYTES:
         raise ValueError(f"a decimal is longer than {MAX_DECIMAL_BYTES:,} bytes")
     return _length_prefixed(data, position, depth, budget)
+
+
+def _text(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+    end = _length_prefixed(data, position, depth, budget)
+    if end <= len(data):
+        data[_varint(data, position)[1] : end].decode()
+    return end
+
+
+def _logical(underlying: Step, schema: Any) -> Step:
+    convert = LOGICAL_READERS.get(f"{schema['type']}-{schema['logicalType']}")
+
+    def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+        end = underlying(data, position, depth, budget)
+        if convert and end <= len(data):
+            number, start = _varint(data, position)
+            try:
+                convert(data[start:end].decode() if schema["type"] == "string" else number, schema, None)
+            except (ValueError, ArithmeticError) as error:
+                raise ValueError(f"it is not a valid {schema['logicalType']}: {error}") from None
+        return end
+
+    return step
+
+
+def _field(name: str, value: Step) -> Step:
+    def step(data: bytes, position: int, depth: int, budget: list[int]) -> int:
+        try:
+            end = value(data, position, depth, budget)
+        except IndexError:
+            end = len(data) + 1
+        except ValueError as error:
+            raise FieldError([name], error) from None
+        if end > len(data):
+            raise FieldError([name], _ENDS_EARLY)
+        return end
+
+    return step
 
 
 def _fixed(width: int) -> Step:

@@ -1,0 +1,1 @@
+"""JSON records that are checked against a JSON Schema, fixed or from a schema registry."""

@@ -1,0 +1,1 @@
+"""Protobuf records, with generated classes or a schema registry."""
