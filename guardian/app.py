@@ -3,24 +3,27 @@
 import asyncio
 import contextlib
 import dataclasses
-import inspect
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from typing import Any, TypeVar, Unpack
+from typing import Any, TypeVar, Unpack, overload
 
 from guardian.clock import Clock
-from guardian.consume import log
+from guardian.codecs.hints import Undefined
+from guardian.codecs.plain import Encoder, encoded
+from guardian.consume import hooks, log
+from guardian.consume.annotations import Annotation
 from guardian.consume.group.consumer import GroupConsumer
 from guardian.consume.group.settings import consumer_settings
 from guardian.consume.group.writer import KafkaWriter
-from guardian.consume.handler import Handler, HandlerOptions, Topic, declare
+from guardian.consume.handler import CommonOptions, Handler, HandlerOptions, Topic, declare, with_decoders
 from guardian.consume.middleware import Middleware, name_of, takes
 from guardian.consume.middleware import check as check_middleware
 from guardian.consume.monitoring import status
 from guardian.consume.monitoring.metrics import metrics
 from guardian.consume.processing import outputs
+from guardian.consume.record import Record
 from guardian.durations import Duration, seconds
-from guardian.errors import ConfigError
+from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, normalized, with_environment
 from guardian.logs import describe
@@ -29,8 +32,13 @@ from guardian.threads import ThreadPool
 from guardian.wire.signals import Priority
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+TakesRecord = TypeVar("TakesRecord", bound=Callable[[Record], object])
+TakesBatch = TypeVar("TakesBatch", bound=Callable[[list[Record]], object])
+TakesNothing = TypeVar("TakesNothing", bound=Callable[[], object])
+TakesDeadLetter = TypeVar("TakesDeadLetter", bound=Callable[[Record, Any], object])
 
 _STATUS_INTERVAL = 0.25
+_PROBE_INTERVAL = 10.0
 
 
 class App:
@@ -59,12 +67,26 @@ class App:
         self.clock = clock
         self.handlers: list[Handler] = []
         self._for_all_handlers: dict[str, Any] = {}  # Fields of `Handler`.
-        self._startup: list[Callable[[], Any]] = []
-        self._shutdown: list[Callable[[], Any]] = []
+        self._undefined: dict[str, tuple[HandlerOptions, Annotation]] = {}  # By handler, until the start.
+        self._hooks: list[hooks.Hook] = []
+        self._unreachable: str | None = None  # Why Kafka could not be used at the start.
         self._status = status.StatusSnapshot(group)
 
-    def handler(self, *topics: Topic, **options: Unpack[HandlerOptions]) -> Callable[[Function], Function]:
-        """Give the records of these topics to the decorated function. A plain `def` runs on threads."""
+    @overload
+    def handler(
+        self, *topics: Topic, batch: None = None, **options: Unpack[CommonOptions]
+    ) -> Callable[[TakesRecord], TakesRecord]: ...
+
+    @overload
+    def handler(
+        self, *topics: Topic, batch: int, **options: Unpack[CommonOptions]
+    ) -> Callable[[TakesBatch], TakesBatch]: ...
+
+    def handler(self, *topics: Topic, **options: Unpack[HandlerOptions]) -> Callable[[Any], Any]:
+        """Give the records of these topics to the decorated function. A plain `def` runs on threads.
+
+        Its annotation, such as `Record[Order]` or with `batch` `list[Record[Order]]`, chooses the decoder.
+        """
         if any(map(callable, topics)):
             raise ConfigError('name a topic, as in @app.handler("orders")')
 
@@ -78,6 +100,11 @@ class App:
                     )
                 if old.name == new.name:
                     raise ConfigError(f"two handlers are called {new.name}; give one of them another name=")
+            annotation = Annotation(function)
+            try:
+                new = with_decoders(new, options, annotation)
+            except Undefined:
+                self._undefined[new.name] = options, annotation
             self.handlers.append(dataclasses.replace(new, **self._for_all_handlers))
             return function
 
@@ -97,10 +124,12 @@ class App:
         check_middleware(middleware)
         self._add_to_handlers("middleware", middleware)
 
-    def on_dead_letter(self, hook: Function) -> Function:
+    def on_dead_letter(self, hook: TakesDeadLetter) -> TakesDeadLetter:
         """Call `hook(record, error)`, async or plain, once a dead letter is stored. Its key and value are bytes."""
         if not takes(hook, 2):
             raise ConfigError(f"{name_of(hook)} must take two arguments: the record, and the error")
+        if hooks.yields(hook):
+            raise ConfigError(f"{name_of(hook)} has a yield, so it would never run")
         self._add_to_handlers("on_dead_letter", hook)
         return hook
 
@@ -110,30 +139,35 @@ class App:
             raise ConfigError(f"{name!r} is not the name of an exception class, such as KeyError")
         self._add_to_handlers("dead_letter_names", name.rpartition(".")[2])
 
-    def on_startup(self, hook: Function) -> Function:
-        """Call `hook`, async or plain, before the first record. This is where pools are opened."""
-        self._startup.append(hook)
+    def on_startup(self, hook: TakesNothing) -> TakesNothing:
+        """Call `hook`, async or plain, before the first record. What follows its `yield` runs at shutdown."""
+        self._hooks.append(hooks.declare(hook, at_startup=True))
         return hook
 
-    def on_shutdown(self, hook: Function) -> Function:
+    def on_shutdown(self, hook: TakesNothing) -> TakesNothing:
         """Call `hook` after the last commit. Shutdown hooks run in reverse order."""
-        self._shutdown.append(hook)
+        self._hooks.append(hooks.declare(hook, at_startup=False))
         return hook
 
     def produce(
         self,
         topic: str,
-        value: str | bytes | None = None,
-        key: str | bytes | None = None,
+        value: object = None,
+        key: object = None,
         *,
+        encode: Encoder | None = None,
+        encode_key: Encoder | None = None,
         headers: Mapping[str, str | bytes | None] | Sequence[tuple[str, str | bytes | None]] = (),
         partition: int = -1,
         priority: Priority = "normal",
     ) -> outputs.Queued:
-        """From a handler: send a record if this call succeeds. The input is finished once that is acknowledged."""
+        """From a handler: send a record if this call succeeds. The input is finished once that is acknowledged.
+
+        Without an encoder, bytes and text go as they are, a Protobuf message is serialized, and the rest is JSON.
+        """
         pairs = headers.items() if isinstance(headers, Mapping) else headers
         fields = [(name, outputs.as_bytes(content, "header")) for name, content in pairs]
-        value, key = outputs.as_bytes(value, "value"), outputs.as_bytes(key, "key")
+        value, key = encoded(value, encode, "value", fields), encoded(key, encode_key, "key", fields)
         return outputs.queue(outputs.Output(topic, value, key, fields, partition, priority))
 
     def status(self) -> status.Status:
@@ -147,14 +181,17 @@ class App:
 
     @contextlib.asynccontextmanager
     async def running(self, kafka: Settings | None = None) -> AsyncIterator[None]:
-        """Consume in the background for the length of the block, such as a web application's lifespan."""
+        """Consume in the background for the length of the block, such as a web application's lifespan.
+
+        The block does not wait for Kafka. While that cannot be used, the log and `status` say why.
+        """
         stop = asyncio.Event()
 
         def ended(task: "asyncio.Task[None]") -> None:
             if not stop.is_set() and not task.cancelled() and (error := task.exception()):
                 log.critical("the consumer has stopped: %s", describe(error))
 
-        async with self.connected(kafka) as consumer:
+        async with self.connected(kafka, wait=False) as consumer:
             task = asyncio.create_task(consumer.run(stop))
             task.add_done_callback(ended)
             try:
@@ -163,32 +200,44 @@ class App:
                 stop.set()
                 await task
 
-    @contextlib.asynccontextmanager
-    async def hooks(self) -> AsyncIterator[None]:
-        """Run the start-up hooks, and after the block the shutdown hooks."""
+    def check(self) -> None:
+        """Raise `ConfigError` if the app cannot start. This reads the types that were defined after their handler."""
         if not self.handlers:
             raise ConfigError(
                 f'the app of group {self.group} has no handler; add one with @app.handler("topic")'
             )
-        for hook in self._startup:
-            await _call(hook)
-        async with contextlib.AsyncExitStack() as stack:
-            for hook in self._shutdown:
-                stack.push_async_callback(_call, hook)
-            yield
+        self.handlers = [
+            with_decoders(each, *self._undefined[each.name]) if each.name in self._undefined else each
+            for each in self.handlers
+        ]
+        self._undefined.clear()
+
+    def hooks(self) -> contextlib.AbstractAsyncContextManager[None]:
+        """Run the start-up hooks, and after the block the shutdown hooks."""
+        return hooks.running(self._hooks)
 
     @contextlib.asynccontextmanager
     async def connected(
-        self, kafka: Settings | None, make_consumer: Callable[..., GroupConsumer] = GroupConsumer
+        self,
+        kafka: Settings | None,
+        make_consumer: Callable[..., GroupConsumer] = GroupConsumer,
+        *,
+        wait: bool = True,
     ) -> AsyncIterator[GroupConsumer]:
-        """Connect, run the hooks, and give a consumer that is ready to run. Everything is closed after the block."""
+        """Connect, run the hooks, and give a consumer that is ready to run. Everything is closed after the block.
+
+        With `wait`, a cluster that cannot be used is an error.
+        """
         settings = with_environment(self.kafka) | normalized(kafka or {})
         consumer_settings(settings, self.group, 0)
+        self.check()
         async with contextlib.AsyncExitStack() as stack:
             self._status.clear("starting")
             stack.callback(self._status.clear, "stopped")
-            with contextlib.closing(ThreadPool(1, "guardian-start")) as thread:
-                await thread.call(clients.reach, settings)
+            if wait:
+                await _reach(settings)
+            else:
+                clients.prepared(settings)  # A wrong property still fails the start, and before any hook.
             await stack.enter_async_context(self.hooks())
             admin = clients.admin(connection(settings))
             writer = KafkaWriter(admin, settings, self.producer, self.group, AsyncProducer)
@@ -200,6 +249,8 @@ class App:
             metrics.apps.append(self.status)
             stack.callback(metrics.apps.remove, self.status)
             stack.callback(asyncio.create_task(self._publish_status(consumer)).cancel)
+            if not wait:
+                stack.callback(asyncio.create_task(self._explain_absence(settings)).cancel)
             yield consumer
 
     def _add_to_handlers(self, field: str, value: object) -> None:
@@ -208,13 +259,29 @@ class App:
 
     async def _publish_status(self, consumer: GroupConsumer) -> None:
         while True:
-            self._status.publish(status.snapshot(self.group, consumer), time.monotonic())
+            snapshot = status.snapshot(self.group, consumer)
+            if self._unreachable and (snapshot["problem"] or not snapshot["connected"]):
+                snapshot["problem"] = self._unreachable
+            self._status.publish(snapshot, time.monotonic())
             await asyncio.sleep(_STATUS_INTERVAL)
 
+    async def _explain_absence(self, settings: Settings) -> None:
+        """The consumer keeps trying to connect by itself. This says why it cannot, until it can."""
+        try:
+            while True:
+                try:
+                    return await _reach(settings)
+                except GuardianError as error:
+                    self._unreachable = str(error)
+                    log.error("group %s is not consuming yet, and keeps trying: %s", self.group, error)
+                await asyncio.sleep(_PROBE_INTERVAL)
+        finally:
+            self._unreachable = None
 
-async def _call(hook: Callable[[], Any]) -> None:
-    if inspect.isawaitable(result := hook()):
-        await result
+
+async def _reach(settings: Settings) -> None:
+    with contextlib.closing(ThreadPool(1, "guardian-start")) as thread:
+        await thread.call(clients.reach, settings)
 
 
 def checked_grace(grace: Duration) -> float:

@@ -1,25 +1,30 @@
 """Runs an app's handlers on records that a test makes, with no broker.
 
 Order, middleware, decoding, batches, timeouts and hooks are the real ones. So that a test is fast and exact,
-back-off, `RetryAfter`'s wait and `rate` are left out, and failures are judged as they are while other records succeed.
+back-off, `RetryAfter`'s wait and rates are left out, and failures are judged as they are while other records succeed.
 """
 
 import asyncio
+import contextlib
 import dataclasses
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import Message
+from typing_extensions import TypeForm
 
 from guardian.app import App
+from guardian.codecs.plain import Encoder, encoded
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import OffsetTracker
 from guardian.consume.processing.outputs import Output, as_bytes
 from guardian.consume.record import Record, record_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
+
+Value = TypeVar("Value")
 
 
 class DeadLetter(NamedTuple):
@@ -35,36 +40,62 @@ class Result:
     produced: list[Output] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
 
+    def values(self, topic: str, kind: TypeForm[Value]) -> list[Value]:
+        """The values that were produced to a topic, as a handler of `Record[kind]` would get them."""
+        from guardian.codecs import typed
+
+        decode = typed.decoder(kind)
+        sent = [output.value for output in self.produced if output.topic == topic]
+        values: list[Any] = [None if value is None else decode(value) for value in sent]
+        return values
+
 
 def record(
     topic: str,
-    value: str | bytes | None = None,
-    key: str | bytes | None = None,
+    value: object = None,
+    key: object = None,
     *,
+    encode: Encoder | None = None,
+    encode_key: Encoder | None = None,
     headers: Mapping[str, str | bytes | None] | None = None,
     partition: int = 0,
     timestamp: float | None = None,
 ) -> Record:
-    """A record as it would come from Kafka. `timestamp` is in seconds, and is now unless given."""
-    value, key = as_bytes(value, "value"), as_bytes(key, "key")
+    """A record as it would come from Kafka, encoded as by `app.produce`.
+
+    `timestamp` is in seconds, and is now unless given.
+    """
     fields: Any = [(name, as_bytes(content, "header")) for name, content in (headers or {}).items()]
+    value, key = encoded(value, encode, "value", fields), encoded(key, encode_key, "key", fields)
     written = 1, int((time.time() if timestamp is None else timestamp) * 1000)
     return record_of(Message(topic, partition, 0, key, value, fields, timestamp=written))
 
 
-def run(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
-    """Deliver the records, numbered from offset 0 in each partition, and wait until each is finished."""
-    return asyncio.run(run_async(app, records, timeout=timeout))
+def run(app: App, records: Iterable[Record], *, timeout: Duration = 10, hooks: bool = True) -> Result:
+    """Deliver the records, numbered from offset 0 in each partition, and wait until each is finished.
+
+    `hooks=False` leaves out the start-up and shutdown hooks, and the handlers' `pools`, which those would open.
+    """
+    return asyncio.run(run_async(app, records, timeout=timeout, hooks=hooks))
 
 
-async def run_async(app: App, records: Iterable[Record], *, timeout: Duration = 10) -> Result:
+async def run_async(
+    app: App, records: Iterable[Record], *, timeout: Duration = 10, hooks: bool = True
+) -> Result:
     """`run`, on the event loop of an async test."""
+    app.check()
     result = Result()
-    handlers = [
-        dataclasses.replace(handler, backoff=0, max_backoff=0, max_retry_after=0, rate=None)
-        for handler in app.handlers
-    ]
-    async with app.hooks():
+    left_out: dict[str, Any] = {
+        "backoff": 0,
+        "max_backoff": 0,
+        "max_retry_after": 0,
+        "rate": None,
+        "group_rate": None,
+    }
+    if not hooks:
+        left_out["pools"] = ()
+    async with app.hooks() if hooks else contextlib.nullcontext():
+        handlers = [dataclasses.replace(handler, **left_out) for handler in app.handlers]
         engine = Engine(handlers, _Writer(result), app.clock, strict=True)
         try:
             for each in records:

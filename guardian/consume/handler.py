@@ -1,15 +1,19 @@
 """A handler as it was declared: its function, topics and limits, all checked."""
 
+import contextlib
 import inspect
 import math
 import random
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from types import NoneType
 from typing import Any, Literal, TypedDict, get_args
 
+from guardian.codecs.hints import alternatives
 from guardian.codecs.plain import Decode, Decoder, decoder
+from guardian.consume.annotations import Annotation
 from guardian.consume.middleware import Middleware, is_async, name_of, takes
 from guardian.consume.record import Record
 from guardian.durations import Duration, seconds
@@ -25,9 +29,11 @@ Topic = str | re.Pattern[str]
 ErrorRule = type[BaseException] | Callable[[Any], object]
 DeadLetterHook = Callable[[Record, BaseException], object]
 
+_DECODERS = "decode", "decode_key"
 
-class HandlerOptions(TypedDict, total=False):
-    """What `@app.handler` takes. `Handler` has the defaults."""
+
+class CommonOptions(TypedDict, total=False):
+    """What `@app.handler` takes besides `batch`. `Handler` has the defaults."""
 
     name: str
     order: Order
@@ -40,7 +46,6 @@ class HandlerOptions(TypedDict, total=False):
     max_in_flight_bytes: int
     decode: Decode
     decode_key: Decode
-    batch: int | None
     linger: Duration
     attempts: int
     backoff: Duration
@@ -51,6 +56,10 @@ class HandlerOptions(TypedDict, total=False):
     timeout: Duration | None
     expire_after: Duration | None
     expired: Expiry
+
+
+class HandlerOptions(CommonOptions, total=False):
+    batch: int | None
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,8 @@ class Handler:
     max_in_flight_bytes: int = 64 * 2**20
     decode: Decoder | None = None
     decode_key: Decoder | None = None
+    needs_value: bool = False  # Its annotation does not allow None.
+    needs_key: bool = False
     batch: int | None = None
     linger: float = 0.05
     attempts: int = 5
@@ -111,15 +122,49 @@ def route(handlers: Sequence[Handler], topic: str) -> Handler | None:
 
 
 def declare(function: Callable[[Any], Any], topics: Sequence[Topic], options: HandlerOptions) -> Handler:
+    """A handler that still needs `with_decoders`."""
     name = options.get("name") or name_of(function)
-    try:
+    with _naming(name):
         _check_function(function)
         if not topics:
             raise ConfigError('name a topic, as in @app.handler("orders")')
-        checked = {option: _check(option, value) for option, value in options.items()}
+        checked = {
+            option: _check(option, value) for option, value in options.items() if option not in _DECODERS
+        }
         return Handler(function, tuple(map(_topic, topics)), **{"name": name, **checked})
+
+
+def with_decoders(handler: Handler, options: HandlerOptions, annotation: Annotation) -> Handler:
+    """Raises `Undefined` if a type is not defined yet."""
+    with _naming(handler.name):
+        value, key = annotation.types(batch=bool(handler.batch))
+        return replace(
+            handler,
+            decode=_decoder(value, options.get("decode"), "decode"),
+            decode_key=_decoder(key, options.get("decode_key"), "decode_key"),
+            needs_value=_refuses_none(value),
+            needs_key=_refuses_none(key),
+        )
+
+
+def _decoder(hint: Any, decode: Decode, option: str) -> Decoder | None:
+    if hint is Any:
+        return decoder(decode, option)
+    from guardian.codecs import typed
+
+    return typed.decoder(hint, decode, option)
+
+
+def _refuses_none(hint: Any) -> bool:
+    return hint is not Any and NoneType not in alternatives(hint)
+
+
+@contextlib.contextmanager
+def _naming(handler: str) -> Iterator[None]:
+    try:
+        yield
     except ConfigError as error:
-        raise ConfigError(f"handler {name}: {error}") from None
+        raise type(error)(f"handler {handler}: {error}") from None
 
 
 def _check_function(function: Callable[[Any], Any]) -> None:
@@ -165,8 +210,6 @@ def _check(option: str, value: Any) -> Any:
         case "timeout" | "expire_after", _:
             value = seconds(value, option)
             valid, expected = value > 0, "a duration above 0, or None"
-        case "decode" | "decode_key", _:
-            return decoder(value, option)
         case "wait_on" | "dead_letter_on", _:
             value = tuple(value) if isinstance(value, list | tuple | set) else (value,)
             valid = all(map(_is_error_rule, value))

@@ -1,28 +1,35 @@
 """What a handler is given."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Generic
 
 from confluent_kafka import Message
+from typing_extensions import TypeVar
 
 from guardian.kafka.headers import read_headers
 from guardian.retry import NeverRetry
+
+Value = TypeVar("Value", default=Any)
+Key = TypeVar("Key", default=Any)
 
 
 class ReplayedMessage(Message):
     """A message that was rebuilt from its dead letter."""
 
 
-class Record:
-    """One Kafka record. `key` and `value` are bytes or None, unless the handler decodes them."""
+class Record(Generic[Value, Key]):
+    """One Kafka record. A handler that takes `Record[Order]` or `Record[Order, str]` gets them decoded.
+
+    Otherwise `key` and `value` are bytes or None, unless the handler has `decode=` or `decode_key=`.
+    """
 
     __slots__ = ("_decoded", "_message", "attempt", "key", "value")
 
     _decoded: bool
     _message: Any
     attempt: int  # 1 on the first try in this process.
-    key: Any
-    value: Any
+    key: Key
+    value: Value
 
     @property
     def topic(self) -> str:
@@ -62,7 +69,7 @@ class Record:
 
 
 def record_of(message: Any, attempt: int = 1) -> Record:
-    record = Record()  # Setting the fields here is a third faster than an __init__.
+    record: Record = Record()  # Setting the fields here is a third faster than an __init__.
     record._decoded = False
     record._message = message
     record.attempt = attempt

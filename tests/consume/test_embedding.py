@@ -3,17 +3,20 @@
 import asyncio
 import contextlib
 import json
+import socket
 import subprocess
 import sys
 
 import httpx
 import psycopg
 import psycopg_pool
+import pytest
 from fastapi import FastAPI
 from psycopg.conninfo import conninfo_to_dict
 
+from guardian import ConfigError
 from guardian.consume.monitoring.status import StatusSnapshot
-from tests.services.waiting import until
+from tests.services.waiting import until, until_async
 
 
 async def test_an_app_runs_in_a_fastapi_lifespan_and_shares_its_pool(kafka, group, postgres):
@@ -46,6 +49,45 @@ async def test_an_app_runs_in_a_fastapi_lifespan_and_shares_its_pool(kafka, grou
         release.set()
         await group.commits(topic, 200)
     assert app.status()["state"] == "stopped"
+
+
+async def test_an_embedded_app_starts_while_kafka_is_away_and_joins_later(kafka, group, caplog):
+    topic, handled = kafka.create_topic(), asyncio.Event()
+    kafka.produce(topic, ["x"])
+
+    async def copy(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    async def forward(reader, writer):
+        from_broker, to_broker = await asyncio.open_connection(*kafka.bootstrap.split(",")[0].split(":"))
+        await asyncio.gather(copy(reader, to_broker), copy(from_broker, writer))
+
+    with socket.socket() as bootstrap:  # It refuses connections until it listens.
+        bootstrap.bind(("127.0.0.1", 0))
+        app = group.app({"bootstrap.servers": f"127.0.0.1:{bootstrap.getsockname()[1]}"})
+
+        @app.handler(topic)
+        async def handle(record):
+            handled.set()
+
+        async with app.running():
+            await until_async(lambda: "cannot reach Kafka" in (app.status()["problem"] or ""), 120)
+            assert (app.status()["live"], app.status()["ready"]) == (True, False)
+            assert "is not consuming yet" in caplog.text
+            with contextlib.closing(await asyncio.start_server(forward, sock=bootstrap)):
+                await asyncio.wait_for(handled.wait(), 120)
+                await until_async(lambda: app.status()["ready"], 120)
+
+
+async def test_a_wrong_property_still_fails_an_embedded_start(group):
+    app = group.app({"bootstrap.server": "x"})
+    app.handler("t")(print)
+    app.on_startup(lambda: pytest.fail("it ran"))
+    with pytest.raises(ConfigError, match=r"bootstrap\.server"):
+        async with app.running():
+            pytest.fail("it started")
 
 
 def test_django_handlers_keep_few_connections_and_outlast_their_loss(

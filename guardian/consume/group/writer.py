@@ -14,8 +14,9 @@ from guardian.consume.processing.outputs import Output, OutputError
 from guardian.kafka.settings import Settings, connection
 from guardian.logs import describe
 
-_SETTINGS = {
+_SETTINGS: Settings = {
     "linger.ms": 2,
+    "partitioner": "murmur2_random",  # The Java client's. With librdkafka's own, keys land on other partitions.
     "queue.buffering.max.kbytes": 128 * 1024,
     # A missing topic is noticed within seconds, and so is its creation.
     "topic.metadata.propagation.max.ms": 3000,
@@ -47,7 +48,8 @@ class KafkaWriter:
         make_producer: Callable[..., Any],
     ) -> None:
         self._make_producer = make_producer
-        self._settings = _SETTINGS | connection(kafka) | producer
+        partitioner = {"partitioner": kafka["partitioner"]} if "partitioner" in kafka else {}
+        self._settings = _SETTINGS | connection(kafka) | partitioner | producer
         self._producer: Any = None
         self._sending = Counter[Any]()  # Calls, by producer. One that is replaced is closed by its last.
         self._dead_letters = DeadLetterWriter(admin, kafka, group, make_producer)

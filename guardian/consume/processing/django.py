@@ -22,6 +22,10 @@ def disconnect() -> None:
         db.connections.close_all()
 
 
+def is_set_up() -> bool:
+    return _database() is not None
+
+
 def _database() -> Any:
     """`django.db`, if the program has set Django up."""
     apps = getattr(sys.modules.get("django.apps"), "apps", None)
