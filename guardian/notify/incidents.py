@@ -73,9 +73,17 @@ class Incidents:
         """The contents of one notice, which then count as announced: all that has started, or else ended."""
         if self._allowance < 1:
             return []
-        changes = self._start(silenced) or self._end(now)
-        self._allowance -= bool(changes)
-        return changes
+        cluster: dict[Subject, _Course] = {
+            subject: course for subject, course in self._courses.items() if subject is None
+        }
+        groups: dict[Subject, _Course] = {
+            subject: course for subject, course in self._courses.items() if subject is not None
+        }
+        for courses in cluster, groups:  # No notice is of both.
+            if changes := self._start(courses, silenced) or self._end(courses, now):
+                self._allowance -= 1
+                return changes
+        return []
 
     def expire(self, now: float) -> list[Subject]:
         """Forget the incidents that ended long ago, and return their subjects."""
@@ -88,12 +96,13 @@ class Incidents:
         incident = self.announced.get(subject)
         return incident if incident and incident.ended is None else None
 
-    def _start(self, silenced: Callable[[str], bool]) -> list[Change]:
+    def _start(self, courses: Mapping[Subject, _Course], silenced: Callable[[str], bool]) -> list[Change]:
         changes = []
-        for subject, course in self._courses.items():
+        for subject, course in courses.items():
             condition, ongoing = course.condition, self._ongoing(subject)
             if condition.loss:  # It cannot be undone, so it does not wait, and is news even in an incident.
-                news = not (ongoing and ongoing.loss)
+                confirmed = course.last_trouble > course.since  # One sample may race with a deletion.
+                news = confirmed and not (ongoing and ongoing.loss)
             else:
                 news = bool(condition.trouble) and course.lasted >= self._after and not ongoing
             if news and (subject is None or not silenced(subject)):
@@ -104,9 +113,9 @@ class Incidents:
                 changes.append(Change(subject, condition, incident.since))
         return changes
 
-    def _end(self, now: float) -> list[Change]:
+    def _end(self, courses: Mapping[Subject, _Course], now: float) -> list[Change]:
         changes = []
-        for subject, course in list(self._courses.items()):
+        for subject, course in courses.items():
             ongoing = self._ongoing(subject)
             if ongoing and course.condition.trouble is False and course.calm >= ongoing.calm:
                 self.announced[subject] = ongoing._replace(ended=now)

@@ -4,6 +4,7 @@ import threading
 from contextlib import ExitStack
 
 from guardian.errors import ConfigError
+from guardian.history.history import History
 from guardian.kafka.settings import normalized
 from guardian.kafka.validation import check_properties
 from guardian.notify.receivers import Receivers
@@ -19,7 +20,12 @@ class Cluster:
     """`name` is None without `clusters:`. Creating one does no network I/O."""
 
     def __init__(
-        self, name: str | None, config: ClusterConfig, notify: Notify | None, receivers: Receivers | None
+        self,
+        name: str | None,
+        config: ClusterConfig,
+        history: History,
+        notify: Notify | None,
+        receivers: Receivers | None,
     ) -> None:
         self.name = name
         self.report_lock = threading.Lock()  # A large cluster's report takes tens of megabytes to encode.
@@ -39,7 +45,8 @@ class Cluster:
             )
         except ConfigError as error:
             raise ConfigError(f"clusters.{name}: {error}") if name else error from None
-        self.monitor = Monitor(watcher, config.interval, name)
+        recorder = history.cluster(name, config.kafka["bootstrap.servers"], self.throttle_loop.state)
+        self.monitor = Monitor(watcher, config.interval, recorder, name)
         self.notice_loop = NoticeLoop(config, name, self.monitor, notify, receivers)
         self._running = ExitStack()
 

@@ -21,6 +21,7 @@ from pydantic_core import ErrorDetails
 from guardian.control.rules import Rule
 from guardian.durations import seconds
 from guardian.errors import ConfigError
+from guardian.history.settings import HistorySettings
 from guardian.listen import address
 from guardian.notify.settings import Notify, Silenced
 from guardian.patterns import matches, matches_any
@@ -139,6 +140,7 @@ class Config(ClusterConfig):
     listen: str = "127.0.0.1:9308"
     password: str | None = Field(default=None, repr=False)
     tls: Tls | None = None
+    history: HistorySettings = HistorySettings()
     notify: Notify | None = None
     clusters: Annotated[dict[str, ClusterConfig], Field(max_length=MAX_CLUSTERS)] = {}
 
@@ -212,6 +214,7 @@ class Config(ClusterConfig):
 _SECTIONS: dict[str, type[BaseModel]] = {
     "clusters": ClusterConfig,
     "exclude": Exclude,
+    "history": HistorySettings,
     "notify": Notify,
     "protect": Rule,
     "silence": Silenced,

@@ -5,9 +5,9 @@ import time
 from dataclasses import dataclass
 
 from guardian.errors import GuardianError
+from guardian.history.recorder import Recorder
 from guardian.service.cluster_log import ClusterLog
 from guardian.text import printable
-from guardian.watch.analysis.history import History
 from guardian.watch.filters import filter_report
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
@@ -30,9 +30,11 @@ class Latest:
 
 
 class Monitor:
-    def __init__(self, watcher: Watcher, interval: float, cluster: str | None = None) -> None:
+    def __init__(
+        self, watcher: Watcher, interval: float, recorder: Recorder, cluster: str | None = None
+    ) -> None:
         self._log = ClusterLog("guardian.watch", cluster)
-        self._history = History()
+        self._recorder = recorder
         self.samples = self.failures = 0
         self.succeeded_at: float | None = None  # Seconds since the epoch.
         self._watcher = watcher
@@ -68,8 +70,7 @@ class Monitor:
     ) -> Report:
         """The current report for these names or patterns, with up to `history` points for each group."""
         report = filter_report(self.latest().report, groups, topics, partitions=partitions)
-        for group in report.groups if history else ():
-            group.history = self._history.of(group.group, history)
+        self._recorder.fill(report, history)
         return report
 
     def _run(self) -> None:
@@ -91,10 +92,11 @@ class Monitor:
             expected = isinstance(error, GuardianError)
             self.failures += 1
             self._latest = cause = str(error) if expected else f"a sample failed: {type(error).__name__}"
+            self._recorder.interrupt(cause)
             if cause != previous:
                 self._log.error("no readings: %s", printable(cause), exc_info=not expected)
             return
-        self._history.add(report)
+        self._recorder.add(report, self._watcher.cluster)
         self.succeeded_at = report.time
         self._latest = Latest(report, self._watcher.cluster, time.monotonic() - started)
         if isinstance(previous, str):

@@ -1,4 +1,4 @@
-"""`guardian watch` as an object: each cluster's monitor, throttle and notices, and the HTTP server."""
+"""`guardian watch` as an object: each cluster's monitor, throttle and notices, the history, and the HTTP server."""
 
 import re
 import socket
@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Self
 
+from guardian.history.history import History
 from guardian.listen import address
 from guardian.notify.receivers import Receivers
 from guardian.service import web
@@ -23,8 +24,10 @@ class Service:
         self._serve = serve
         self._running = ExitStack()
         self._receivers = Receivers(config.notify.to) if config.notify and config.notify.to else None
+        self.history = History(config.history, name=config.name, port=address(config.listen)[1])
         self.clusters = [
-            Cluster(name, each, config.notify, self._receivers) for name, each in config.by_cluster().items()
+            Cluster(name, each, self.history, config.notify, self._receivers)
+            for name, each in config.by_cluster().items()
         ]
         self.report = self.clusters[0].monitor.report
         self.throttle = self.clusters[0].throttle_loop.state
@@ -32,9 +35,10 @@ class Service:
     def __enter__(self) -> Self:
         config = self._config
         if self._serve:  # First, so that nothing has started if the address is taken.
-            app = web.application(self.clusters, self._receivers, Password(config.password))
+            app = web.application(self.clusters, self.history, self._receivers, Password(config.password))
             tls = Certificate(config.tls).context if config.tls else None
             self.url = self._running.enter_context(web.serving(app, *address(config.listen), tls=tls))
+        self._running.enter_context(self.history)
         if self._receivers:
             self._receivers.start()
             self._running.callback(self._receivers.stop)

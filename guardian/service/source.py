@@ -5,6 +5,9 @@ import threading
 from collections.abc import Iterator
 from typing import Any, Protocol
 
+from guardian.history.history import History
+from guardian.history.recorder import Recorder
+from guardian.history.settings import HistorySettings
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.service.monitor import Monitor
@@ -34,16 +37,18 @@ def open_source(kafka: Settings, watcher: str | None, scope: Scope) -> Iterator[
         yield WatcherClient(watcher, scope.excluded_groups, scope.excluded_topics)
         return
     clients.reach(kafka)
-    with contextlib.closing(_KafkaSource(kafka, scope)) as source:
+    history = History(HistorySettings(enabled=False))
+    recorder = history.cluster(None, str(kafka["bootstrap.servers"]))
+    with history, contextlib.closing(_KafkaSource(kafka, scope, recorder)) as source:
         yield source
 
 
 class _KafkaSource:
     """Samples the cluster, and reads the throttle's signal topics. It writes nothing."""
 
-    def __init__(self, kafka: Settings, scope: Scope) -> None:
+    def __init__(self, kafka: Settings, scope: Scope, recorder: Recorder) -> None:
         self._signal_reader = SignalReader(kafka)
-        self._monitor = Monitor(Watcher(kafka, scope, window=30.0), interval=1.0)
+        self._monitor = Monitor(Watcher(kafka, scope, window=30.0), 1.0, recorder)
         self.report = self._monitor.report
         self._throttle_state = self._signal_reader.state()
         self._closing = threading.Event()

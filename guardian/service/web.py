@@ -18,6 +18,9 @@ from starlette.types import ASGIApp
 
 from guardian import page
 from guardian.errors import GuardianError
+from guardian.history.history import History
+from guardian.history.metrics import HistoryCollector
+from guardian.history.routes import routes as history_routes
 from guardian.notify.receivers import Receivers
 from guardian.service import api, metrics
 from guardian.service.access import Password, RequirePassword
@@ -29,9 +32,12 @@ _MAX_CONNECTIONS = 512  # A browser holds up to six.
 _PROBES = "/healthz", "/readyz"
 
 
-def application(clusters: Sequence[Cluster], receivers: Receivers | None, password: Password) -> Starlette:
+def application(
+    clusters: Sequence[Cluster], history: History, receivers: Receivers | None, password: Password
+) -> Starlette:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
+    registry.register(HistoryCollector(history))
     registry.register(ByCluster({c.name: c.throttle_loop.collector for c in clusters if c.config.protect}))
 
     def chunks() -> Iterator[str | bytes]:
@@ -66,6 +72,7 @@ def application(clusters: Sequence[Cluster], receivers: Receivers | None, passwo
             Route("/metrics", scrape),
             *map(Route, _PROBES, (alive, ready)),
             *api.routes(clusters),
+            *history_routes(history),
             *page.routes(),
         ],
         middleware=[
