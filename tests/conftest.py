@@ -2,6 +2,8 @@
 
 import contextlib
 import os
+import tempfile
+import uuid
 
 import hypothesis
 import pytest
@@ -32,10 +34,21 @@ def pytest_configure(config):
     # A developer's own settings must not point a test at a real cluster.
     for name in [name for name in os.environ if name.startswith("GUARDIAN_")]:
         del os.environ[name]
+    stack = contextlib.ExitStack()
+    config.add_cleanup(stack.close)
+    state = tempfile.TemporaryDirectory(prefix="guardian-state-", ignore_cleanup_errors=True)
+    os.environ["XDG_STATE_HOME"] = stack.enter_context(state)
     if not hasattr(config, "workerinput"):
-        stack = contextlib.ExitStack()
         stack.enter_context(sharing.host())
-        config.add_cleanup(stack.close)
+
+
+@pytest.fixture(autouse=True)
+def _own_state_directory():
+    """A watcher keeps its history here, so it finds none from another test. The directory is made on use."""
+    shared = os.environ["XDG_STATE_HOME"]
+    os.environ["XDG_STATE_HOME"] = os.path.join(shared, uuid.uuid4().hex)
+    yield
+    os.environ["XDG_STATE_HOME"] = shared
 
 
 @pytest.fixture(scope="session")

@@ -76,3 +76,5 @@ class Sample:
     topics: dict[str, TopicSample] = field(default_factory=dict)  # Without those that are missing or denied.
     problems: list[Problem] = field(default_factory=list)
     brokers: int | None = None
+    cluster_id: str | None = None
+    rewinds: dict[str, int] = field(default_factory=dict)  # Records by which each group's offsets went back.

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Self
 
 from guardian.clock import Clock
@@ -68,8 +69,9 @@ class Watcher:
         if self._age_sampler and ages:
             self._age_sampler.update(sample, self._tracker)
         sample.problems.sort(key=lambda problem: (problem.minor, problem.message))
-        self.cluster = Sample(sample.at, sample.wall, topics=sample.topics, brokers=sample.brokers)
-        return self._tracker.report(sample)
+        report = self._tracker.report(sample)
+        self.cluster = replace(sample, groups={}, problems=[], rewinds=self._tracker.rewinds(sample))
+        return report
 
     def _sample(self) -> Sample:
         scope, listing = self._scope, self._sampler.listing

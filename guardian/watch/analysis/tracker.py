@@ -108,6 +108,11 @@ class Tracker:
         self._verdicts = {group.group: group.verdict for group in groups}
         return Report(sample.wall, sorted(groups, key=worst_first), sample.problems)
 
+    def rewinds(self, sample: Sample) -> dict[str, int]:
+        """After `report`: the records by which each group's offsets went back in this sample."""
+        deciders = {name: self._groups[name][1] for name in sample.groups}
+        return {name: each.rewound for name, each in deciders.items() if each.rewound_at == sample.at}
+
     def _read_group(
         self, now: float, name: str, sample: GroupSample, unreadable: Collection[str]
     ) -> GroupReading:

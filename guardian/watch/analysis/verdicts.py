@@ -25,8 +25,8 @@ class VerdictDecider:
         self._outside_commits = 0  # Since it last had members.
         self._outside_commit_at = -math.inf
         self.direction: int | None = None  # 1 while the lag grows, -1 while it shrinks, 0 while it holds.
-        self._measured_at = self._rewound_at = self._lost_at = -math.inf
-        self._rewound = 0
+        self._measured_at = self.rewound_at = self._lost_at = -math.inf
+        self.rewound = 0
         self._loss = ""
         self._stale = False  # Its age is past max_age even just after a commit.
         self._backlogs: deque[tuple[float, float]] = deque(maxlen=11)  # Time and backlog, once a window.
@@ -39,7 +39,7 @@ class VerdictDecider:
             self._outside_commit_at = now
         # Kafka resets only an empty share group. In another, a failover delivers some records again.
         if trend.rewound and (group.kind != "share" or self._was_empty or not group.members):
-            self._rewound_at, self._rewound = now, trend.rewound
+            self.rewound_at, self.rewound = now, trend.rewound
             self.direction = None
             self._backlogs.clear()
         self._was_empty = group.members == []
@@ -102,9 +102,9 @@ class VerdictDecider:
             self._loss = f"{formatting.records(total)} of {where} were deleted before they were read."
         if lost or now - self._lost_at <= self._window:
             return Verdict.LOSING_DATA, self._loss
-        if now - self._rewound_at <= self._window:
-            ago = formatting.duration(now - self._rewound_at)
-            rewind = f"Its offsets went back by {formatting.records(self._rewound)} {ago} ago."
+        if now - self.rewound_at <= self._window:
+            ago = formatting.duration(now - self.rewound_at)
+            rewind = f"Its offsets went back by {formatting.records(self.rewound)} {ago} ago."
             return Verdict.REWOUND, rewind + _describe_forecasts(group)
         if trend.stalled and (stalled := _partition_names(group, lambda p: p.stalled_for is not None)):
             return Verdict.STALLED, _describe_stall(group, stalled) + _describe_forecasts(group)

@@ -48,7 +48,7 @@ class TopicSampler:
             self._sample.problems.append(Problem(message, topic=name))
 
     def _add(self, metadata: Any, keep: Callable[[str], bool]) -> None:
-        self._sample.brokers = len(metadata.brokers)
+        self._sample.brokers, self._sample.cluster_id = len(metadata.brokers), metadata.cluster_id
         for topic in metadata.topics:
             if not keep(topic.name) or topic.name in self._requested:
                 continue

@@ -1,0 +1,1 @@
+"""The watcher's history and events, in SQLite. Start at `history.History`."""
