@@ -29,8 +29,7 @@ export function events(subject, range, { topics = [] } = {}) {
 }
 
 /** The longer the range, the less often it is asked for. One that has ended hardly changes. */
-function over({ from, to, name }, path, subject, parameters) {
-  const times = name ? { since: name } : { since: from, until: to };
+function over({ from, to, query }, path, subject, parameters) {
   const seconds = to < now() - 60 ? 60 : Math.min(60, Math.max(2, (to - from) / 450));
-  return poll(path, subject, { ...parameters, ...times }, seconds);
+  return poll(path, subject, { ...parameters, ...query }, seconds);
 }

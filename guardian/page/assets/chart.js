@@ -59,7 +59,7 @@ export function chart(title, unit, candidates) {
       h("svg.chart", { "aria-hidden": "true" }, [
         valueTicks(top, unit.stepOf).map((tick) => [
           h("line.rule", { class: !tick && "zero", x2: "100%", y1: y(tick), y2: y(tick) }),
-          h("text.tick", { x: -8, y: y(tick), dy: 4 }, tick ? unit.tick(tick) : "0"),
+          h("text.tick", { x: -8, y: y(tick), dy: 4 }, tick ? unit.tick(tick).replace(/\.0(?!\d)/, "") : "0"),
         ]),
         lines(series.filter(fits), axis, top),
         empty && h("text.nothing", { x: "50%", y: "50%" }, "No readings in this range"),

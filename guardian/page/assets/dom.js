@@ -55,7 +55,8 @@ function update(node, child) {
   for (const name in { ...before?.attributes, ...child.attributes }) {
     const value = child.attributes[name];
     if (value === before?.attributes[name]) continue;
-    if (name.startsWith("on") || name === "value") node[name] = value;
+    if (name.startsWith("on")) node[name] = value;
+    else if (name === "value" && child.tag === "input") node.value === value || (node.value = value); // Keeps the caret.
     else if (name.startsWith("--")) node.style.setProperty(name, value ?? ""); // The policy forbids `style`.
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value);

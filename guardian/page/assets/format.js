@@ -59,10 +59,6 @@ export function printable(text) {
   return text.replace(/[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu, escape);
 }
 
-export function sentence(text) {
-  return printable(text[0]?.toUpperCase() + text.slice(1)).replace(/(?<![.!?])$/, ".");
-}
-
 // Times are seconds since the epoch, and are shown in the browser's zone.
 function timeFormat(options) {
   const format = new Intl.DateTimeFormat("en-GB", options);

@@ -32,21 +32,21 @@ export function groupView(clusters, name) {
   const stale = readings.stale && "stale";
 
   return {
-    title: format.printable(name) + (group ? `: ${verdicts.label(group.verdict)}` : ""),
+    title: format.printable(name),
     readings: [readings],
     content: [
       outage(readings),
       h("div.heading", { class: stale }, [
         h("h1", format.printable(name)),
-        group && h("span.pill", { class: verdicts.tone(group.verdict) }, !range.name && "now", verdicts.badge(group.verdict)),
+        group && h("span.pill", { class: verdicts.groupTone(group) }, !range.name && "now", verdicts.badge(group.verdict, verdicts.groupTone(group))),
         group && budgetTags({ ...group, cluster }, api.throttle(cluster)),
         silenceTags(api.silences(cluster).body, name),
         h("span.facts", [cluster, group?.kind, group?.state].filter(Boolean).map(format.printable).join(" · ")),
       ]),
       group && h("p.diagnosis", { class: stale }, format.printable(group.evidence)),
-      group || !readings.body ? problems(errors) : notice("warn", "There is no current reading of this group.", errors[0]),
+      group || !readings.body ? problems(errors) : notice("warn", "There is no current reading of this group", errors[0]),
       !readings.error && problem,
-      group && h("dl.figures.card", { class: stale }, figures(group)),
+      group && h("dl.figures.card", { class: stale }, figures(group, range.name ? "" : " now")),
       h("section.card", { key: "history" }, rangeControls(range), charts),
       h("div.columns", [
         group && h("div", { class: stale }, partitions(group)),
@@ -67,16 +67,17 @@ function clusterChoice(clusters, name) {
   };
 }
 
-function figures(group) {
+/** `when` tells the figures from the charts of an earlier time. */
+function figures(group, when) {
   const outlook = verdicts.outlook(group);
   const limit = group.max_age == null ? "no max_age is set" : `of max_age ${format.duration(group.max_age)}`;
-  const needed = group.capacity_needed >= 1.05 && group.verdict !== "healthy" && `needs ${group.capacity_needed.toFixed(1)}× this`;
+  const needed = group.capacity_needed >= 1.05 && group.verdict === "falling_behind" && `needs ${group.capacity_needed.toFixed(1)}× this`;
   const noForecast = group.growth == null ? "the rates are unknown" : "nothing due at these rates";
   return [
-    figure("Lag", format.count(group.lag), group.growth != null && format.growth(group.growth)),
-    figure("Age", [format.age(group), verdicts.ageMeter(group)], limit),
-    figure("In", format.perSecond(group.produce_rate), format.plural(group.topics.length, "topic")),
-    figure("Out", format.perSecond(group.drain_rate), needed || (group.members && format.plural(group.members.length, "member"))),
+    figure(`Lag${when}`, format.count(group.lag), group.growth != null && format.growth(group.growth)),
+    figure(`Age${when}`, [format.age(group), verdicts.ageMeter(group)], limit),
+    figure(`In${when}`, format.perSecond(group.produce_rate), format.plural(group.topics.length, "topic")),
+    figure(`Out${when}`, format.perSecond(group.drain_rate), needed || (group.members && format.plural(group.members.length, "member"))),
     outlook ? figure("Forecast", outlook.text, outlook.seconds > 0 && "at these rates", outlook.tone) : figure("Forecast", format.UNKNOWN, noForecast),
   ];
 }

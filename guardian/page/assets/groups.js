@@ -31,10 +31,9 @@ export function groupsView(clusters) {
     [...Map.groupBy(shown, (row) => row.cluster)].map(([cluster, own]) => [cluster, api.trends(cluster, own.map((row) => row.group), TREND)]),
   );
   const errors = readings.flatMap(({ cluster, body }) => (body?.errors ?? []).map(({ message }) => (cluster ? `on ${cluster}, ${message}` : message)));
-  const troubled = all.filter((row) => ["bad", "warn"].includes(verdicts.tone(row.verdict))).length;
 
   return {
-    title: troubled ? `(${troubled}) Groups` : "Groups",
+    title: "Groups",
     readings,
     content: [
       h("h1.unseen", "Groups"),
@@ -97,8 +96,8 @@ function line(row, trends) {
   const outlook = verdicts.outlook(row);
   const number = (label, value, below) => h("td.number", { "data-label": label }, h("b", value), below);
   const changing = Math.abs(row.growth) >= 0.05 && row.verdict !== "healthy";
-  return h("tr", { key: `${row.cluster} ${row.group}`, class: `${verdicts.tone(row.verdict)} ${row.stale ? "stale" : ""}` }, [
-    h("td.state", verdicts.badge(row.verdict), row.stale ? h("small", "stale") : outlook && h("small", outlook.text)),
+  return h("tr", { key: `${row.cluster} ${row.group}`, class: `${verdicts.groupTone(row)} ${row.stale ? "stale" : ""}` }, [
+    h("td.state", verdicts.badge(row.verdict, verdicts.groupTone(row)), row.stale ? h("small", "stale") : outlook && h("small", outlook.text)),
     h("td.about", [
       groupLink(row.group, row.cluster),
       clusterTag(row.cluster),

@@ -9,7 +9,7 @@ import { changed, go, link, parameter } from "./url.js";
 const TABS = { groups: "Groups", throttle: "Throttle", events: "Events" };
 const root = document.documentElement;
 
-root.dataset.theme = localStorage.getItem("guardian-theme") ?? "";
+root.dataset.theme = storage()?.getItem("guardian-theme") ?? "";
 
 export function header(current, clusters, readings = []) {
   const cluster = parameter("cluster");
@@ -56,5 +56,13 @@ function status({ body, error }, readings) {
 /** Switches away from the system's theme, or back to following it. */
 function switchTheme() {
   root.dataset.theme = root.dataset.theme ? "" : matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
-  localStorage.setItem("guardian-theme", root.dataset.theme);
+  storage()?.setItem("guardian-theme", root.dataset.theme);
+}
+
+function storage() {
+  try {
+    return localStorage;
+  } catch {
+    return null; // The browser blocks site data.
+  }
 }

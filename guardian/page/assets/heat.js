@@ -24,6 +24,7 @@ export function heatPanel(grid, least) {
   const cells = lags.flatMap((values, row) =>
     stretches(grid, values.map((lag) => (lag == null ? null : heatLevel(lag / top)))).map((stretch) => ({ ...stretch, row })),
   );
+  const topics = [...new Set(grid.partitions.map(({ topic }) => topic))];
   const thickness = rows.length > 24 ? 1 : 0.88;
 
   return (axis, cursor) => {
@@ -36,8 +37,9 @@ export function heatPanel(grid, least) {
     const label = (row, index) =>
       index % labelEvery === 0 && h("text.tick", { x: -8, y: `${(100 * (index + 0.45)) / rows.length}%`, dy: 4 }, row[0].partition);
     return h("div.panel.heat", { key: "heat" }, [
-      h("div.legend", [
+      h("div.legend.one-line", [
         h("h3", "Lag by partition"),
+        topics.length > 1 && h("span.said", `from the top: ${topics.map(format.printable).join(", ")}`),
         worst && lagOf(worst) != null
           ? h("span.key", `largest ${format.printable(worst.topic)}/${worst.partition}`, h("b", format.count(lagOf(worst))))
           : heatScale(format.count(top)),

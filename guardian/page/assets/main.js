@@ -17,10 +17,10 @@ let frame = null;
 let place = currentPlace();
 
 function currentView({ body, error }) {
-  if (!body) return { title: "Connecting", content: error && notice("bad", "There are no readings.", error) };
+  if (!body) return { title: "Connecting", content: error && notice("bad", "There are no readings", error) };
   const chosen = body.clusters.filter(({ name }) => [null, name].includes(parameter("cluster")));
   if (chosen.length === 0) {
-    const content = [notice("bad", "No such cluster.", `the watcher has none named ${parameter("cluster")}`), h("a", { href: link({}) }, "Show all groups")];
+    const content = [notice("bad", "No such cluster", `the watcher has none named ${parameter("cluster")}`), h("a", { href: link({}) }, "Show all groups")];
     return { title: "No such cluster", content };
   }
   if (parameter("group") !== null) return groupView(chosen, parameter("group"));

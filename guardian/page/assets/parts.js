@@ -35,15 +35,15 @@ export function figure(label, value, detail, tone) {
 }
 
 export function notice(tone, heading, text) {
-  return h("p.notice", { class: tone }, icon("falling_behind"), h("span", h("b", heading), " ", text && format.sentence(text)));
+  return h("p.notice", { class: tone }, icon("falling_behind"), h("span", h("b", heading), text ? `: ${format.printable(text).replace(/\.$/, "")}.` : "."));
 }
 
 /** What a sample could not read. */
 export function problems(messages) {
-  if (messages.length < 2) return messages.map((message) => notice("warn", "Not all could be read.", message));
+  if (messages.length < 2) return messages.map((message) => notice("warn", "Not all could be read", message));
   return h("details.notice.warn", [
     h("summary", h("b", `${format.exact(messages.length)} things could not be read.`)),
-    h("ul", messages.slice(0, MAX_ROWS).map((message) => h("li", format.sentence(message)))),
+    h("ul", messages.slice(0, MAX_ROWS).map((message) => h("li", format.printable(message)))),
   ]);
 }
 
@@ -59,14 +59,14 @@ export function clusterTag(cluster) {
 /** Why history is missing or incomplete, from the first of these answers that says so. */
 export function historyProblem(...answers) {
   const problem = answers.map(({ body, error }) => error ?? body?.problem).find(Boolean);
-  return problem && notice("warn", "History may be incomplete.", problem);
+  return problem && notice("warn", "History may be incomplete", problem);
 }
 
 /** Says that a cluster's readings are old or missing, and why. */
 export function outage({ cluster, body, error, age, stale }) {
   const subject = cluster == null ? "" : ` of ${cluster}`;
-  if (stale) return notice("bad", `The readings${subject} are ${format.duration(Math.round(age))} old.`, error ?? "the watcher has no newer sample");
-  return !body && error && notice("bad", `There are no readings${subject}.`, error);
+  if (stale) return notice("bad", `The readings${subject} are ${format.duration(Math.round(age))} old`, error ?? "the watcher has no newer sample");
+  return !body && error && notice("bad", `There are no readings${subject}`, error);
 }
 
 /** Tags for a group that is a batch job or silenced. */

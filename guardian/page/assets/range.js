@@ -30,7 +30,7 @@ export function rangeControls(range) {
       h("span.span", `${format.moment(from)} – ${range.name ? "now" : end}, ${format.zone(to)}`),
       h("button.button", { type: "button", onclick: () => share(pinned) }, icon("link"), copied === location.href ? "Copied" : "Link to this range"),
     ]),
-    range.problem && notice("warn", `The link's time range is not valid, so this is the last ${range.name}.`, range.problem),
+    range.problem && notice("warn", `The link's time range is not valid, so this is the last ${range.name}`, range.problem),
   ];
 }
 

@@ -5,10 +5,10 @@ import * as format from "./format.js";
 const DAY = 86400;
 const DURATIONS = [0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, DAY];
 
-/** The smallest of 1, 2 or 5 times a power of ten that is at least `least`. */
+/** The smallest of 1, 2, 2.5 or 5 times a power of ten that is at least `least`. It is whole from 1 up. */
 export function decimalStep(least) {
   const power = 10 ** Math.floor(Math.log10(least));
-  return power * [1, 2, 5, 10].find((multiple) => multiple * power >= least);
+  return power * [1, 2, power >= 10 ? 2.5 : 2, 5, 10].find((multiple) => multiple * power >= least);
 }
 
 export function durationStep(least) {

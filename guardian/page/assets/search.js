@@ -1,6 +1,6 @@
 // Which groups the list shows, and in what order.
 
-import { label, VERDICTS } from "./verdicts.js";
+import { label, rank } from "./verdicts.js";
 
 const largest = (field) => (a, b) => (b[field] ?? -1) - (a[field] ?? -1); // What is unknown goes last.
 const byName = (a, b) => (a.group > b.group) - (a.group < b.group);
@@ -8,7 +8,7 @@ const byName = (a, b) => (a.group > b.group) - (a.group < b.group);
 const weight = (row) => (row.lag == null ? -1 : row.verdict === "healthy" ? String(row.lag).length : row.lag);
 
 export const SORTS = {
-  verdict: (a, b) => VERDICTS.indexOf(a.verdict) - VERDICTS.indexOf(b.verdict) || weight(b) - weight(a),
+  verdict: (a, b) => rank(a) - rank(b) || weight(b) - weight(a),
   name: byName,
   lag: largest("lag"),
   age: largest("age"),

@@ -13,8 +13,9 @@ import { axisOf, timeline } from "./timeline.js";
 import { link, parameter, timeRange } from "./url.js";
 
 const MAX_CHARTS = 6; // Each is a request. The other topics have a link to theirs.
+const HOW_TO_PROTECT = [" A topic gets one from a ", h("code", "protect"), " rule in the watcher's file."];
 const UNCONTROLLED =
-  "They come from producers that do not obey budgets. Give those guardian.Producer in Python, the jar on the JVM, " +
+  "they come from producers that do not obey budgets. Give those guardian.Producer in Python, the jar on the JVM, " +
   "or guardian gate in any other language";
 
 export function throttleView(clusters) {
@@ -25,7 +26,7 @@ export function throttleView(clusters) {
   topics.sort((a, b) => limits(b) - limits(a));
   const range = timeRange(now(), "15m");
   const failures = answers.flatMap(({ cluster, body, error }) =>
-    (error ? [error] : (body?.errors ?? [])).map((text) => notice("warn", `The throttle${cluster ? ` of ${cluster}` : ""} has a problem.`, text)),
+    (error ? [error] : (body?.errors ?? [])).map((text) => notice("warn", `The throttle${cluster ? ` of ${cluster}` : ""} has a problem`, text)),
   );
   const nothing = topics.length === 0 && answers.every(({ body }) => body);
   return {
@@ -33,7 +34,7 @@ export function throttleView(clusters) {
     content: [
       h("div.heading", h("h1", "Throttle"), topics.length > 0 && rangeControls(range)),
       failures,
-      nothing && h("p.card.empty", "No budget is published. A topic gets one from a ", h("code", "protect"), " rule in the watcher's file."),
+      nothing && h("p.card.empty", "No budget is published.", failures.length === 0 && HOW_TO_PROTECT),
       more("topics", topics, 20, (shown) => shown.map((topic, index) => topicCard(topic, index < MAX_CHARTS && range))),
     ],
   };
@@ -93,7 +94,7 @@ function topicCard(topic, range) {
       figure("Refused", reported(topic.refused), refused),
       figure("Uncontrolled", format.perSecond(topic.uncontrolled), uncontrolled && "obeys no budget", uncontrolled && "warn"),
     ]),
-    uncontrolled && notice("warn", `${format.perSecond(topic.uncontrolled)} are not held back.`, UNCONTROLLED),
+    uncontrolled && notice("warn", `${format.perSecond(topic.uncontrolled)} are not held back`, UNCONTROLLED),
     range && timeline(key, axisOf(range), [chart("Rates", RATE, Object.values(throttleSeries(topic.cluster, topic.topic, range)))]),
     topic.producers.length > 0 ? producers(topic) : h("p.empty", "No producer reports demand."),
   ]);

@@ -65,7 +65,7 @@ export function timeline(id, axis, panels) {
     },
   };
 
-  const ticks = timeTicks(axis.from, axis.to, Math.min(10, innerWidth / 90));
+  const ticks = timeTicks(axis.from, axis.to, Math.min(10, innerWidth / 90)).filter(({ time }) => across(axis, time) < 0.97);
   const at = (part) => ({ "--at": percent(part) });
   const label = "Charts. Arrow keys move the cursor, Shift selects a range, and Enter zooms to it.";
   return h("div.timeline", { tabindex: 0, role: "group", "aria-label": label, ...listeners }, [

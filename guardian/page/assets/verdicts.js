@@ -20,8 +20,13 @@ export const VERDICTS = Object.keys(TONES);
 export const tone = (verdict) => TONES[verdict] ?? "quiet";
 export const label = (verdict) => verdict.replaceAll("_", " ");
 
-export function badge(verdict) {
-  return h("span.verdict", { class: tone(verdict) }, icon(verdict), label(verdict));
+/** A group with no members and nothing waiting is a finished job, which needs no attention. */
+export const finished = (group) => group.verdict === "no_members" && group.lag === 0;
+export const groupTone = (group) => (finished(group) ? "quiet" : tone(group.verdict));
+export const rank = (group) => (finished(group) ? VERDICTS.length : VERDICTS.indexOf(group.verdict));
+
+export function badge(verdict, shade = tone(verdict)) {
+  return h("span.verdict", { class: shade }, icon(verdict), label(verdict));
 }
 
 /** The most urgent forecast, or null. A loss that is a day or more away is left out. */
