@@ -6,9 +6,15 @@ watcher:
   enabled: true
   replicas: 1 # With `protect`, run 2: the second takes over the budgets within seconds.
   port: 9308
-  # Keys of guardian.yaml: groups, topics, exclude, max_age, interval, window, age_budget, partition_metrics,
-  # signal_prefix, and name, which is <namespace>.<release> here.
+  # Keys of guardian.yaml: groups, topics, exclude, max_age, interval, window, age_budget, partition_metrics, history,
+  # notify, batch, silence, clusters, signal_prefix, and name, which is <namespace>.<release> here.
   settings: {}
+  # Keeps the history when a pod is replaced. The watcher is then a StatefulSet, with a volume for each replica.
+  persistence: {enabled: false, size: 1Gi, storageClassName: ""}
+  # Protect the page, the API and the metrics. Prometheus sends the user name, and the watcher takes any.
+  password: {secretName: "", passwordKey: password, usernameKey: username}
+  # A Secret with tls.crt and tls.key. Prometheus checks for `serverName`, by default <service>.<namespace>.svc.
+  tls: {secretName: "", caKey: ca.crt, serverName: ""}
   service:
     type: ClusterIP
     labels: {}
@@ -45,9 +51,13 @@ consumers: {}
 #      enabled: true
 #      group: billing        # the app's consumer group
 #      lagPerReplica: 1000
-#      minReplicas: 1
+#      minReplicas: 1        # or 0
 #      maxReplicas: 20
 #      behavior: {}          # as in a HorizontalPodAutoscaler
+
+# Scales Deployments that the chart does not own, in any language, by their names. Needs KEDA and `prometheus.url`.
+autoscaling: {}
+#  search-indexer: {group: search, lagPerReplica: 1000, minReplicas: 0, maxReplicas: 20}
 
 # --- For every pod -----------------------------------------------------------------------------------------
 # `watcher`, `gate` and each consumer may repeat any key of this part. Maps are merged, and lists are replaced.

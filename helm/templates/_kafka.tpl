@@ -46,8 +46,7 @@ A workload's `kafka` values as JSON: `env`, its GUARDIAN_* variables, and `files
 
 {{- with .bootstrapServers -}}{{- $_ := set $env "GUARDIAN_BOOTSTRAP_SERVERS" . -}}{{- end -}}
 {{- range $name, $value := .properties -}}
-  {{- $secret := regexMatch `password|passphrase|secret|jaas|key\.pem|keystore\.key|oauthbearer\.config|user\.info|auth\.token` $name -}}
-  {{- if and $secret (not (regexMatch `^\$\{(env|file|dir):[^}]+\}$` (toString $value))) -}}
+  {{- if include "guardian.isPlainSecret" (list $name $value) -}}
     {{- fail (printf "kafka.properties: %s holds a secret; put it in a Secret, and name that under kafka.secretProperties" $name) -}}
   {{- end -}}
   {{- $_ := set $properties $name $value -}}
@@ -63,4 +62,10 @@ A workload's `kafka` values as JSON: `env`, its GUARDIAN_* variables, and `files
   {{- $_ := set $env (printf "GUARDIAN_KAFKA_%s" (upper $name | replace "." "_")) $value -}}
 {{- end -}}
 {{- toJson (dict "env" $env "files" $files "folder" $folder) -}}
+{{- end -}}
+
+{{/* Not empty for a property that holds a secret, unless it only refers to one. Takes a list: its name and value. */}}
+{{- define "guardian.isPlainSecret" -}}
+{{- $secret := regexMatch `password|passphrase|secret|jaas|key\.pem|keystore\.key|oauthbearer\.config|user\.info|auth\.token` (first .) -}}
+{{- if and $secret (not (regexMatch `^\$\{(env|file|dir):[^}]+\}$` (toString (last .)))) -}}true{{- end -}}
 {{- end -}}

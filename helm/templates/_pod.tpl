@@ -4,7 +4,9 @@
 {{- $args := .args -}}
 {{- $account := $values.serviceAccount.create | ternary (include "guardian.fullname" .root) "default" -}}
 {{- with .workload -}}
-{{- $kafka := include "guardian.kafka" .kafka | fromJson -}}
+{{- /* Each of a watcher's `clusters` has a login of its own. */ -}}
+{{- $kafka := dict "env" dict -}}
+{{- if not (.settings).clusters -}}{{- $kafka = include "guardian.kafka" .kafka | fromJson -}}{{- end -}}
 {{- $env := $kafka.env -}}
 {{- if .app -}}{{- $_ := set $env "GUARDIAN_GRACE" .grace -}}{{- end -}}
 {{- with $values.watcher.settings.signal_prefix -}}{{- $_ := set $env "GUARDIAN_SIGNAL_PREFIX" . -}}{{- end -}}
@@ -34,6 +36,12 @@ volumes:
   {{- end }}
   {{- if .config }}
   - {name: guardian-config, configMap: {name: {{ quote .name }}}}
+  {{- end }}
+  {{- if and .state (not .stateful) }}
+  - {name: guardian-state, emptyDir: {sizeLimit: {{ quote .persistence.size }}}}
+  {{- end }}
+  {{- if .https }}
+  - {name: guardian-tls, secret: {secretName: {{ quote .tls.secretName }}}}
   {{- end }}
   {{- with $kafka.files }}
   - name: guardian-kafka
@@ -72,6 +80,12 @@ containers:
       {{- end }}
       {{- if .config }}
       - {name: guardian-config, mountPath: /etc/guardian/config, readOnly: true}
+      {{- end }}
+      {{- with .state }}
+      - {name: guardian-state, mountPath: {{ . }}}
+      {{- end }}
+      {{- if .https }}
+      - {name: guardian-tls, mountPath: /etc/guardian/tls, readOnly: true}
       {{- end }}
       {{- if $kafka.files }}
       - {name: guardian-kafka, mountPath: {{ $kafka.folder }}, readOnly: true}

@@ -13,8 +13,9 @@ and these derived ones: name, selector, args (the command), check (the arguments
 {{- if .Values.watcher.enabled -}}
   {{- include "guardian.checkDurations" . -}}
   {{- $kind := dict "args" (prepend $file "watch") "check" (prepend $file "watcher") "grace" 25 "config" (include "guardian.config" .) -}}
+  {{- $_ := merge $kind (include "guardian.watcher" .Values.watcher | fromJson) -}}
   {{- $_ := set $workloads "watcher" (mergeOverwrite $kind (deepCopy .Values.watcher)) -}}
-{{- else if .Values.protect -}}
+{{- else if include "guardian.rules" . | fromJsonArray -}}
   {{- fail "protect needs the watcher; set watcher.enabled=true" -}}
 {{- end -}}
 
@@ -66,12 +67,6 @@ and these derived ones: name, selector, args (the command), check (the arguments
 {{- end -}}
 {{- .own.repository | default $shared.repository | required "set image.repository: build the Dockerfile, and push it to a registry of yours" -}}
 {{- with $version.digest -}}@{{ . }}{{- else -}}:{{ $version.tag | default .root.Chart.AppVersion }}{{- end -}}
-{{- end -}}
-
-{{/* guardian.yaml. Watchers with the same name elect one publisher, so each release has a name of its own. */}}
-{{- define "guardian.config" -}}
-{{- $name := printf "%s.%s" .Release.Namespace .Release.Name | trunc 100 -}}
-{{- mergeOverwrite (dict "name" $name "protect" .Values.protect) .Values.watcher.settings | toYaml -}}
 {{- end -}}
 
 {{/* The gate's file. Takes the values under `gate`. */}}

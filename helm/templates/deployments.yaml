@@ -4,14 +4,25 @@
 {{- with .config }}{{ $_ := set $annotations "checksum/config" (sha256sum .) }}{{ end }}
 ---
 apiVersion: apps/v1
-kind: Deployment
+kind: {{ if .stateful }}StatefulSet{{ else }}Deployment{{ end }}
 metadata: {{- include "guardian.metadata" (dict "root" $ "name" .name "labels" .selector) | nindent 2 }}
 spec:
   {{- if not (.autoscaling).enabled }}
   replicas: {{ int .replicas }}
   {{- end }}
-  {{- with .strategy }}
-  strategy: {{- toYaml . | nindent 4 }}
+  {{- if .stateful }} {{- /* Each replica writes a history file of its own. */}}
+  serviceName: {{ quote .name }}
+  podManagementPolicy: Parallel
+  volumeClaimTemplates:
+    - metadata: {name: guardian-state}
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources: {requests: {storage: {{ quote .persistence.size }}}}
+        {{- with .persistence.storageClassName }}
+        storageClassName: {{ quote . }}
+        {{- end }}
+  {{- else if .strategy }}
+  strategy: {{- toYaml .strategy | nindent 4 }}
   {{- end }}
   selector:
     matchLabels: {{- toYaml .selector | nindent 6 }}
@@ -32,7 +43,7 @@ spec:
           {{- range $probe, $path := dict "startupProbe" "/healthz" "livenessProbe" "/healthz" "readinessProbe" "/readyz" }}
           {{- with get $workload $probe }}
           {{ $probe }}:
-            httpGet: {path: {{ $path }}, port: http}
+            httpGet: {path: {{ $path }}, port: http{{ if $workload.https }}, scheme: HTTPS{{ end }}}
             {{- toYaml . | nindent 12 }}
           {{- end }}
           {{- end }}

@@ -9,5 +9,5 @@ kind: Pod
 metadata: {{- include "guardian.metadata" (dict "root" $ "name" (printf "%s-doctor" .name) "labels" $labels "annotations" $annotations) | nindent 2 }}
 spec:
   restartPolicy: Never
-  {{- include "guardian.pod" (dict "root" $ "workload" . "args" (prepend .check "doctor")) | nindent 2 }}
+  {{- include "guardian.pod" (dict "root" $ "workload" (omit . "state") "args" (prepend .check "doctor")) | nindent 2 }}
 {{- end }}

@@ -6,6 +6,7 @@
 {{- $alerts := include "guardian.alerts" $ | fromYaml }}
 {{- with $alerts.Error }}{{ fail . }}{{ end }}
 {{- $rule := . }}
+{{- $silenced := printf `label_replace(guardian_group_silenced{%s}, "group", "$1", "consumergroup", "(.*)")` (include "guardian.series" $) }}
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
 metadata: {{- include "guardian.metadata" (dict "root" $ "labels" .labels) | nindent 2 }}
@@ -17,7 +18,10 @@ spec:
         {{- $chosen := get $rule.alerts $name }}
         {{- if $chosen.enabled }}
         - alert: {{ $name }}
-          expr: | {{- trim $alert.expr | nindent 12 }}
+          expr: | {{- if $alert.silencedOn }}
+            ({{ trim $alert.expr | indent 12 | trim }})
+            unless on ({{ $alert.silencedOn }}) {{ $silenced }}
+            {{- else }}{{ trim $alert.expr | nindent 12 }}{{ end }}
           for: {{ $chosen.for }}
           labels: {{- merge (dict "severity" $chosen.severity) $rule.alertLabels (dict "namespace" $.Release.Namespace) | toYaml | nindent 12 }}
           annotations:

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 CHART = ROOT / "helm"
 MINIMAL = {"image": {"repository": "example.com/guardian"}, "kafka": {"bootstrapServers": "kafka:9092"}}
 EVERYTHING = yaml.safe_load(Path(__file__).with_name("everything.yaml").read_text())
+CLUSTERS = yaml.safe_load(Path(__file__).with_name("clusters.yaml").read_text())
 
 
 def helm(*arguments, values=(), kubeconfig=os.devnull, check=True):
@@ -50,5 +51,5 @@ def rules(objects):
     return objects["PrometheusRule", "guardian"]["spec"]["groups"][0]["rules"]
 
 
-def scaling_query(objects, workload):
-    return objects["ScaledObject", f"guardian-{workload}"]["spec"]["triggers"][0]["metadata"]["query"]
+def scaling_query(objects, deployment):
+    return objects["ScaledObject", deployment]["spec"]["triggers"][0]["metadata"]["query"]

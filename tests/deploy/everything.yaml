@@ -44,6 +44,8 @@ consumers:
     envFrom: [{secretRef: {name: sink}}]
     volumes: [{name: scratch, emptyDir: {}}]
     volumeMounts: [{name: scratch, mountPath: /tmp}]
+autoscaling:
+  indexer: {group: search, minReplicas: 0}
 env: {GUARDIAN_LOG_FORMAT: json}
 podLabels: {tier: streaming}
 nodeSelector: {kubernetes.io/os: linux}

@@ -1,6 +1,7 @@
 """Runs a rendered pod as a local process: its command, its environment, and its volumes as folders."""
 
 import contextlib
+import re
 
 from tests.services import processes
 from tests.services.command import PROGRAM
@@ -20,7 +21,7 @@ def run(spec, objects, secrets):
                 (folder / name).write_text(text)
 
         def relocated(text):
-            return text.replace("/etc/guardian/", f"{root}/etc/guardian/")
+            return re.sub("/etc/guardian/|/var/lib/guardian", lambda path: f"{root}{path[0]}", text)
 
         env = {}
         for variable in container["env"]:

@@ -20,7 +20,15 @@ def objects():
 
 @pytest.mark.parametrize("cases", sorted(CASES.glob("*.yaml")), ids=lambda path: path.stem)
 def test_promtool_cases(objects, cases, tmp_path):
-    rules = [*chart.rules(objects), {"record": "replicas", "expr": chart.scaling_query(objects, "billing")}]
+    if cases.stem == "clusters":
+        objects = chart.render(chart.CLUSTERS, {"prometheus": VALUES["prometheus"]})
+        rules = chart.rules(objects)
+    else:
+        rules = [
+            *chart.rules(objects),
+            {"record": "replicas", "expr": chart.scaling_query(objects, "guardian-billing")},
+        ]
+    rules.append({"record": "indexers", "expr": chart.scaling_query(objects, "indexer")})
     (tmp_path / "rules.yaml").write_text(yaml.safe_dump({"groups": [{"name": "guardian", "rules": rules}]}))
     shutil.copy(cases, tmp_path)
     assert (
@@ -53,6 +61,6 @@ def test_an_alert_can_be_tuned_or_turned_off():
     }
     assert "GuardianStalled" not in rules
     rule = rules["GuardianAboutToLoseData"]
-    assert rule["expr"].endswith("< 1209600\n")
+    assert "< 1209600)" in rule["expr"]
     assert (rule["for"], rule["labels"]["team"]) == ("1h", "shop")
     assert rule["annotations"]["runbook_url"] == "https://example.com/alerts#guardianabouttolosedata"

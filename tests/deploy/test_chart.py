@@ -12,7 +12,7 @@ from guardian.errors import ConfigError
 from guardian.gate import config as gate_config
 from guardian.service.config import Config
 from tests.deploy import chart
-from tests.deploy.chart import CHART, EVERYTHING, MINIMAL, ROOT, container, pod, render
+from tests.deploy.chart import CHART, CLUSTERS, EVERYTHING, MINIMAL, ROOT, container, pod, render
 
 APP = {"app": "billing:app"}
 SCHEMA = json.loads((CHART / "values.schema.json").read_text())["properties"]
@@ -29,7 +29,7 @@ def environment(objects, workload):
     }
 
 
-@pytest.mark.parametrize("values", [MINIMAL, EVERYTHING], ids=["minimal", "everything"])
+@pytest.mark.parametrize("values", [MINIMAL, EVERYTHING, CLUSTERS], ids=["minimal", "everything", "clusters"])
 def test_lint(values):
     assert "0 chart(s) failed" in chart.helm("lint", "--strict", CHART, values=[values]).stdout
 
@@ -48,6 +48,38 @@ def test_the_watcher_reads_its_config(everything, tmp_path):
     config = Config.load(path)
     assert config.protect == [Rule(**rule) for rule in EVERYTHING["protect"]]
     assert (config.name, config.max_age, config.kafka) == ("shop.guardian", {"*": 300}, {})
+
+
+def test_a_watcher_of_several_clusters_reads_its_config_and_has_no_shared_login(tmp_path, monkeypatch):
+    objects = render(CLUSTERS, {"kafka": EVERYTHING["kafka"]})
+    (watcher,) = objects["StatefulSet", "guardian-watcher"]["spec"]["template"]["spec"]["containers"]
+    secrets = {"SLACK_URL", "US_PASSWORD", "GUARDIAN_WATCHER_PASSWORD"}
+    assert {variable["name"] for variable in watcher["env"]} == {*secrets, "XDG_STATE_HOME"}
+    for name in secrets:
+        monkeypatch.setenv(name, "json://localhost")
+    (tmp_path / "guardian.yaml").write_text(objects["ConfigMap", "guardian-watcher"]["data"]["guardian.yaml"])
+    config = Config.load(tmp_path / "guardian.yaml")
+    assert (list(config.clusters), config.history.keep) == (["eu", "us"], 3 * 86400)
+    assert {watcher[probe]["httpGet"]["scheme"] for probe in ("livenessProbe", "readinessProbe")} == {"HTTPS"}
+
+
+def test_only_the_watcher_is_scraped_with_its_password_and_tls():
+    objects = render(CLUSTERS)
+    others, watcher = (objects["ServiceMonitor", name]["spec"] for name in ("guardian", "guardian-watcher"))
+    assert [each["selector"]["matchExpressions"][0]["operator"] for each in (others, watcher)] == [
+        "NotIn",
+        "In",
+    ]
+    assert not {"basicAuth", "scheme"} & set(others["endpoints"][0])
+    (endpoint,) = watcher["endpoints"]
+    assert endpoint["basicAuth"]["password"] == {"name": "login", "key": "password"}
+    assert (endpoint["scheme"], endpoint["tlsConfig"]["serverName"]) == ("https", "guardian-watcher.shop.svc")
+
+
+def test_an_existing_deployment_is_scaled_down_to_zero(everything):
+    scaled = everything["ScaledObject", "indexer"]["spec"]
+    assert (scaled["scaleTargetRef"], scaled["minReplicaCount"]) == ({"name": "indexer"}, 0)
+    assert ("Deployment", "indexer") not in everything
 
 
 def test_the_gate_reads_its_config(everything, tmp_path):
@@ -78,7 +110,7 @@ def test_the_schema_knows_every_setting():
     assert set(gate["routes"]["items"]["properties"]) == set(gate_config.RouteRule.model_fields)
     assert set(gate["admit"]["items"]["properties"]) == set(gate_config.AdmitRule.model_fields)
     settings = SCHEMA["watcher"]["properties"]["settings"]["properties"]
-    assert {*settings, "kafka", "listen", "protect"} == set(Config.model_fields)
+    assert {*settings, "kafka", "listen", "protect", "password", "tls"} == set(Config.model_fields)
     assert set(SCHEMA["protect"]["items"]["properties"]) == set(Rule.model_fields)
 
 
@@ -182,7 +214,7 @@ def test_names_stay_text():
     )
     config = yaml.safe_load(objects["ConfigMap", "guardian-watcher"]["data"]["guardian.yaml"])
     assert config["protect"] == [{"group": group, "topic": "no", "max_age": 30}]
-    assert f"consumergroup={json.dumps(group)}" in chart.scaling_query(objects, "billing")
+    assert f"consumergroup={json.dumps(group)}" in chart.scaling_query(objects, "guardian-billing")
     assert any(json.dumps(group.replace("$", "$$")) in rule["expr"] for rule in chart.rules(objects))
 
 
@@ -223,6 +255,13 @@ REFUSED = {
     "public gate": ({"gate": GATE | {"service": {"type": "LoadBalancer"}}}, "type"),
     "long name": ({"consumers": {"b" * 50: APP}}, "fullnameOverride"),
     "alerts without metrics": ({"prometheusRule": {"enabled": True}}, "serviceMonitor"),
+    "receiver's token": ({"watcher": {"settings": {"notify": ["slack://s3cret"]}}}, "${env:NAME}"),
+    "cluster's password": (
+        {"watcher": {"settings": {"clusters": {"eu": {"kafka": {"sasl.password": "s3cret"}}}}}},
+        "clusters.eu.kafka",
+    ),
+    "rule of no cluster": (CLUSTERS | {"protect": EVERYTHING["protect"]}, "its cluster's protect"),
+    "group of no cluster": (CLUSTERS | {"autoscaling": {"a": {"group": "a"}}}, "autoscaling.a.cluster"),
     "scaling without metrics": (SCALED, "serviceMonitor"),
     "scaling without Prometheus": (SCALED | {"serviceMonitor": {"enabled": True}}, "prometheus.url"),
 }
@@ -288,7 +327,7 @@ def test_the_examples_in_the_docs_render():
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/deploying.md").read_text(), re.DOTALL)
     assert len(examples) >= 4
     for example in examples:
-        assert ("Deployment", "guardian-watcher") in render(MINIMAL, yaml.safe_load(example))
+        assert ("Service", "guardian-watcher") in render(MINIMAL, yaml.safe_load(example))
 
 
 def test_chart_image_and_package_agree(everything):

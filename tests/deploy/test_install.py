@@ -12,6 +12,7 @@ CUSTOM = {"ServiceMonitor": "monitoring.coreos.com/v1", "PrometheusRule": "monit
 CUSTOM["ScaledObject"] = "keda.sh/v1alpha1"
 COLLECTIONS = [
     "/apis/apps/v1/namespaces/shop/deployments",
+    "/apis/apps/v1/namespaces/shop/statefulsets",
     "/apis/policy/v1/namespaces/shop/poddisruptionbudgets",
     "/apis/networking.k8s.io/v1/namespaces/shop/networkpolicies",
     *(f"/api/v1/namespaces/shop/{kind}" for kind in ("services", "configmaps", "serviceaccounts")),
@@ -75,6 +76,9 @@ def test_install_upgrade_and_uninstall_without_a_warning(server):
     after = stored()
     assert chart.pod(after, "watcher") != chart.pod(before, "watcher")
     assert chart.pod(after, "billing") == chart.pod(before, "billing")
+
+    assert upgrade(chart.CLUSTERS) == ""
+    assert [kind for kind, _ in stored() if kind in ("Deployment", "StatefulSet")] == ["StatefulSet"]
 
     helm("uninstall", "guardian")
     assert stored() == {}

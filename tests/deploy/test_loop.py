@@ -42,7 +42,8 @@ def dashboard_queries(objects):
     for variable in dashboard["templating"]["list"]:
         if variable["type"] == "query":
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
-            queries.append(f"{series} unless on ({label}) vector(1)")  # those that have the label
+            if label != "cluster":  # Only a watcher of several has it.
+                queries.append(f"{series} unless on ({label}) vector(1)")  # those that have the label
             variables[variable["name"]] = variable["allValue"]
     return [re.sub(r"\$(\w+)", lambda name: variables[name[1]], query) for query in queries]
 
@@ -70,10 +71,11 @@ def create_stalled_group(kafka, group, topic, stack):
 @pytest.mark.timeout(480)
 def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
     kafka, prefix = secured_kafka, secured_kafka.unique("shop")
-    group, stalled, absent = (f"{prefix}-{name}" for name in ("billing", "audit", "absent"))
+    group, stalled, absent, quiet = (f"{prefix}-{name}" for name in ("billing", "audit", "absent", "quiet"))
     topic = kafka.create_topic(4, {"retention.ms": 1_800_000})
     kafka.produce(topic, [b"bad"])
     create_stalled_group(kafka, stalled, topic, stack)
+    kafka.commit(quiet, topic, dict.fromkeys(range(4), 0))
     watcher = kafka.user(
         [(right, "topic", f"{prefix}.signal.*") for right in ("Create", "Read", "Write")]
         + [("Read", "group", f"{prefix}.signal.budgets.shop.guardian"), ("Describe", "group", f"{prefix}-*")]
@@ -90,6 +92,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
     }
     ports = {name: free_port() for name in ("watcher", "billing", "checkout")}
     settings = {"signal_prefix": prefix, "interval": "1s", "window": "5s", "max_age": "1m"}
+    settings |= {"batch": group, "silence": [{"group": quiet, "until": "2100-01-01T00:00Z"}]}
     app = {
         "app": "billing:app",
         "workingDir": str(HERE),
@@ -137,7 +140,7 @@ def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
     # One group is overloaded, limited by its pool, and has a bad record. Another is stalled.
     alerts = {rule["alert"]: rule["expr"] for rule in chart.rules(objects)}
     assert not any(query(alerts.pop(name)) for name in HOLD_ALERTS)
-    scaling = chart.scaling_query(objects, "billing")
+    scaling = chart.scaling_query(objects, "guardian-billing")
     running = [expression for name, expression in alerts.items() if name not in OUTAGE_ALERTS]
     found = wait_for_data(query, [*running, *dashboard_queries(objects), scaling])
     for name in alerts.keys() - OUTAGE_ALERTS - {"GuardianWatcherHindered"}:

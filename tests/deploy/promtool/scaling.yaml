@@ -61,3 +61,33 @@ tests:
     input_series: [*lag, *partitions, *members]
     promql_expr_test:
       - {expr: replicas, eval_time: 5m, exp_samples: [{labels: replicas, value: 2}]}
+
+  - name: a Deployment in any language goes to zero when nothing waits or arrives, and comes back for one record
+    interval: 1m
+    input_series:
+      - &up {series: 'guardian_watcher_up{job="g"}', values: 1x20}
+      - {series: 'guardian_group_topic_lag_records{job="g",consumergroup="search",topic="orders"}', values: 0 0 1 900000}
+      - {series: 'guardian_group_produce_rate{job="g",consumergroup="search"}', values: 5 0 0 0}
+      - {series: 'kafka_consumergroup_members{job="g",consumergroup="search"}', values: 1 0 0 0}
+      - *partitions
+    promql_expr_test:
+      - {expr: indexers, eval_time: 0m, exp_samples: [{labels: indexers, value: 1}]}
+      - {expr: indexers, eval_time: 1m, exp_samples: [{labels: indexers, value: 0}]}
+      - {expr: indexers, eval_time: 2m, exp_samples: [{labels: indexers, value: 1}]}
+      - {expr: indexers, eval_time: 3m, exp_samples: [{labels: indexers, value: 8}]}
+
+  - name: a consumer of the chart comes back from zero, though it has no metrics
+    interval: 1m
+    input_series:
+      - *lag
+      - *partitions
+      - {series: 'kafka_consumergroup_members{job="g",consumergroup="billing"}', values: 0x10}
+    promql_expr_test:
+      - {expr: replicas, eval_time: 5m, exp_samples: [{labels: replicas, value: 1}]}
+
+  - name: a group with no commits gets a replica, and one with members whose lag is unknown stays as it is
+    interval: 1m
+    input_series: [*up, *members]
+    promql_expr_test:
+      - {expr: indexers, eval_time: 5m, exp_samples: [{labels: indexers, value: 1}]}
+      - {expr: replicas, eval_time: 5m, exp_samples: []}

@@ -92,3 +92,19 @@ tests:
         exp_alerts:
           - exp_labels: {namespace: shop, severity: warning}
             exp_annotations: {summary: The watcher cannot read or throttle some groups or topics. Its log names them.}
+
+  - name: a silenced group raises no alert until its silence ends, and a batch job is never stalled
+    interval: 1m
+    input_series:
+      - {series: 'guardian_group_topic_lag_records{job="g",consumergroup="billing",topic="orders"}', values: 1200x20}
+      - {series: 'guardian_group_topic_stalled_partitions{job="g",consumergroup="billing",topic="orders"}', values: 1x20}
+      - {series: 'guardian_group_silenced{job="g",consumergroup="billing"}', values: 1x9 stale}
+      - {series: 'guardian_consumer_assigned_partitions{job="g",group="billing",handler="bill",topic="orders"}', values: 1x20}
+      - {series: 'guardian_consumer_holding_seconds{job="g",group="billing",handler="bill",error="OSError"}', values: 900x20}
+      - {series: 'guardian_group_topic_lag_records{job="g",consumergroup="nightly",topic="orders"}', values: 1200x20}
+      - {series: 'guardian_group_topic_stalled_partitions{job="g",consumergroup="nightly",topic="orders"}', values: 1x20}
+      - {series: 'guardian_group_batch{job="g",consumergroup="nightly"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 9m, alertname: GuardianStalled}
+      - {eval_time: 9m, alertname: GuardianHolding}
+      - {eval_time: 16m, alertname: GuardianStalled, exp_alerts: *stalled}
