@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 
 import aiohttp
 
-from consumers.forwarder.requests import headers_of, url_of
+from consumers.forwarder.requests import RawRecord, headers_of, url_of
 from consumers.forwarder.responses import RequestFailed, check
 from consumers.forwarder.settings import Settings
-from guardian import App, Record
+from guardian import App
 
 settings = Settings.read()
 app = App(group=settings.group)
@@ -18,7 +19,7 @@ _MAX_RESPONSE_BYTES = 64 * 1024
 
 
 @app.on_startup
-async def connect() -> None:
+async def connect() -> AsyncIterator[None]:
     global session
     session = aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),  # the handler's concurrency is the limit
@@ -26,10 +27,7 @@ async def connect() -> None:
         auto_decompress=False,
         headers=settings.fixed_headers(),
     )
-
-
-@app.on_shutdown
-async def disconnect() -> None:
+    yield
     await session.close()
 
 
@@ -41,7 +39,7 @@ async def disconnect() -> None:
     attempts=settings.attempts,
     wait_on=lambda error: isinstance(error, RequestFailed) and error.status in settings.wait_statuses,
 )
-async def forward(record: Record) -> None:
+async def forward(record: RawRecord) -> None:
     url, headers = url_of(settings.url.get_secret_value(), record), headers_of(record)
     try:
         async with session.post(url, data=record.value, headers=headers, allow_redirects=False) as response:

@@ -8,6 +8,8 @@ from yarl import URL
 
 from guardian import Record
 
+RawRecord = Record[bytes | None, bytes | None]  # Tombstones and records without a key are forwarded too.
+
 MAX_KEY = 1024
 
 # Placeholders come only after the host. Credentials belong in a header.
@@ -26,14 +28,14 @@ def check_template(template: str) -> None:
     URL(template)  # checks the port
 
 
-def url_of(template: str, record: Record) -> URL:
+def url_of(template: str, record: RawRecord) -> URL:
     # Even if they are encoded, a server may resolve . and .. to another path.
     if "{key}" in template and (not record.key or {b".", b".."} & {*re.split(rb"[/\\]", record.key)}):
         raise ValueError("the URL needs a key, and this one is missing, empty, or has . or .. as a part")
     return URL(template.format(key=_key(record), topic=record.topic), encoded=True)
 
 
-def headers_of(record: Record) -> dict[str, str]:
+def headers_of(record: RawRecord) -> dict[str, str]:
     # The timestamp distinguishes records at the same offset of a topic that was recreated.
     identity = f"{record.topic} {record.partition} {record.offset} {record.timestamp}"
     headers = {
@@ -51,7 +53,7 @@ def headers_of(record: Record) -> dict[str, str]:
     return headers
 
 
-def _key(record: Record) -> str:
+def _key(record: RawRecord) -> str:
     if len(key := record.key or b"") > MAX_KEY:
         raise ValueError(f"a key of {len(key):,} bytes is too long for a header; the limit is {MAX_KEY:,}")
     return quote(key, safe="")

@@ -1,6 +1,6 @@
 """Counts events by the minute."""
 
-from consumers.match.events import TOPIC, avro
+from consumers.match.events import TOPIC, Event, avro
 from consumers.match.settings import ANALYTICS
 from consumers.match.storage import POOLS, consumer, database
 from consumers.postgres import is_outage
@@ -27,6 +27,6 @@ ON CONFLICT (minute, kind) DO UPDATE SET events = activity.events + EXCLUDED.eve
     concurrency=1,
     wait_on=is_outage,
 )
-async def count(records: list[Record]) -> None:
-    columns = ([record.value[field] for record in records] for field in ("id", "kind", "at"))
-    await database.pool.execute(_COUNT, *columns)
+async def count(records: list[Record[Event]]) -> None:
+    rows = [(record.value.id, record.value.kind, record.value.at) for record in records]
+    await database.pool.execute(_COUNT, *zip(*rows, strict=True))

@@ -1,8 +1,10 @@
 """Tells each player of a join or an invitation, through a provider that takes 50 calls a second."""
 
+from collections.abc import AsyncIterator
+
 import aiohttp
 
-from consumers.match.events import TOPIC, avro
+from consumers.match.events import TOPIC, Event, avro
 from consumers.match.settings import NOTIFICATIONS, settings
 from consumers.match.storage import POOLS, consumer, database
 from consumers.postgres import is_outage
@@ -17,14 +19,10 @@ _MARK_NOTIFIED = "INSERT INTO notified (event, delay) VALUES ($1, now() - $2) ON
 
 
 @app.on_startup
-async def connect() -> None:
+async def connect() -> AsyncIterator[None]:
     global session
-    session = aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10))
-
-
-@app.on_shutdown
-async def disconnect() -> None:
-    await session.close()
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10)) as session:
+        yield
 
 
 @app.handler(
@@ -37,13 +35,13 @@ async def disconnect() -> None:
     wait_on=is_outage,
     max_in_flight=50,  # a second of work; the rest waits in Kafka
 )
-async def notify(record: Record) -> None:
+async def notify(record: Record[Event]) -> None:
     event = record.value
-    text = f"You have {_VERBS[event['kind']]} match {event['match']}."
-    if not await database.pool.fetchval(_IS_NOTIFIED, event["id"]):
+    text = f"You have {_VERBS[event.kind]} match {event.match}."
+    if not await database.pool.fetchval(_IS_NOTIFIED, event.id):
         # After a crash between these two steps, the provider detects the duplicate by its key.
-        await send(str(event["id"]), event["player"], text)
-        await database.pool.execute(_MARK_NOTIFIED, event["id"], event["at"])
+        await send(str(event.id), event.player, text)
+        await database.pool.execute(_MARK_NOTIFIED, event.id, event.at)
 
 
 async def send(key: str, player: str, text: str) -> None:

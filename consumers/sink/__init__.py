@@ -1,9 +1,10 @@
 """Keeps a PostgreSQL table in sync with a topic. Run it as `guardian run consumers.sink:app`."""
 
 from consumers.postgres import Database, is_outage
+from consumers.sink.rows import Change
 from consumers.sink.settings import Settings
 from consumers.sink.table import Table
-from guardian import App, Record
+from guardian import App
 
 settings = Settings.read()
 database = Database(settings.database_url.get_secret_value(), settings.connections)
@@ -25,5 +26,5 @@ app.on_shutdown(database.close)
     decode=settings.value_decoder(),
     decode_key=settings.key_decoder(),
 )
-async def sink(records: list[Record]) -> None:
+async def sink(records: list[Change]) -> None:
     await table.write(records)

@@ -8,7 +8,8 @@ import asyncpg
 from asyncpg.pool import PoolConnectionProxy
 
 from consumers.postgres import explain
-from guardian import ConfigError, NeverRetry, Record
+from consumers.sink.rows import Change
+from guardian import ConfigError, NeverRetry
 
 _MAX_NAME_BYTES = 63
 _FIND = """
@@ -48,7 +49,7 @@ class Positions:
         )
 
     async def advance(
-        self, connection: PoolConnectionProxy, records: Sequence[Record], keys: Sequence[str]
+        self, connection: PoolConnectionProxy, records: Sequence[Change], keys: Sequence[str]
     ) -> set[int]:
         """Note each record as its row's last, unless a later one is noted. Return the indexes of those noted."""
         arguments = [

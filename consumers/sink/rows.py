@@ -10,13 +10,12 @@ from typing import Any
 from guardian import NeverRetry, Record
 
 Row = dict[str, Any]
+Change = Record[Row | None]  # A tombstone deletes its row. The key's type depends on SINK_KEY_FORMAT.
 
 
-def row_of(record: Record, primary_key: Sequence[str]) -> Row:
+def row_of(record: Change, primary_key: Sequence[str]) -> Row:
     """The value's fields and the primary key's columns. A tombstone has only the latter."""
     key, value = record.key, {} if record.value is None else record.value
-    if not isinstance(value, dict):
-        raise NeverRetry(f"the value is a {type(value).__name__}, not an object with fields")
     if key is None:
         key = value
     elif not isinstance(key, dict):

@@ -10,9 +10,9 @@ import asyncpg
 
 from consumers.postgres import Database, explain, is_outage
 from consumers.sink.positions import Positions, ensure_table
-from consumers.sink.rows import Row, as_json, row_of
+from consumers.sink.rows import Change, Row, as_json, row_of
 from consumers.sink.settings import Settings
-from guardian import ConfigError, NeverRetry, Record, RetryAfter
+from guardian import ConfigError, NeverRetry, RetryAfter
 
 _COLUMNS = r"""
 SELECT attrelid::regclass::text AS relation, attname::text AS name, quote_ident(attname) AS quoted,
@@ -73,7 +73,7 @@ class Table:
         self._primary_key = [key.name for key in keys]
         self._described_at = time.monotonic()
 
-    async def write(self, records: Sequence[Record]) -> None:
+    async def write(self, records: Sequence[Change]) -> None:
         """In one transaction, and in order, so that the result does not depend on where batches end."""
         try:
             await self._write_or_explain(records)
@@ -88,7 +88,7 @@ class Table:
         if any(record.value is not None for record in records):  # A delete passes most constraints.
             self._refused = 0
 
-    async def _write_or_explain(self, records: Sequence[Record]) -> None:
+    async def _write_or_explain(self, records: Sequence[Change]) -> None:
         try:
             await self._write(records)
         except RecursionError:
@@ -101,7 +101,7 @@ class Table:
             kind = NeverRetry if (error.sqlstate or "").startswith(_ROW_ERRORS) else SchemaMismatch
             raise kind(f"PostgreSQL refuses the row: {explain(error)}") from None
 
-    async def _write(self, records: Sequence[Record]) -> None:
+    async def _write(self, records: Sequence[Change]) -> None:
         if time.monotonic() - self._described_at > _DESCRIBE_EVERY:
             await self.describe()
         rows = [row_of(record, self._primary_key) for record in records]
@@ -123,7 +123,7 @@ class Table:
             if latest:  # Otherwise these are redelivered, and later records of their rows follow.
                 raise
 
-    def _change(self, record: Record, row: Row) -> tuple[frozenset[str] | None, str]:
+    def _change(self, record: Change, row: Row) -> tuple[frozenset[str] | None, str]:
         """The columns to set, or None to delete, and the row as JSON."""
         if unknown := row.keys() - self._columns.keys():
             if self._settings.unknown_fields != "ignore":

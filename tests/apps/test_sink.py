@@ -79,7 +79,7 @@ def test_bad_rows_go_to_dead_letters_with_the_cause_and_their_batch_is_written(l
     database.execute(ITEMS)
     bad = {
         ("1", "{"): "cannot be decoded",
-        ("1", "[1]"): "not an object",
+        ("1", "[1]"): "should be a valid dictionary",
         ("1", '{"price": -1}'): "check constraint",
         ("1", '{"price": "free"}'): "invalid input syntax",
         ("1", '{"name": "\\u0000"}'): "Unicode",
