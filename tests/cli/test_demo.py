@@ -4,6 +4,7 @@ import re
 import signal
 import subprocess
 
+import httpx
 import pytest
 
 from tests.cli.terminal import on_terminal
@@ -22,18 +23,23 @@ def names(kafka, prefix):
     }
 
 
-def test_on_the_embedded_cluster_it_throttles_and_ctrl_c_gives_the_summary(guardian):
+def test_on_the_embedded_cluster_it_throttles_and_ctrl_c_gives_the_summary(guardian, tmp_path):
     # Variables that are meant for other commands neither redirect the demo nor switch its throttle off.
     elsewhere = {
         "GUARDIAN_BOOTSTRAP_SERVERS": f"127.0.0.1:{free_port()}",
         "GUARDIAN_KAFKA_SECURITY_PROTOCOL": "ssl",
         "GUARDIAN_THROTTLE": "off",
     }
-    demo = guardian.spawn("demo", "--seconds", "3m", env=elsewhere)
+    demo = guardian.spawn("demo", "--seconds", "3m", "--web", env=elsewhere | {"XDG_STATE_HOME": tmp_path})
     for step in "Pool full:", "Lag climbs:", "Paused:", "Throttled:":
         demo.wait_for_output(step)
+    link, watcher, group = re.search(r"((http://127.0.0.1:\d+)/\?group=(\S+)&range=5m)", demo.output).groups()
+    assert "assets/main.js" in httpx.get(link, timeout=60).text
+    history = httpx.get(f"{watcher}/api/v1/history/group", params={"group": group}, timeout=60).json()
+    assert any(history["lag"])
     demo.send_signal(signal.SIGINT)
     assert demo.wait(60) == 130
+    assert not list(tmp_path.rglob("*.db"))
 
     assert demo.output.isascii()
     assert "\x1b" not in demo.output
@@ -95,7 +101,12 @@ def test_a_missing_acl_stops_it_and_it_names_what_it_may_not_delete(guardian, se
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["--seconds", "0"], "from 1 to 3600"), (["--seconds", "soon"], "soon"), (["-X", "acks=1"], "-b")],
+    [
+        (["--seconds", "0"], "from 1 to 3600"),
+        (["--seconds", "soon"], "soon"),
+        (["-X", "acks=1"], "-b"),
+        (["--listen", "web"], "HOST:PORT"),
+    ],
 )
 def test_bad_input_gets_one_line(guardian, arguments, cause):
     result = guardian("demo", *arguments)

@@ -11,6 +11,7 @@ from guardian.cli.demo.shop import MAX_AGE, Checkout, Database, billing
 from guardian.cli.demo.timeline import Measurement, Timeline, Traffic
 from guardian.control.rules import Rule
 from guardian.errors import GuardianError
+from guardian.history.settings import HistorySettings
 from guardian.service.config import Config
 from guardian.service.monitor import NoReading
 from guardian.service.service import Service
@@ -20,50 +21,29 @@ _PERIOD = 0.25
 _START_TIMEOUT = 60.0
 
 
-async def run_demo(
-    cluster: DemoCluster, seconds: float, timeline: Timeline, show: Callable[[], None], stop: threading.Event
-) -> None:
-    """Add measurements to `timeline` for `seconds` from the first order, or until `stop` is set."""
-    components = Components(cluster)
-    async with contextlib.AsyncExitStack() as stack:
-        stack.enter_context(components.watcher)
-        await stack.enter_async_context(components.app.running())
-        checkout = stack.enter_context(contextlib.closing(Checkout(cluster)))
-
-        deadline = time.monotonic() + _START_TIMEOUT
-        while (waiting := components.waiting_for()) and not stop.is_set():
-            if time.monotonic() > deadline or "denied" in waiting:
-                raise GuardianError(f"the demo could not start: {waiting}")
-            await asyncio.sleep(0.1)
-
-        stack.callback(asyncio.create_task(checkout.run()).cancel)
-        started = time.monotonic()
-        # A consumer that has failed raises its error when the stack closes.
-        while not stop.is_set() and components.app.status()["live"]:
-            timeline.observe(components.measure(time.monotonic() - started, checkout))
-            await asyncio.to_thread(show)  # A slow terminal must not hold up the handlers.
-            if timeline.now.at >= seconds:
-                break
-            elapsed = time.monotonic() - started
-            await asyncio.sleep(min(_PERIOD - elapsed % _PERIOD, seconds - elapsed))
+def watcher_of(cluster: DemoCluster, listen: str | None) -> Service:
+    """It serves the page if there is an address to `listen` on, and leaves no history file."""
+    # Named groups and topics need no listing, which the embedded cluster lacks.
+    config = Config(
+        kafka=cluster.kafka,
+        groups=[cluster.group],
+        topics=[cluster.topic],
+        protect=[Rule(group=cluster.group, topic=cluster.topic, max_age=MAX_AGE)],
+        interval=_PERIOD,
+        window=5,
+        name=WATCHER_NAME,
+        signal_prefix=cluster.prefix,
+        listen=listen or "0",
+        history=HistorySettings(enabled=False),
+    )
+    return Service(config, serve=listen is not None)
 
 
 class Components:
-    def __init__(self, cluster: DemoCluster) -> None:
+    def __init__(self, cluster: DemoCluster, watcher: Service) -> None:
+        self.cluster, self.watcher = cluster, watcher
         self.database = Database()
         self.app = billing(cluster, self.database)
-        # Named groups and topics need no listing, which the embedded cluster lacks.
-        config = Config(
-            kafka=cluster.kafka,
-            groups=[cluster.group],
-            topics=[cluster.topic],
-            protect=[Rule(group=cluster.group, topic=cluster.topic, max_age=MAX_AGE)],
-            interval=_PERIOD,
-            window=5,
-            name=WATCHER_NAME,
-            signal_prefix=cluster.prefix,
-        )
-        self.watcher = Service(config, serve=False)
 
     def waiting_for(self) -> str | None:
         """Why the demo cannot start yet, or None if it can."""
@@ -101,3 +81,33 @@ class Components:
             return unknown, str(error)
         errors = (error.message for error in report.errors if not error.minor)
         return next(iter(report.groups), unknown), next(errors, None)
+
+
+async def run_demo(
+    components: Components,
+    seconds: float,
+    timeline: Timeline,
+    show: Callable[[], None],
+    stop: threading.Event,
+) -> None:
+    """Add measurements to `timeline` for `seconds` from the first order, or until `stop` is set."""
+    async with contextlib.AsyncExitStack() as stack:
+        await stack.enter_async_context(components.app.running())
+        checkout = stack.enter_context(contextlib.closing(Checkout(components.cluster)))
+
+        deadline = time.monotonic() + _START_TIMEOUT
+        while (waiting := components.waiting_for()) and not stop.is_set():
+            if time.monotonic() > deadline or "denied" in waiting:
+                raise GuardianError(f"the demo could not start: {waiting}")
+            await asyncio.sleep(0.1)
+
+        stack.callback(asyncio.create_task(checkout.run()).cancel)
+        started = time.monotonic()
+        # A consumer that has failed raises its error when the stack closes.
+        while not stop.is_set() and components.app.status()["live"]:
+            timeline.observe(components.measure(time.monotonic() - started, checkout))
+            await asyncio.to_thread(show)  # A slow terminal must not hold up the handlers.
+            if timeline.now.at >= seconds:
+                break
+            elapsed = time.monotonic() - started
+            await asyncio.sleep(min(_PERIOD - elapsed % _PERIOD, seconds - elapsed))

@@ -4,18 +4,18 @@
 const SVG = "http://www.w3.org/2000/svg";
 const rendered = new WeakMap(); // The description that each node was last drawn from.
 
-/** `h("td.number", {title}, ...children)`. The attributes are optional, and null or false children are left out. */
+/** `h("td.number", {title}, ...children)`. The attributes are optional. A `key` tells like siblings apart. */
 export function h(selector, ...rest) {
   const [tag, ...classes] = selector.split(".");
   const hasAttributes = rest[0]?.constructor === Object;
   const { key, ...attributes } = hasAttributes ? rest.shift() : {};
   attributes.class = [...classes, attributes.class].filter(Boolean).join(" ") || null;
-  return new Description(tag, key, attributes, rest);
+  return new Description(tag, `${selector} ${key}`, attributes, rest);
 }
 
 class Description {
-  constructor(tag, key, attributes, children) {
-    Object.assign(this, { tag, key, attributes, children });
+  constructor(tag, identity, attributes, children) {
+    Object.assign(this, { tag, identity, attributes, children });
   }
 }
 
@@ -35,7 +35,7 @@ export function render(parent, children) {
 }
 
 function identity(child) {
-  if (child instanceof Description) return `${child.tag} ${child.key ?? ""}`;
+  if (child instanceof Description) return child.identity;
   return child === undefined ? "static" : "text";
 }
 

@@ -51,7 +51,8 @@ function drawSoon() {
 
 function onNavigation(event) {
   draw();
-  if (place !== currentPlace() && event.type !== "popstate") {
+  const typing = document.activeElement.matches("input");
+  if (place !== currentPlace() && event.type !== "popstate" && !typing) {
     document.querySelector("main").focus({ preventScroll: true });
     scrollTo(0, 0);
   }
