@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from guardian.errors import ConfigError, GuardianError
-from guardian.kafka import diagnosis, msk, rotation
+from guardian.kafka import diagnosis, msk, oauth_properties, placement, rotation, stores
 from guardian.kafka.logs import ClientLogger, TokenCallback
 from guardian.kafka.secrets import Rotating, current, redact
 from guardian.kafka.settings import Settings, connection, normalized
@@ -27,7 +27,7 @@ _GIVE_UP_AFTER = 3.0
 
 def admin(settings: Settings) -> AdminClient:
     """An admin client that needs no polling by its user."""
-    client = _build(AdminClient, settings | _NEVER_CREATE)
+    client = _build(AdminClient, placement.without_untranslated(normalized(settings)) | _NEVER_CREATE)
     threading.Thread(
         target=_poll_admin, args=[weakref.ref(client)], name="guardian-admin", daemon=True
     ).start()
@@ -77,11 +77,23 @@ def prepared(settings: Settings) -> Settings:
         if isinstance(value := settings.get(name), Rotating):
             settings[name] = Rotating.of(value.read, current(value))
     check_properties(settings)
+    placement.refuse_untranslated(settings)
     if "test.mock.num.brokers" not in settings:
         addresses(settings)
-    settings = msk.with_iam(settings)
+    settings = _with_own_tokens(stores.as_pem(msk.with_iam(settings)))
     check_security(settings)
     return settings
+
+
+def _with_own_tokens(settings: Settings) -> Settings:
+    """Where librdkafka cannot make the token request that the settings describe, an `oauth_cb` makes it."""
+    rest = {name: value for name, value in settings.items() if name not in oauth_properties.PROPERTIES}
+    needs_tokens = settings.get("sasl.mechanism") == "OAUTHBEARER" and not settings.get("oauth_cb")
+    if not (needs_tokens and oauth_properties.beyond_librdkafka(settings)):
+        return rest
+    from guardian.kafka.auth import oidc  # imports an HTTP client
+
+    return rest | {"sasl.oauthbearer.method": "default", "oauth_cb": oidc.callback(settings)}
 
 
 def _build(client_class: Callable[[Settings], Client], settings: Settings) -> Client:

@@ -100,8 +100,6 @@ class ConnectionFailures:
 
 def explain_config_error(reason: str) -> str:
     """Why librdkafka could not create a client."""
-    if "mac verify failure" in reason:
-        return "ssl.keystore.password does not open ssl.keystore.location"
     if "No provider for SASL mechanism GSSAPI" in reason:
         return (
             "set sasl.mechanism to PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM; "

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from guardian.errors import ConfigError
+from guardian.kafka import oauth_properties
 from guardian.kafka.secrets import Rotating
 
 _OPTION = re.compile(r"""\s+([\w.$-]+)\s*=\s*(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)'|([^\s;"']+))""")
@@ -22,7 +23,19 @@ _OPTIONS = {
     "clientId": "sasl.oauthbearer.client.id",
     "clientSecret": "sasl.oauthbearer.client.secret",
     "scope": "sasl.oauthbearer.scope",
+    **{
+        f"{prefix}ssl.{name}": f"oauth.ssl.{name}"  # How to trust the token endpoint.
+        for prefix in ("", "oauth.")
+        for name in (
+            "truststore.location",
+            "truststore.password",
+            "truststore.certificates",
+            "endpoint.identification.algorithm",
+        )
+    },
     # Strimzi's OAuth library
+    **{name: name for name in oauth_properties.PROPERTIES if name.startswith("oauth.")},
+    "oauth.client.assertion.location": "sasl.oauthbearer.assertion.file",
     "oauth.client.id": "sasl.oauthbearer.client.id",
     "oauth.client.secret": "sasl.oauthbearer.client.secret",
     "oauth.scope": "sasl.oauthbearer.scope",
@@ -32,10 +45,26 @@ _OPTIONS = {
     "awsRoleArn": "aws.role.arn",
     "awsRoleSessionName": "aws.role.session.name",
 }
-_IGNORED_OPTIONS = {"serviceName", "awsDebugCreds", "awsStsRegion", "awsMaxRetries", "awsMaxBackOffTimeMs"}
+# These tune the Java libraries, or say what they log.
+_IGNORED_OPTIONS = re.compile(
+    r"""serviceName | aws(DebugCreds|StsRegion|MaxRetries|MaxBackOffTimeMs)
+    | (oauth\.)?ssl\.(truststore\.type|protocol|enabled\.protocols|secure\.random\.implementation)
+    | oauth\.((fallback\.)?username\.(claim|prefix)|(connect|read)\.timeout\.seconds|http\.retr.+)
+    | oauth\.(enable\.metrics|config\.id|include\.accept\.header)""",
+    re.VERBOSE,
+)
+_EXTENSION = re.compile(r"(?:extension_|oauth\.sasl\.extension\.)(.+)")
 _MODULES = {"PlainLoginModule", "ScramLoginModule", "OAuthBearerLoginModule", "IAMLoginModule"}
 _MSK_HANDLERS = {"IAMClientCallbackHandler", "IAMOAuthBearerLoginCallbackHandler"}
 _OIDC_HANDLERS = {"OAuthBearerLoginCallbackHandler", "JaasClientOauthLoginCallbackHandler"}
+# Each with the grant that it asks for. The URL and the assertion's properties say the rest.
+_RETRIEVERS = {
+    "DefaultJwtRetriever": None,
+    "FileJwtRetriever": None,
+    "ClientCredentialsJwtRetriever": "client_credentials",
+    "JwtBearerJwtRetriever": oauth_properties.JWT_BEARER,
+}
+_RETRIEVER_PACKAGE = "org.apache.kafka.common.security.oauthbearer."
 
 
 def translate(settings: dict[str, Any]) -> None:
@@ -54,6 +83,14 @@ def translate(settings: dict[str, Any]) -> None:
                 f"{name}: the Java class {handler} cannot run here; "
                 "set sasl.oauthbearer.token.endpoint.url, or pass an oauth_cb function in code"
             )
+    if retriever := str(settings.pop("sasl.oauthbearer.jwt.retriever.class", "")):
+        if (name := retriever.removeprefix(_RETRIEVER_PACKAGE)) not in _RETRIEVERS:
+            raise ConfigError(
+                f"sasl.oauthbearer.jwt.retriever.class: the Java class {retriever} cannot run here; "
+                "name one of Kafka's own, or pass an oauth_cb function in code"
+            )
+        if grant := _RETRIEVERS[name]:
+            settings.setdefault("sasl.oauthbearer.grant.type", grant)
     if "sasl.oauthbearer.token.endpoint.url" in settings and "oauth_cb" not in settings:
         settings.setdefault("sasl.oauthbearer.method", "oidc")
 
@@ -79,10 +116,10 @@ def _parse_login(text: str) -> dict[str, str]:
         value = re.sub(r"\\(.)", r"\1", "".join(alternatives))
         if name in _OPTIONS:
             login[_OPTIONS[name]] = value
-        elif name.startswith("extension_"):
-            extensions.append(f"{name.removeprefix('extension_')}={value}")
-        elif name not in _IGNORED_OPTIONS:
-            raise ConfigError(f"sasl.jaas.config: librdkafka has no equivalent of the option {name}")
+        elif extension := _EXTENSION.fullmatch(name):
+            extensions.append(f"{extension[1]}={value}".replace("\\", "\\\\").replace(",", "\\,"))
+        elif not _IGNORED_OPTIONS.fullmatch(name):
+            raise ConfigError(f"sasl.jaas.config: Guardian has no equivalent of the option {name}")
     if extensions:
         login["sasl.oauthbearer.extensions"] = ",".join(extensions)
     return login

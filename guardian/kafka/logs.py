@@ -5,6 +5,7 @@ import time
 from typing import Any
 
 from guardian.clock import Clock
+from guardian.errors import GuardianError
 from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.logs import RateLimitedLog
@@ -43,7 +44,8 @@ class TokenCallback:
         try:
             return self._settings["oauth_cb"](config)
         except Exception as error:
-            cause = redact(f"{type(error).__name__}: {error}", self._settings)
+            kind = "" if isinstance(error, GuardianError) else f"{type(error).__name__}: "
+            cause = redact(f"{kind}{error}", self._settings)
             self.failure = f"cannot get an OAuth token: {printable(cause)}"
             log.error("%s", self.failure)
             raise

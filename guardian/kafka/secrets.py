@@ -13,7 +13,7 @@ from guardian.kafka.files import read_properties, read_text
 
 # The syntax of Kafka's own config providers, so that a Java client's file needs no change.
 _REFERENCE = re.compile(r"\$\{(env|file|dir):([^}]+)\}")
-_SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config")
+_SECRET = re.compile(r"password|passphrase|secret|key\.pem|oauthbearer\.config|\.(token|assertion)$")
 
 
 class Rotating(str):

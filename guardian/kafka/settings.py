@@ -19,7 +19,7 @@ Settings = dict[str, Any]
 _ALIASES = {"metadata.broker.list": "bootstrap.servers", "sasl.mechanisms": "sasl.mechanism"}
 _CONNECTION = re.compile(
     r"bootstrap\.servers|client\.dns\.lookup|broker\.address\.family|oauth_cb"
-    r"|(enable\.)?(security|ssl|sasl|https|aws)[._].+"
+    r"|(enable\.)?(security|ssl|sasl|https|aws)[._].+|oauth\..+"
     # What the network between client and broker needs. Each client chooses its own timeout for requests.
     r"|socket\.(?!timeout\.ms).+|connections\.max\.idle\.ms|broker\.address\.ttl"
 )

@@ -7,7 +7,7 @@ import re
 from confluent_kafka import KafkaException, Producer
 
 from guardian.errors import ConfigError
-from guardian.kafka import msk
+from guardian.kafka import msk, oauth_properties, placement, stores
 from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings, flag
 
@@ -19,6 +19,7 @@ _ADDRESS = re.compile(
     r"(?:(?:plaintext|ssl|sasl_plaintext|sasl_ssl)://)?(?:[\w.-]+|\[[\w:.%]+\])(?::(?P<port>[0-9]{1,5}))?",
     re.I,
 )
+_OWN_PROPERTIES = {*msk.PROPERTIES, *oauth_properties.PROPERTIES, *stores.PROPERTIES}
 _SENTINEL = "guardian.end.of.check"
 _COMMON_PROPERTIES = """
     bootstrap.servers security.protocol sasl.mechanism sasl.username sasl.password sasl.jaas.config
@@ -48,8 +49,8 @@ def addresses(settings: Settings) -> list[str]:
 
 def check_properties(settings: Settings) -> None:
     """Refuse a property that librdkafka does not know, or a value that it does not take."""
-    for name, value in settings.items():
-        if not isinstance(value, str | int | float) or name in msk.PROPERTIES:
+    for name, value in placement.without_untranslated(settings).items():
+        if not isinstance(value, str | int | float) or name in _OWN_PROPERTIES:
             continue
         # Python cannot list librdkafka's properties. librdkafka sets them in order and stops at the first
         # bad one, so an invalid name at the end checks the property before it without creating a client.

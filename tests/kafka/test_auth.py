@@ -222,3 +222,17 @@ def test_an_assertion_file_is_read_for_each_token(issuer, tmp_path):
     file.write_text("rotated\n")
     login_fields(mechanism)
     assert issuer.requests[0]["assertion"] == "rotated"
+
+
+@pytest.mark.parametrize(("is_jwt", "longest"), [("true", 60), ("false", 120)])
+def test_a_token_file_is_read_at_each_renewal_and_its_lifetime_is_capped(is_jwt, longest, tmp_path):
+    path = tmp_path / "a token"
+    settings = {"sasl.oauthbearer.token.endpoint.url": path.as_uri(), "oauth.access.token.is.jwt": is_jwt}
+    path.write_text("first")
+    oauth_cb = oidc.callback(settings | {"oauth.max.token.expiry.seconds": longest})
+    token = tokens.Issuer(3600).issue()[0] if is_jwt == "true" else "opaque"
+    path.write_text(f"{token}\n")
+    before = time.time()
+    value, expires, *_ = oauth_cb(None)
+    assert value == token
+    assert before + longest <= expires <= time.time() + longest

@@ -8,7 +8,6 @@ import socket
 import sys
 import time
 import traceback
-from pathlib import Path
 
 import pytest
 
@@ -16,14 +15,15 @@ from guardian.errors import ConfigError, GuardianError
 from guardian.kafka import clients, msk
 from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.groups import list_groups
-from guardian.kafka.settings import from_file, normalized
+from guardian.kafka.settings import from_file, normalized, with_environment
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import Watcher
-from tests.services import processes, programs, tokens
+from tests.services import jvm, processes, programs, tokens
 from tests.services.certificates import STORE_PASSWORD
 from tests.services.secured import PASSWORD
 
 MODULES = "org.apache.kafka.common.security"
+KEY_PASSWORD = "key-s3cret"
 TRUST = "ssl.truststore.type=PEM\nssl.truststore.location={files}/ca.pem\n"
 OAUTH = "security.protocol=SASL_PLAINTEXT\nsasl.mechanism=OAUTHBEARER\n"
 
@@ -84,9 +84,9 @@ def assert_usable(cluster, settings):
     assert report.errors == []
 
 
-def log_in(settings):
+def log_in(settings, timeout=5):
     """Connect with the admin client only."""
-    with Admin(settings, timeout=5) as admin:
+    with Admin(settings, timeout=timeout) as admin:
         admin.metadata([])
 
 
@@ -192,28 +192,145 @@ def test_one_file_serves_kafkas_own_tools_and_guardian(secured_kafka, load, tmp_
     assert_usable(secured_kafka, settings)
 
 
-def test_the_commands_in_the_errors_convert_jks_stores(secured_kafka, load, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    keytool = Path(programs.find("keytool"))
-    files = secured_kafka.files
+@pytest.fixture(scope="module")
+def stores(secured_kafka, tmp_path_factory):
+    """A folder of stores that keytool wrote. The `old` ones are encrypted as by Java 8."""
+    folder, files = tmp_path_factory.mktemp("stores"), secured_kafka.files
+    trust = f"-importcert -file {files}/ca.pem -storepass {STORE_PASSWORD} -keystore"
+    key = f"-importkeystore -srckeystore {files}/chained.p12 -srcstorepass {STORE_PASSWORD} -srcalias client"
+    key += f" -deststorepass {STORE_PASSWORD} -destkeystore"
     for arguments in [
-        f"-importcert -file {files}/ca.pem -keystore trust.jks -storetype JKS -storepass {STORE_PASSWORD}",
-        f"-importkeystore -srckeystore {files}/client.p12 -srcstorepass {STORE_PASSWORD} "
-        f"-destkeystore key.jks -deststoretype JKS -deststorepass {STORE_PASSWORD}",
+        f"{trust} trust.jks -storetype JKS",
+        f"{trust} trust.p12",
+        f"{trust} old-trust.p12 -J-Dkeystore.pkcs12.legacy",
+        f"{key} key.jks -deststoretype JKS -destkeypass {KEY_PASSWORD}",
+        f"{key} old-key.p12 -J-Dkeystore.pkcs12.legacy",
     ]:
-        processes.run([keytool, *arguments.split(), "-noprompt"])
-    text = f"{SSL}ssl.truststore.location=trust.jks\nssl.keystore.location=key.jks\n"
-    text += f"ssl.truststore.password={STORE_PASSWORD}\nssl.keystore.password={STORE_PASSWORD}\n"
+        light = [f"-J{option}" for option in jvm.LIGHT]
+        processes.run([programs.find("keytool"), *light, *arguments.split(), "-noprompt"], cwd=folder)
+    return folder
 
-    for store in ["trust", "key"]:
-        with pytest.raises(ConfigError, match=f"cannot read a JKS .*{store} store") as refusal:
-            load("MTLS", text)
-        _, command, advice = str(refusal.value).split("`")
-        path = {"PATH": f"{keytool.parent}{os.pathsep}{os.environ['PATH']}"}
-        processes.run(["sh", "-c", command], input=f"{STORE_PASSWORD}\n" * 3, env=path)
-        text += "".join(f"{line}\n" for line in re.findall(r"\S+=\S+", advice))
 
-    assert_usable(secured_kafka, load("MTLS", text))
+@pytest.mark.parametrize(
+    ("trust", "key", "more"),
+    [
+        ("trust.jks", "key.jks", f"ssl.key.password={KEY_PASSWORD}"),  # Certificates in JKS need no password.
+        ("trust.p12", "old-key.p12", f"ssl.truststore.password={STORE_PASSWORD}"),
+        ("old-trust.p12", "old-key.p12", f"ssl.truststore.password={STORE_PASSWORD}"),
+    ],
+)
+def test_keytools_stores_work_as_they_are(trust, key, more, stores, secured_kafka, load, monkeypatch, caplog):
+    caplog.set_level(logging.DEBUG, "guardian")
+    text = f"{SSL}ssl.truststore.location={stores / trust}\nssl.keystore.location={stores / key}\n{more}"
+    monkeypatch.setenv("GUARDIAN_KAFKA_SSL_KEYSTORE_PASSWORD", STORE_PASSWORD)
+    settings = with_environment(load("MTLS", text))
+    assert_usable(secured_kafka, settings | {"debug": "all"})
+    key_line = clients.prepared(settings)["ssl.key.pem"].splitlines()[2]
+    assert [each for each in (STORE_PASSWORD, KEY_PASSWORD, key_line) if each in caplog.text] == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "password", "message"),
+    [
+        ("trust", "trust.jks", "wr0ng", "ssl.truststore.password does not open"),
+        ("trust", "trust.p12", "wr0ng", "ssl.truststore.password does not open"),
+        ("trust", "trust.p12", "", "ssl.truststore.password does not open"),
+        ("key", "key.jks", "wr0ng", "ssl.keystore.password does not open"),
+        ("key", "key.jks", STORE_PASSWORD, "ssl.key.password does not open"),
+        ("key", "trust.jks", STORE_PASSWORD, "0 private keys"),
+        ("key", "trust.p12", STORE_PASSWORD, "no private key"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_explained(kind, name, password, message, stores, tmp_path):
+    def refusal(path):
+        store = {f"ssl.{kind}store.location": str(path), f"ssl.{kind}store.password": password}
+        with pytest.raises(ConfigError) as error:
+            clients.prepared({"bootstrap.servers": "127.0.0.1:1"} | store)
+        return str(error.value)
+
+    assert message in refusal(stores / name)
+    (tmp_path / name).write_bytes((stores / name).read_bytes()[:200])
+    assert re.search(f"cannot use ssl.{kind}store.location: .*(cut short|damaged)", refusal(tmp_path / name))
+
+
+def strimzi(**options):
+    listed = " ".join(f'oauth.{name.replace("_", ".")}="{value}"' for name, value in options.items())
+    return (
+        f"{OAUTH}sasl.login.callback.handler.class=io.strimzi.kafka.oauth.client.JaasClientOauthLoginCallbackHandler\n"
+        f"sasl.jaas.config={MODULES}.oauthbearer.OAuthBearerLoginModule required {listed};\n"
+    )
+
+
+def retriever(name, url="URL"):
+    return (
+        f"{OAUTH}sasl.oauthbearer.jwt.retriever.class={MODULES}.oauthbearer.{name}JwtRetriever\n"
+        f"sasl.oauthbearer.jwt.validator.class={MODULES}.oauthbearer.DefaultJwtValidator\n"
+        f"sasl.oauthbearer.token.endpoint.url={url}\nhttps.ca.location={{files}}/ca.pem\n"
+    )
+
+
+STRIMZI = {
+    "token_endpoint_uri": "URL",
+    "client_id": tokens.CLIENT_ID,
+    "ssl_truststore_location": "STORES/trust.p12",
+    "ssl_truststore_password": STORE_PASSWORD,
+    "ssl_truststore_type": "PKCS12",
+    "username_claim": "preferred_username",
+}
+CLIENT = f"sasl.oauthbearer.client.credentials.client.id={tokens.CLIENT_ID}\n"
+SECRET = f"sasl.oauthbearer.client.credentials.client.secret={tokens.CLIENT_SECRET}\n"
+CREDENTIALS_GRANT = {"grant_type": "client_credentials"}
+ASSERTED = CREDENTIALS_GRANT | {
+    "client_id": tokens.CLIENT_ID,
+    "client_assertion": "TOKEN",
+    "client_assertion_type": "urn:ietf:params:oauth:client-assertion-type:jwt-bearer",
+}
+# A file, and the form that each client must send to the token endpoint.
+JAVA_LOGINS = {
+    "strimzi": (strimzi(**STRIMZI, client_secret=tokens.CLIENT_SECRET), CREDENTIALS_GRANT),
+    "strimzi-audience": (
+        strimzi(
+            **STRIMZI, client_secret=tokens.CLIENT_SECRET, audience="a&b", scope="c d", sasl_extension_x="1,2"
+        ),
+        CREDENTIALS_GRANT | {"audience": "a&b", "scope": "c d"},
+    ),
+    "strimzi-refresh": (
+        strimzi(**STRIMZI, refresh_token_location="FILE"),
+        {"grant_type": "refresh_token", "refresh_token": "TOKEN", "client_id": tokens.CLIENT_ID},
+    ),
+    "strimzi-password": (
+        strimzi(**STRIMZI, password_grant_username="u", password_grant_password=PASSWORD),
+        {"grant_type": "password", "username": "u", "password": PASSWORD, "client_id": tokens.CLIENT_ID},
+    ),
+    "strimzi-token": (strimzi(access_token="TOKEN"), None),
+    "credentials": (retriever("ClientCredentials") + CLIENT + SECRET, CREDENTIALS_GRANT),
+    "client-assertion": (retriever("Default") + CLIENT + "sasl.oauthbearer.assertion.file=FILE", ASSERTED),
+    "jwt-bearer": (
+        retriever("JwtBearer") + "sasl.oauthbearer.assertion.file=FILE",
+        {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": "TOKEN"},
+    ),
+    "file": (retriever("File", "file://FILE"), None),
+}
+
+
+@pytest.mark.parametrize("name", JAVA_LOGINS)
+def test_a_java_oauth_file_works_as_it_is(name, stores, secured_kafka, load, tmp_path, caplog):
+    caplog.set_level(logging.DEBUG, "guardian")
+    text, form = JAVA_LOGINS[name]
+    with tokens.start(600, secured_kafka.files / "broker.pem") as issuer:
+        token = issuer.issue()[0]
+        (tmp_path / "token").write_text(token)
+        names = {"URL": issuer.url, "STORES": str(stores), "FILE": str(tmp_path / "token"), "TOKEN": token}
+        settings = load("SASL", re.sub("|".join(names), lambda match: names[match[0]], text)) | {
+            "debug": "all"
+        }
+        clients.reach(settings, timeout=60)
+        log_in(settings, timeout=30)
+    expected = [{field: names.get(value, value) for field, value in form.items()}] * 2 if form else []
+    assert issuer.requests == expected
+    assert [
+        each for each in (token, PASSWORD, STORE_PASSWORD, tokens.CLIENT_SECRET) if each in caplog.text
+    ] == []
 
 
 WRONG = "wr0ng-s3cret"

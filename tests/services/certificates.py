@@ -5,7 +5,7 @@ import ipaddress
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, pkcs12
 
 STORE_PASSWORD = "store-s3cret"
@@ -13,7 +13,9 @@ STORE_PASSWORD = "store-s3cret"
 
 def write(folder):
     """Write ca.pem, and for `broker` and `client`: NAME.crt, NAME.key, NAME.pem (both), NAME.p12,
-    NAME.locked (the key, encrypted) and NAME.crl (which revokes that certificate)."""
+    NAME.locked (the key, encrypted) and NAME.crl (which revokes that certificate).
+
+    chained.p12 is the client's too, with a certificate from an intermediate CA, which it must present."""
     authority_key = ec.generate_private_key(ec.SECP256R1())
     authority = _sign("authority", authority_key, authority_key, x509.BasicConstraints(True, None))
     (folder / "ca.pem").write_bytes(authority.public_bytes(Encoding.PEM))
@@ -31,6 +33,12 @@ def write(folder):
         for suffix, content in files.items():
             (folder / f"{name}.{suffix}").write_bytes(content)
 
+    middle_key, key = ec.generate_private_key(ec.SECP256R1()), rsa.generate_private_key(65537, 2048)
+    middle = _sign("middle", middle_key, authority_key, x509.BasicConstraints(True, None))
+    certificate = _sign("client", key, middle_key, loopback, issuer="middle")
+    store = pkcs12.serialize_key_and_certificates(b"client", key, certificate, [middle], encryption)
+    (folder / "chained.p12").write_bytes(store)
+
 
 def _revoke(certificate, authority_key):
     since, until = certificate.not_valid_before_utc, certificate.not_valid_after_utc
@@ -39,12 +47,12 @@ def _revoke(certificate, authority_key):
     return revocations.add_revoked_certificate(entry).sign(authority_key, hashes.SHA256())
 
 
-def _sign(name, key, authority_key, extension):
+def _sign(name, key, authority_key, extension, issuer="authority"):
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
     return (
         x509.CertificateBuilder()
         .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))
-        .issuer_name(x509.Name.from_rfc4514_string("CN=authority"))
+        .issuer_name(x509.Name.from_rfc4514_string(f"CN={issuer}"))
         .public_key(key.public_key())
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - day)

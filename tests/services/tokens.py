@@ -11,6 +11,7 @@ import urllib.parse
 
 CLIENT_ID = "admin"
 CLIENT_SECRET = "cl1ent-s3cret"
+PROOFS = {"assertion", "client_assertion", "refresh_token", "password"}
 
 
 class Issuer:
@@ -33,7 +34,7 @@ class Issuer:
 def start(lifetime, certificate=None):
     """Yield an `Issuer`. Given a PEM file with a key and its certificate, it speaks HTTPS.
 
-    It takes the client's secret, any assertion, or a GET as Azure's metadata service does.
+    It takes the client's secret, any assertion, refresh token or password, or a GET as Azure's metadata service does.
     """
     issuer = Issuer(lifetime)
     expected = "Basic " + base64.b64encode(f"{CLIENT_ID}:{CLIENT_SECRET}".encode()).decode()
@@ -41,7 +42,7 @@ def start(lifetime, certificate=None):
     class Endpoint(http.server.BaseHTTPRequestHandler):
         def do_POST(self):
             form = self.record_request(self.rfile.read(int(self.headers["Content-Length"])).decode())
-            self.respond(self.headers["Authorization"] == expected or "assertion" in form)
+            self.respond(self.headers["Authorization"] == expected or bool(form.keys() & PROOFS))
 
         def do_GET(self):
             self.record_request(self.path.partition("?")[2])

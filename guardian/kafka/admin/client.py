@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from kio.schema.errors import ErrorCode
 
-from guardian.kafka import clients
+from guardian.kafka import clients, placement
 from guardian.kafka.admin.broker import Broker
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Address, Connection, Options
 from guardian.kafka.admin.errors import CodecError, RequestError
-from guardian.kafka.settings import Settings
+from guardian.kafka.settings import Settings, normalized
 
 Key = TypeVar("Key")
 T = TypeVar("T")
@@ -29,7 +29,7 @@ class Admin(AbstractContextManager["Admin"]):
     """Creating one does no network I/O. `timeout` limits the wait for one response, and a call's retries."""
 
     def __init__(self, settings: Settings, timeout: float = 5.0) -> None:
-        settings = clients.prepared(settings)
+        settings = clients.prepared(placement.without_untranslated(normalized(settings)))
         self.timeout = timeout
         self.retry_until: float | None = None  # A monotonic deadline for retries, shared by several calls.
         self.brokers: dict[int, Address] = {}  # By id, as of the last metadata.

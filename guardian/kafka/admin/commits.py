@@ -1,4 +1,4 @@
-"""Reads groups' committed offsets, and the start offsets of share groups."""
+"""Reads and writes groups' committed offsets, and reads the start offsets of share groups."""
 
 from collections.abc import Collection, Iterable, Mapping
 from functools import partial
@@ -10,9 +10,11 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.codec import Api
 from guardian.kafka.admin.connection import Connection
 from guardian.kafka.admin.coordinators import request_from_coordinators
-from guardian.kafka.admin.errors import RequestError
+from guardian.kafka.admin.errors import RequestError, error_in
 
 _OFFSET_FETCH = Api("offset_fetch", 9, 2, 8)
+_OFFSET_COMMIT = Api("offset_commit", 8, 6, 8)
+_OFFSET_DELETE = Api("offset_delete", 47, 0, 0)
 _SHARE_GROUP_OFFSETS = Api("describe_share_group_offsets", 90, 0, 1)
 
 Partitions = Mapping[str, Collection[int]]  # By topic.
@@ -40,6 +42,39 @@ def share_offsets(admin: Admin, groups: Iterable[str]) -> dict[str, Offsets | Re
         return {group.group_id: _offsets(group, "topic_name") for group in response.groups}
 
     return request_from_coordinators(admin, groups, send)
+
+
+def commit_offsets(
+    admin: Admin, group: str, topic: str, commits: Mapping[int, tuple[int, str | None, int]]
+) -> RequestError | None:
+    """Store each partition's offset, metadata and leader epoch exactly. Kafka refuses if the group has members."""
+    partitions = [
+        {
+            "partition_index": number,
+            "committed_offset": offset,
+            "committed_metadata": metadata,
+            "committed_leader_epoch": epoch,
+        }
+        for number, (offset, metadata, epoch) in commits.items()
+    ]
+    return _write(admin, _OFFSET_COMMIT, group, topic, partitions)
+
+
+def delete_offsets(admin: Admin, group: str, topic: str, partitions: Iterable[int]) -> RequestError | None:
+    return _write(admin, _OFFSET_DELETE, group, topic, [{"partition_index": number} for number in partitions])
+
+
+def _write(
+    admin: Admin, api: Api, group: str, topic: str, partitions: list[dict[str, Any]]
+) -> RequestError | None:
+    def send(connection: Connection, _: list[str]) -> dict[str, RequestError | None]:
+        request = {"group_id": group, "member_id": "", "topics": [{"name": topic, "partitions": partitions}]}
+        response = connection.request(api, request)
+        entries = [response] if hasattr(response, "error_code") else []
+        entries += [each for entry in response.topics for each in entry.partitions]
+        return {group: next(filter(None, map(error_in, entries)), None)}
+
+    return request_from_coordinators(admin, [group], send)[group]
 
 
 def _fetch(

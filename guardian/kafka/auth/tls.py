@@ -82,10 +82,7 @@ def context_with_cas(settings: Settings, prefix: str) -> ssl.SSLContext:
 
 
 def _load_client_certificate(tls: ssl.SSLContext, settings: Settings) -> None:
-    if text(settings, "ssl.keystore.location"):
-        chain, key = _open_key_store(settings)
-    else:
-        chain, key = _pem(settings, "ssl.certificate"), _pem(settings, "ssl.key")
+    chain, key = _pem(settings, "ssl.certificate"), _pem(settings, "ssl.key")
     if not key:  # librdkafka, too, presents no certificate without its key
         return
     try:
@@ -103,21 +100,6 @@ def _pem(settings: Settings, prefix: str) -> bytes:
     if inline := text(settings, f"{prefix}.pem"):
         return inline.encode()
     return file_content(settings, f"{prefix}.location") if text(settings, f"{prefix}.location") else b""
-
-
-def _open_key_store(settings: Settings) -> tuple[bytes, bytes]:
-    """The certificate chain and the key of a PKCS12 store, as PEM."""
-    from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, pkcs12
-
-    store, password = file_content(settings, "ssl.keystore.location"), text(settings, "ssl.keystore.password")
-    try:
-        key, certificate, issuers = pkcs12.load_key_and_certificates(store, password.encode() or None)
-    except ValueError:
-        raise ConfigError("ssl.keystore.password does not open ssl.keystore.location") from None
-    if key is None or certificate is None:
-        raise ConfigError("ssl.keystore.location holds no private key with a certificate")
-    chain = b"".join(each.public_bytes(Encoding.PEM) for each in [certificate, *issuers])
-    return chain, key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
 
 
 @contextmanager
