@@ -12,7 +12,20 @@ import click
 from guardian.errors import GuardianError
 from guardian.text import printable
 
-COMMANDS = ("demo", "lag", "top", "check", "watch", "gate", "run", "throttle", "dlq", "doctor")
+COMMANDS = (
+    "demo",
+    "lag",
+    "top",
+    "check",
+    "events",
+    "watch",
+    "gate",
+    "run",
+    "throttle",
+    "dlq",
+    "offsets",
+    "doctor",
+)
 
 
 class LazyCommands(click.Group):
