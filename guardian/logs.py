@@ -3,6 +3,8 @@
 import logging
 import re
 import time
+import traceback
+from collections.abc import Mapping
 
 from guardian.clock import Clock
 from guardian.text import printable
@@ -26,6 +28,7 @@ class RateLimitedLog:
         interval: float = 10.0,
         clock: Clock = time.monotonic,
     ) -> None:
+        logger.addFilter(_prepare_traceback)
         self._logger = logger
         self._level = level
         self._interval = interval
@@ -33,7 +36,13 @@ class RateLimitedLog:
         self._kinds: dict[str, tuple[float, int]] = {}  # -> when it was written, and the lines left out since
 
     def __call__(
-        self, text: str, error: BaseException | None = None, *, kind: str = "", level: int | None = None
+        self,
+        text: str,
+        error: BaseException | None = None,
+        *,
+        kind: str = "",
+        level: int | None = None,
+        extra: Mapping[str, object] | None = None,
     ) -> None:
         """Lines of one `kind` share a limit. `error` adds its traceback."""
         now = self._clock()
@@ -47,7 +56,23 @@ class RateLimitedLog:
                 return
         self._kinds[kind] = now, 0
         more = f" (and {left_out:,} more since the last such line)" if left_out else ""
-        self._logger.log(level or self._level, "%s%s", printable(text), more, exc_info=error)
+        self._logger.log(level or self._level, printable(text) + more, exc_info=error, extra=extra)
+
+
+def _prepare_traceback(record: logging.LogRecord) -> bool:
+    """Formatters use this text if it is there, so the traceback is safe in a log that the app has set up too."""
+    if record.exc_info:
+        record.exc_text = indented_traceback(record.exc_info[1])
+    return True
+
+
+def traceback_text(error: BaseException | None) -> str:
+    return without_url_secrets("".join(traceback.format_exception(error)).removesuffix("\n"))
+
+
+def indented_traceback(error: BaseException | None) -> str:
+    """Indented, so that record data quoted in an error cannot be mistaken for a log line."""
+    return "\n".join("  " + printable(line) for line in traceback_text(error).split("\n"))
 
 
 def describe(error: BaseException) -> str:
