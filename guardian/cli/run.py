@@ -1,6 +1,7 @@
 """`guardian run`: runs an app's handlers."""
 
 import contextlib
+import sys
 
 import click
 
@@ -19,6 +20,7 @@ from guardian.listen import address
 Examples:
   guardian run billing:app -b localhost:9092
   guardian run billing:app --listen 0.0.0.0:9309 --log-format json
+  guardian run billing:app --reload
   guardian run billing:app --dead-letter-on KeyError
   guardian run billing:app -X group.protocol=consumer""",
 )
@@ -45,15 +47,29 @@ Examples:
     show_envvar=True,
     help="Records that fail with this exception become dead letters, even if all do. Repeat it, or use commas.",
 )
+@click.option(
+    "--reload",
+    is_flag=True,
+    help="For development: restart when a source file in the working directory changes.",
+)
 @kafka_options
 @log_options
 def command(
-    target: str, listen: str | None, grace: str | None, dead_letter_on: tuple[str, ...], kafka: Settings
+    target: str,
+    listen: str | None,
+    grace: str | None,
+    dead_letter_on: tuple[str, ...],
+    reload: bool,
+    kafka: Settings,
 ) -> None:
     """Run a consumer until SIGTERM or Ctrl-C.
 
     The module is found from the working directory. Kafka options override the app's own properties.
     """
+    if reload:
+        from guardian.cli.reload import run_reloading
+
+        sys.exit(run_reloading([argument for argument in sys.argv[1:] if argument != "--reload"]))
     app = load(target)
     app.grace = checked_grace(grace or app.grace)
     for name in " ".join(dead_letter_on).replace(",", " ").split():

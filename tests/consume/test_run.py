@@ -112,10 +112,14 @@ def test_probes_status_metrics_and_json_logs_under_back_pressure(kafka, group, g
         (["billing app"], "", "is not MODULE:APP"),
         (["billing:app"], "import missing", "No module named 'missing'"),
         (["billing:app"], "App('g', grace='soon')", "grace: 'soon' is not a duration"),
-        (["billing:app"], "app = App('g', kafka={'fetch.max.byte': 1})", "fetch.max.byte"),
+        (
+            ["billing:app"],
+            "app = App('g', kafka={'fetch.max.byte': 1}); app.handler('t')(print)",
+            "fetch.max.byte",
+        ),
         (["billing:app", "-X", "enable.auto.commit=true"], "app = App('g')", "would lose them"),
         (["billing:app", "--listen", "here"], "app = App('g')", "is not HOST:PORT"),
-        (["billing:app"], "app = App('g')", "127.0.0.1"),
+        (["billing:app"], "app = App('g'); app.handler('t')(print)", "127.0.0.1"),
     ],
 )
 def test_bad_input_gets_one_line(guardian, write_app, tmp_path, arguments, source, message):
