@@ -8,9 +8,15 @@ from typing import Any
 
 from guardian.errors import ConfigError, GuardianError
 
+
+class BuiltInMiddleware:
+    """It is added as middleware, but is no function in the chain: it sees more of a call than one could."""
+
+
 # The argument is a Record or, for a batch handler, a list of them.
 CallNext = Callable[[Any], Awaitable[None]]
-Middleware = Callable[[Any, CallNext], Awaitable[object]]
+MiddlewareFunction = Callable[[Any, CallNext], Awaitable[object]]
+Middleware = MiddlewareFunction | BuiltInMiddleware
 
 
 def is_async(function: object) -> bool:
@@ -31,6 +37,8 @@ def takes(function: Any, arguments: int) -> bool:
 
 
 def check(middleware: Middleware) -> None:
+    if isinstance(middleware, BuiltInMiddleware):
+        return
     name = name_of(middleware)
     if inspect.isclass(middleware):
         raise ConfigError(f"middleware {name} is a class; pass an instance, as in add_middleware({name}())")
@@ -40,14 +48,14 @@ def check(middleware: Middleware) -> None:
         raise ConfigError(f"middleware {name} must take two arguments: the record, and call_next")
 
 
-def chain(middleware: Sequence[Middleware], innermost: CallNext) -> CallNext:
+def chain(middleware: Sequence[MiddlewareFunction], innermost: CallNext) -> CallNext:
     """One function that runs them all, with the first outermost."""
     for each in reversed(middleware):
         innermost = _wrap(each, innermost)
     return innermost
 
 
-def _wrap(middleware: Middleware, inner: CallNext) -> CallNext:
+def _wrap(middleware: MiddlewareFunction, inner: CallNext) -> CallNext:
     """No `call_next` outlives its middleware. Otherwise a record could be committed while it is being handled."""
     not_awaited = f"middleware {name_of(middleware)} did not await call_next"
 

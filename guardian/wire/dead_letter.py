@@ -61,21 +61,30 @@ def find_topics(topics: Collection[str], group: str) -> dict[str, str]:
     return {name: source for source in sources for name in topic_names(source, group) if name in letters}
 
 
-def wrap(headers: Headers, origin: Origin, parts: Parts | None = None) -> Headers:
-    """A dead letter in parts is of version 2, so that no older release takes it for an empty record."""
+def wrap(
+    headers: Headers, origin: Origin, parts: Parts | None = None, trace: Headers | None = None
+) -> Headers:
+    """`trace` is the letter's own trace context. It goes last, and the original's stays where it is.
+
+    A dead letter in parts is of version 2, so that no older release takes it for an empty record.
+    """
     body = {"v": 1, **asdict(origin)}
     if parts:
         body |= {"v": 2, "parts": parts.offsets, "sha256": parts.sha256}
-    return [*headers, (HEADER, json.dumps(body).encode())]
+    if trace:
+        body["trace_headers"] = [name for name, _ in trace]
+    return [*headers, (HEADER, json.dumps(body).encode()), *(trace or ())]
 
 
 def unwrap(headers: Headers) -> tuple[Headers, Origin]:
-    """The other headers, and the origin. Raises ValueError if this is not a readable dead letter."""
+    """The headers but for the letter's own, and the origin. Raises ValueError if it is not a readable dead letter."""
     index, body = _own_header(headers)
     for name, is_valid in _FIELDS.items():
         if name not in body or not is_valid(body[name]):
             raise ValueError(f"its {HEADER} header has no valid {name}")
-    return headers[:index] + headers[index + 1 :], Origin(**{name: body[name] for name in _FIELDS})
+    own = names if isinstance(names := body.get("trace_headers"), list) else []
+    later = [header for header in headers[index + 1 :] if header[0] not in own]
+    return headers[:index] + later, Origin(**{name: body[name] for name in _FIELDS})
 
 
 def parts_of(headers: Headers) -> Parts | None:

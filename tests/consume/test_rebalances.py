@@ -90,6 +90,7 @@ async def test_a_late_result_of_an_old_assignment_changes_nothing(kafka, group, 
         async with second.running():
             await shows(second, partitions=1, running=1)
             assert "did not finish within" in caplog.text
+            assert "raise grace (App(grace=...) or --grace)" in caplog.text
             release.set()
             await shows(first, partitions=1, in_flight=0, in_flight_bytes=0, running=0)
             await group.commits(topic, 10)

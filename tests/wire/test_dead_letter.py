@@ -64,3 +64,10 @@ def test_any_record_can_be_packed(key, value, headers):
     assert unpack(packed, digest(packed)) == (key, value, headers)
     with pytest.raises(ValueError, match="deleted or damaged"):
         unpack(packed[1:], digest(packed))
+
+
+def test_a_letters_own_trace_headers_are_left_out_and_a_mirrors_are_kept():
+    original, origin = [("traceparent", b"old")], Origin("t", 0, 0, None, "g", "", 1)
+    stored = dead_letter.wrap(original, origin, trace=[("traceparent", b"new")])
+    assert dead_letter.parts_of(stored) is None
+    assert dead_letter.unwrap([*stored, ("mirror", b"1")]) == ([*original, ("mirror", b"1")], origin)

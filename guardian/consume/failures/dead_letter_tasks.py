@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import itertools
 import logging
+import traceback
 from collections.abc import Callable
 
 from guardian.clock import Clock
@@ -13,12 +14,13 @@ from guardian.consume.middleware import is_async, name_of
 from guardian.consume.monitoring.stats import HandlerStats
 from guardian.consume.processing.outputs import OutputWriter
 from guardian.consume.processing.scheduler import Job, Scheduler
-from guardian.consume.record import Record, record_of
+from guardian.consume.record import record_of
 from guardian.logs import RateLimitedLog, describe
 from guardian.threads import ThreadPool
 
 _HOOK_TIMEOUT = 10.0
 _CONCURRENT_HOOKS = 16
+_MAX_CAUSES = 8
 
 
 class DeadLetterTasks:
@@ -38,6 +40,7 @@ class DeadLetterTasks:
         self._request_dispatch = request_dispatch
         self._clock = clock
         self._log = RateLimitedLog(log)
+        self._log_cause = RateLimitedLog(log, logging.ERROR)
         self._tasks: dict[asyncio.Task[None], Job] = {}
         self._stored: set[Job] = set()  # Those whose hooks are running.
         self._hook_slots = asyncio.Semaphore(_CONCURRENT_HOOKS)
@@ -46,9 +49,7 @@ class DeadLetterTasks:
 
     def start(self, job: Job, error: BaseException, text: str, attempts: int) -> None:
         """The key stays blocked until the dead letter is acknowledged. The worker is free."""
-        task = asyncio.create_task(
-            self._run(job, error if self._handler.on_dead_letter else None, text, attempts)
-        )
+        task = asyncio.create_task(self._run(job, error, text, attempts))
         self._tasks[task] = job
         task.add_done_callback(self._done)
 
@@ -62,20 +63,36 @@ class DeadLetterTasks:
         self._threads.close()
         return list(self._tasks)
 
-    async def _run(self, job: Job, error: BaseException | None, text: str, attempts: int) -> None:
+    async def _run(self, job: Job, error: BaseException, text: str, attempts: int) -> None:
         await self._write(job, text, attempts)
-        # The record is finished, but counts as in flight until its hooks are done. That bounds them.
+        # The key goes on. The record stays in flight and uncommitted until its hooks are done, so that
+        # they are bounded and a crash cannot skip them.
         self._stored.add(job)
         self.refused.pop(job, None)
-        job.partition.offsets.finish(job.offset)
+        offsets = job.partition.offsets
+        offsets.overtaken.add(job.offset)
         self._scheduler.release_key(job)
         self._request_dispatch()
         self._stats.dead_lettered += 1
-        self._log(f"{self._handler.name}: {job} went to dead letters: {text}", kind="dead letter")
-        if error is not None:
-            async with self._hook_slots:
-                for hook in self._handler.on_dead_letter:
-                    await self._call(hook, record_of(job.message, attempts), error)
+        self._report(job, error, text)
+        async with self._hook_slots:
+            for hook in self._handler.on_dead_letter:
+                await self._call(hook, job, attempts, error)
+        offsets.overtaken.remove(job.offset)
+        offsets.finish(job.offset)
+
+    def _report(self, job: Job, error: BaseException, text: str) -> None:
+        """Each cause has a limit of its own, so that a frequent one cannot hide the others from an error tracker."""
+        name, partition = self._handler.name, job.partition
+        fields = {
+            "handler": name,
+            "topic": partition.topic,
+            "partition": partition.number,
+            "offset": job.offset,
+        }
+        self._log_cause(
+            f"{name}: {job} went to dead letters: {text}", error, kind=_cause(error), extra=fields
+        )
 
     async def _write(self, job: Job, text: str, attempts: int) -> None:
         began = self._clock()
@@ -93,7 +110,8 @@ class DeadLetterTasks:
             finally:
                 job.partition.waiting -= 1
 
-    async def _call(self, hook: DeadLetterHook, record: Record, error: BaseException) -> None:
+    async def _call(self, hook: DeadLetterHook, job: Job, attempts: int, error: BaseException) -> None:
+        record = record_of(job.message, attempts)
         try:
             async with asyncio.timeout(_HOOK_TIMEOUT):
                 result = (
@@ -101,7 +119,11 @@ class DeadLetterTasks:
                 )
                 if inspect.isawaitable(result):
                     await result
-        except (Exception, SystemExit) as failure:
+        except (KeyboardInterrupt, GeneratorExit):
+            raise
+        except BaseException as failure:  # sys.exit() too. Whatever a hook does, the commit must go on.
+            if isinstance(failure, asyncio.CancelledError) and not job.partition.active:
+                raise
             self._log(f"{name_of(hook)} failed for {record}: {describe(failure)}", failure, kind="hook")
 
     def _done(self, task: "asyncio.Task[None]") -> None:
@@ -113,3 +135,15 @@ class DeadLetterTasks:
         else:
             self._scheduler.put_back([job])
         self._request_dispatch()
+
+
+def _cause(error: BaseException) -> str:
+    """The same for errors of one class that were raised in one way. Their texts often quote the record."""
+    chain, parts = [error], []
+    for each in itertools.islice(chain, _MAX_CAUSES):
+        parts.append((type(each), *((f.f_code, line) for f, line in traceback.walk_tb(each.__traceback__))))
+        if cause := each.__cause__ or each.__context__:
+            chain.append(cause)
+        if isinstance(each, BaseExceptionGroup):
+            chain += each.exceptions[:_MAX_CAUSES]
+    return str(hash(tuple(parts)))

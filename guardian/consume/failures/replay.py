@@ -46,7 +46,10 @@ class Replay(GroupConsumer):
             for handler in handlers
             if (topics := tuple(p.topic for p in partitions if route(handlers, p.source) is handler))
         ]
-        super().__init__(readers, writer, admin, connection(kafka), replay_group(group), grace, clock)
+        super().__init__(readers, writer, admin, connection(kafka), group, grace, clock)
+
+    def _group_id(self, group: str) -> str:
+        return replay_group(group)
 
     async def run(self, stop: asyncio.Event) -> None:
         async def stop_when_done() -> None:

@@ -73,7 +73,9 @@ class GroupConsumer:
         self.ended = False
         self.stopping = False
         self._loop = asyncio.get_running_loop()
-        self._settings = consumer_settings(kafka, group, sum(h.max_in_flight for h in handlers))
+        self._settings = consumer_settings(
+            kafka, self._group_id(group), sum(h.max_in_flight for h in handlers)
+        )
         self._connect()
         self._client_thread = ThreadPool(1, "guardian-kafka")
         self._topics_thread = ThreadPool(1, "guardian-topics")
@@ -82,11 +84,11 @@ class GroupConsumer:
         self._starts_thread = ThreadPool(1, "guardian-offsets")
         self._unstarted: dict[PartitionId, Unstarted] = {}
         self._resizes = 0  # Those for which it has subscribed again.
-        self._problems = Problems(group)
+        self._problems = Problems(self._group_id(group))
         self._grace = grace
         self._drain_timeout = min(grace * _DRAIN_SHARE, milliseconds(kafka, "max.poll.interval.ms") / 2000)
         self._drain_deadline = math.inf  # Set at a stop.
-        self.engine = Engine(handlers, writer, clock, strict=self.strict)
+        self.engine = Engine(handlers, writer, clock, strict=self.strict, group=group)
         self._pause_log = PauseLog(self.engine.runners)
         self._fairness = FetchFairness(lambda partition: self._client.watermarks(partition.tp)[1])
         self._log_error = RateLimitedLog(log, logging.ERROR)
@@ -123,6 +125,10 @@ class GroupConsumer:
                     thread.close()
         if polling.done():
             polling.result()
+
+    def _group_id(self, group: str) -> str:
+        """The group to join, given the app's."""
+        return group
 
     def _connect(self) -> None:
         self._replacements = self.topics.replacements
@@ -187,6 +193,7 @@ class GroupConsumer:
 
     async def _each_second(self) -> None:
         self.engine.check()
+        self.engine.share_rates(self.topics.partition_counts)
         checkpoints = self._of_current_topics(_checkpoints(self.engine.partitions))
         await self._client_thread.call(self._commits.commit_async, self._client.consumer, checkpoints)
         await self._review_problems()
@@ -248,6 +255,7 @@ class GroupConsumer:
                 asked[tp].error = start
             elif self._unstarted.get(tp) is asked[tp]:  # Otherwise another member may have had it meanwhile.
                 found[tp] = start
+        self.engine.share_rates(self.topics.partition_counts)
         positions = {tp: (start.offset, start.leader_epoch) for tp, start in found.items()}
         for tp in await self._client_thread.call(self._client.seek, positions):
             del self._unstarted[tp]
@@ -386,8 +394,17 @@ class GroupConsumer:
         self._fairness.paused.clear()  # Otherwise a partition that has left would be paused.
         left = await self.engine.drain(partitions, min(time.monotonic() + timeout, self._drain_deadline))
         if left and timeout:
-            log.warning("%d records did not finish within %g s, and will be delivered again", left, timeout)
+            text = "%d records did not finish within %g s, and will be delivered again; %s"
+            log.warning(text, left, timeout, self._drain_advice())
         return _checkpoints(partitions)
+
+    def _drain_advice(self) -> str:
+        by_grace = (
+            f"grace (App(grace=...) or --grace), which is {self._grace:g} s and gives them {_DRAIN_SHARE:.0%}"
+        )
+        if self._drain_timeout < self._grace * _DRAIN_SHARE:
+            return f"to let slow calls finish, raise max.poll.interval.ms, which gives them half, and check {by_grace}"
+        return f"to let slow calls finish, raise {by_grace}"
 
     def _on_loop(self, work: Coroutine[Any, Any, Result]) -> Result | None:
         if self._loop.is_closed():  # The grace time ended while Kafka was not answering.

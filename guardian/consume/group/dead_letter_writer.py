@@ -9,6 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
+from guardian.consume.processing.outputs import dead_letter_trace
 from guardian.errors import GuardianError
 from guardian.kafka.headers import read_headers
 from guardian.kafka.settings import Settings, connection
@@ -78,8 +79,10 @@ class DeadLetterWriter:
 
     async def _store(self, topic: str, content: Content, origin: dead_letter.Origin) -> None:
         """Whole if the topic takes it, and else in parts. Raising a topic's limit would need another ACL."""
+        trace = dead_letter_trace.get(None)
         with contextlib.suppress(_TooLarge):
-            await self._send(topic, content._replace(headers=dead_letter.wrap(content.headers, origin)))
+            headers = dead_letter.wrap(content.headers, origin, trace=trace)
+            await self._send(topic, content._replace(headers=headers))
             return
         async with self._splitting:
             packed = pack(content)
@@ -89,7 +92,7 @@ class DeadLetterWriter:
                         await self._send(topic, Content(None, packed[at : at + size], PART_HEADERS), 0)
                         for at in range(0, len(packed), size)
                     ]
-                    headers = dead_letter.wrap([], origin, Parts(offsets, digest(packed)))
+                    headers = dead_letter.wrap([], origin, Parts(offsets, digest(packed)), trace)
                     await self._send(topic, Content(None, None, headers), 0)
                     return
         raise GuardianError(f"a letter is too large for {topic}; raise that topic's max.message.bytes")

@@ -49,6 +49,12 @@ class TopicMonitor:
     def any_exists(self) -> bool:
         return any(name not in self.missing for name in self.names)
 
+    @property
+    def partition_counts(self) -> dict[str, int]:
+        """Of the topics that exist."""
+        seen = self._last_seen
+        return {name: seen[name][1] for name in self.names if name in seen and name not in self.missing}
+
     def is_replaced(self, name: str, topic_id: UUID | None) -> bool:
         """Whether the name now belongs to another topic. librdkafka would read on in it, at its old offset."""
         return topic_id is not None and self._ids.get(name, topic_id) != topic_id

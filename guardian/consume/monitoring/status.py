@@ -1,5 +1,6 @@
 """A running app's status. The event loop takes a snapshot, and other threads may then read it."""
 
+import math
 import time
 from collections import Counter
 from typing import Any
@@ -83,6 +84,7 @@ def _handler(runner: HandlerRunner, now: float) -> Status:
         "in_flight_bytes": scheduler.bytes,
         "running": runner.running,
         "concurrency": runner.concurrency,
+        "rate_limit": runner.rate.limit if scheduler.partitions and runner.rate.limit < math.inf else None,
         "oldest": _oldest(runner, now),
         "outcomes": {outcome: getattr(stats, outcome) for outcome in OUTCOMES},
         "waited": stats.waited,

@@ -5,7 +5,7 @@ All of its state belongs to one event loop.
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from guardian.clock import Clock
 from guardian.consume.backpressure.pause import PAUSE_DELAY, SHORT_PAUSE_DELAY, Reason
@@ -26,8 +26,9 @@ class Engine:
         clock: Clock = time.monotonic,
         *,
         strict: bool = False,
+        group: str = "",
     ) -> None:
-        """If `strict`, a failure spends an attempt even if no other record succeeds."""
+        """If `strict`, a failure spends an attempt even if no other record succeeds. `group` is for traces."""
         self._dispatcher = dispatcher = Dispatcher.of_running_loop(clock)
         self.clock = clock
         self.handlers = handlers
@@ -40,6 +41,7 @@ class Engine:
                 dispatcher.guard,
                 clock,
                 strict=strict,
+                group=group,
             )
             for h in handlers
         ]
@@ -59,6 +61,13 @@ class Engine:
         for runner in self.runners:
             if runner.handler is handler:
                 self.assigned[tp] = runner, runner.scheduler.assign(tp, offsets)
+
+    def share_rates(self, partitions: Mapping[str, int]) -> None:
+        """Tell the handlers with a `group_rate` how many partitions each of the group's topics has."""
+        for runner in self.runners:
+            if runner.handler.group_rate:
+                own = (topic for topic in partitions if route(self.handlers, topic) is runner.handler)
+                runner.rate.group_partitions = sum(partitions[topic] for topic in own)
 
     def revoke(self, tps: Collection[PartitionId]) -> list[PartitionState]:
         """From now on, no record of these partitions starts."""

@@ -32,6 +32,8 @@ class OffsetTracker:
         """Start from the fields of a checkpoint, or from -1 if there is none."""
         self.position = committed  # The next offset to read.
         self.unfinished: dict[int, float] = {}  # Ascending offsets, and when each was read.
+        # Unfinished, though later records of their keys go on. If one is delivered again, those must follow it.
+        self.overtaken: set[int] = set()
         self.log = log
         self._finished_earlier = deque(finished)  # By an earlier owner of the partition.
         self._earlier_epoch = log.leader_epoch if log else -1  # The highest among those.
@@ -73,6 +75,9 @@ class OffsetTracker:
         gaps = list(self.unfinished)
         runs = [range(gap + 1, stop) for gap, stop in zip(gaps, [*gaps[1:], self.position], strict=False)]
         runs += [range(max(run.start, self.position), run.stop) for run in self._finished_earlier]
+        if self.overtaken:
+            first = min(self.overtaken)
+            runs = [run for run in runs if run.start < first]
         offset = gaps[0] if gaps else self.position
         while len(self._epochs) > 1 and self._epochs[1][0] < offset:
             self._epochs.popleft()

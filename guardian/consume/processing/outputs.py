@@ -55,6 +55,7 @@ class Outbox(list[Output]):
 
 
 current_outbox: ContextVar[Outbox] = ContextVar("outbox")
+dead_letter_trace: ContextVar[Headers] = ContextVar("dead_letter_trace")  # For the letter that a task writes.
 
 
 class Queued:
@@ -66,8 +67,17 @@ class Queued:
 
 def queue(output: Output) -> Queued:
     outbox = current_outbox.get(None)
-    if outbox is None or outbox.closed:
-        raise GuardianError("app.produce works only while a handler runs; elsewhere use guardian.Producer")
+    if outbox is None:
+        raise GuardianError(
+            "app.produce cannot tell which handler call this output belongs to. In a handler, give a thread "
+            "the call's context: asyncio.to_thread(work), or executor.submit(contextvars.copy_context().run, "
+            "work). Outside a handler, use guardian.Producer"
+        )
+    if outbox.closed:
+        raise GuardianError(
+            "app.produce works only while a handler runs, and this one has returned. Make it wait for its "
+            "tasks and threads, or use guardian.Producer"
+        )
     if len(outbox) >= MAX_OUTPUTS:
         raise NeverRetry(f"one call of a handler may produce at most {MAX_OUTPUTS:,} records")
     outbox.append(output)

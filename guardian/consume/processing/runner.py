@@ -20,7 +20,9 @@ from guardian.consume.handler import Handler
 from guardian.consume.monitoring.holds import HoldMonitor
 from guardian.consume.monitoring.stats import HandlerStats
 from guardian.consume.processing.blocking import BlockingGuard
+from guardian.consume.processing.instrumentation import instrumented
 from guardian.consume.processing.outputs import OutputWriter
+from guardian.consume.processing.rate import CallRate
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
 from guardian.consume.processing.worker import Revoked, Worker
 from guardian.consume.processing.worker_pool import WorkerPool
@@ -31,7 +33,6 @@ _TIME_SLICE = 0.005  # After this long, a worker whose calls never await lets th
 _POOL_RECHECK = 0.002  # Nothing tells us when other code returns a connection, so a full pool is polled.
 _SLOW_POOL_RECHECK = 0.02  # Once partitions are paused for the pool.
 _HOLD_CHECK_INTERVAL = 1.0
-_RATE_SLACK = 0.005  # How late a timer may fire without lowering the rate.
 
 
 class HandlerRunner:
@@ -45,9 +46,12 @@ class HandlerRunner:
         clock: Clock,
         *,
         strict: bool,
+        group: str = "",
     ) -> None:
+        make_worker, writer = instrumented(handler, group, writer)
         self.handler = handler
         self.pools = pools
+        self.rate = CallRate(handler)
         self._auto = AutoLimit() if handler.concurrency == "auto" else None
         self.concurrency = self._auto.limit if self._auto else int(handler.concurrency)
         self.scheduler = scheduler = Scheduler()
@@ -57,7 +61,7 @@ class HandlerRunner:
         self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, clock, strict=strict)
         self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
-        self.workers = WorkerPool(handler, self._outputs.send, self._work, guard, clock)
+        self.workers = WorkerPool(handler, make_worker, self._outputs.send, self._work, guard, clock)
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.
@@ -65,7 +69,6 @@ class HandlerRunner:
         self._request_dispatch = request_dispatch
         self._clock = clock
         self._slice_ends = -math.inf  # When workers that take records by themselves must request a dispatch.
-        self._next_call = -math.inf  # By `rate`.
         self._paused_for_pool = False
         self._retrying: set[Worker] = set()
         self._retried_last = False  # The last call that was dispatched is a retry.
@@ -92,6 +95,8 @@ class HandlerRunner:
     def dispatch(self, now: float) -> float:
         """Start the calls that may start, and return when to dispatch again."""
         scheduler = self.scheduler
+        if self.handler.group_rate:
+            self.rate.own(len(scheduler.partitions))
         if now >= self._next_hold_check:
             self._next_hold_check = now + _HOLD_CHECK_INTERVAL
             self.holds.update(now)
@@ -149,7 +154,7 @@ class HandlerRunner:
         return repeat(order if order == "partition" else None, len(messages))
 
     def _earliest_start(self, now: float) -> float:
-        start, batch = self._next_call, self.handler.batch
+        start, batch = self.rate.next_call, self.handler.batch
         if self.failures.breaker.open:
             start = max(start, self.failures.breaker.next_probe)
         if batch and not self.scheduler.due and self.scheduler.startable(batch) < batch:
@@ -185,8 +190,8 @@ class HandlerRunner:
             self.failures.starting(jobs)
         if breaker.open:
             breaker.probed(now)
-        if self.handler.rate:
-            self._next_call = max(self._next_call, now - _RATE_SLACK) + 1 / self.handler.rate
+        if self.rate.limited:
+            self.rate.started(now)
         worker = self.workers.start(jobs)
         if jobs[0].retry:
             self._retrying.add(worker)
@@ -206,7 +211,7 @@ class HandlerRunner:
         handler, scheduler, failures, stats = self.handler, self.scheduler, self.failures, self.stats
         clock, shed, breaker = self._clock, self._shed, failures.breaker
         resending = self._outputs.waiting
-        takes_next = not (self.pools or handler.rate or self._auto or handler.batch)
+        takes_next = not (self.pools or self.rate.limited or self._auto or handler.batch)
         await worker.wakeup
         now = clock()
         while True:
@@ -242,7 +247,7 @@ class HandlerRunner:
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):
             has_more_work = self.running + len(self.scheduler.ready) > self.concurrency
-            saturated = has_more_work and not self.limiting_pool and now >= self._next_call
+            saturated = has_more_work and not self.limiting_pool and now >= self.rate.next_call
             self._auto.observe(started, now, succeeded=error is None, saturated=saturated)
             self.concurrency = self._auto.limit
         self._free(worker)

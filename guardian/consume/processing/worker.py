@@ -45,11 +45,14 @@ class Worker:
         self._guard = guard
         self._clock = clock
         self._timeout = handler.timeout or math.inf
-        self._chain = middleware.chain(handler.middleware, self._handle_for_middleware)
-        self._run = self._run_middleware if handler.middleware else self._handle
+        functions = [m for m in handler.middleware if not isinstance(m, middleware.BuiltInMiddleware)]
+        self._chain = middleware.chain(functions, self._handle_for_middleware)
+        self._run = self._run_middleware if functions else self._handle
+        self._new_outbox = Outbox
         self._cancellable = self._timed_out = self._revoked = False
         self._must_retry: dict[Record, Exception] = {}  # Failures that a middleware cannot suppress.
         self._failed_waits = 0  # For a schema, or for outputs to be acknowledged.
+        self.waited = 0.0  # Seconds in such waits.
         self.jobs: list[Job] = []
         self.call_number = 0
         self.deadline = math.inf
@@ -124,7 +127,7 @@ class Worker:
         if handler.decode or handler.decode_key:
             while pending := decode(handler, argument if handler.batch else (argument,)):
                 await self._wait_for_decoder(pending)
-        current_outbox.set(outbox := Outbox())
+        current_outbox.set(outbox := self._new_outbox())
         outbox.closed = False
         try:
             if self._threads:
@@ -138,7 +141,7 @@ class Worker:
 
     async def _run_middleware(self, argument: Any) -> None:
         """What the middleware itself produces is sent last, once all of it has returned."""
-        current_outbox.set(outbox := Outbox())
+        current_outbox.set(outbox := self._new_outbox())
         outbox.closed = False
         try:
             await self._chain(argument)
@@ -213,14 +216,15 @@ class Worker:
 
     async def _without_timeout(self, waiting: Awaitable[object]) -> None:
         """Time spent waiting for a schema or a throttled output is not the handler's."""
-        self.deadline = math.inf
+        self.deadline, began = math.inf, self._clock()
         try:
             await waiting
         except BaseException:
             self._failed_waits += 1
             raise
         finally:
-            self.deadline = self._clock() + self._timeout
+            self.deadline = (now := self._clock()) + self._timeout
+            self.waited += now - began
 
     def _cancel(self) -> bool:
         if cancelling := self._cancellable:

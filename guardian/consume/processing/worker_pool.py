@@ -10,6 +10,7 @@ from guardian.consume.backpressure.concurrency import MAX_CONCURRENCY
 from guardian.consume.handler import Handler
 from guardian.consume.processing import django
 from guardian.consume.processing.blocking import BlockingGuard
+from guardian.consume.processing.instrumentation import MakeWorker
 from guardian.consume.processing.scheduler import Job
 from guardian.consume.processing.worker import Send, Worker
 from guardian.errors import GuardianError
@@ -21,6 +22,7 @@ class WorkerPool:
     def __init__(
         self,
         handler: Handler,
+        make_worker: MakeWorker,
         send: Send,
         work: Callable[[Worker], Coroutine[Any, Any, None]],
         guard: BlockingGuard,
@@ -31,6 +33,7 @@ class WorkerPool:
         self.closed = False
         self.crash: BaseException | None = None  # What ended a worker's task.
         self._handler = handler
+        self._make_worker = make_worker
         self._send = send
         self._work = work
         self._guard = guard
@@ -44,7 +47,7 @@ class WorkerPool:
     def start(self, jobs: list[Job]) -> Worker:
         """The call begins in the event loop's next iteration."""
         if not self._idle or (worker := self._idle.pop()).wakeup.done():
-            worker = Worker(self._handler, self._send, self._threads, self._guard, self._clock)
+            worker = self._make_worker(self._handler, self._send, self._threads, self._guard, self._clock)
             worker.task = asyncio.create_task(self._work(worker), name=f"guardian:{self._handler.name}")
             worker.task.add_done_callback(self._ended)
             self._workers.append(worker)
