@@ -90,7 +90,7 @@ class Codec(Framed):
         """The bytes of `value`, with no framing."""
         if self._registry:
             raise ConfigError(
-                'with a registry, encode through a subject: encode = codec.encoder("orders-value")'
+                'with a registry, encode through a subject: codec.encoder("orders-value", wait=False)'
             )
         return self._write(value)
 

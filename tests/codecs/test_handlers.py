@@ -1,15 +1,21 @@
-"""Avro through a running app, on real Kafka."""
+"""The three formats through a running app, on real Kafka."""
 
 import asyncio
-import re
+import json
 import sys
-from pathlib import Path
+from dataclasses import dataclass
 
 import pytest
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
+from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
+from confluent_kafka.serialization import SerializationContext
 
-from guardian import App, Avro
-from tests.codecs.samples import ADA, USER, framed, record, serializer, varint
+from guardian import App, Avro, JSONSchema, Protobuf, Record, testing
+from tests.codecs.protos import ORDER, Order, Refund
+from tests.codecs.samples import ADA, BY_TOPIC, JSON_USER, USER, context, framed, record, serializer, varint
+from tests.docs.pages import blocks
 from tests.services import processes
+from tests.services.cluster import unique
 from tests.services.waiting import until_async
 
 
@@ -87,19 +93,81 @@ async def test_a_stalled_lookup_blocks_no_other_record_and_does_not_count_toward
     assert received == [(b"known", ADA), (b"new", "new")]
 
 
-def test_the_examples_in_the_docs_run(kafka, registry, guardian, tmp_path):
+@dataclass
+class User:
+    id: int
+    name: str
+
+
+async def test_typed_records_are_read_and_written_through_an_outage(kafka, client, proxy):
+    source, target, app = (
+        kafka.create_topic(),
+        kafka.create_topic(),
+        App(kafka.unique(), kafka=kafka.settings),
+    )
+    key = JSONSerializer(json.dumps(JSON_USER), client, conf=BY_TOPIC)(ADA, context())
+    order = ProtobufSerializer(Order, client, BY_TOPIC)(ORDER, context())
+    refund = ProtobufSerializer(Refund, client, BY_TOPIC)(Refund(id=3), context())
+    bad = {
+        "total.currency": (key, order.replace(b"EUR", b"E\xffR")),
+        "name": (key.replace(b'"Ada"', b"1"), order),
+    }
+    kafka.produce(source, [(key, order), *bad.values(), (key, refund)])
+
+    proxy.respond = lambda request: request.command == "POST" and (503, b"")
+    encode = Protobuf(Refund, registry=proxy.url).encoder(f"{target}-value", id_in="header", wait=False)
+    encode_key = JSONSchema(JSON_USER, registry=proxy.url).encoder(f"{target}-key", wait=False)
+    decoders = {"decode": Protobuf(registry=proxy.url), "decode_key": JSONSchema(registry=proxy.url)}
+
+    @app.handler(source, **decoders, attempts=1, give_up_after=0)
+    async def cancel(given: Record[Order | Refund, User]):
+        if given.attempt > 1:
+            proxy.respond = lambda _: None
+        app.produce(target, Refund(id=given.value.id), given.key, encode=encode, encode_key=encode_key)
+
+    async with app.running():
+        await until_async(lambda: outcome(app, "handled") + outcome(app, "dead_lettered") == 4)
+    read, read_key = (
+        ProtobufDeserializer(Refund, BY_TOPIC, client),
+        JSONDeserializer(json.dumps(JSON_USER), conf=BY_TOPIC),
+    )
+    assert [
+        (
+            read_key(each.key(), context()),
+            read(each.value(), SerializationContext(target, "value", each.headers())).id,
+        )
+        for each in kafka.read(target)
+    ] == [(ADA, 7), (ADA, 3)]
+    errors = {
+        (each.key(), each.value()): str(each.headers()) for each in kafka.read(f"{source}.{app.group}.dlq")
+    }
+    assert all(f"field {field}: " in errors[original] for field, original in bad.items())
+
+
+def example(text, registry, topic, **replacements):
+    [code] = [block for block in blocks("docs/schemas.md", "python") if text in block]
+    for old, new in {"http://localhost:8081": registry, "orders": topic, **replacements}.items():
+        code = code.replace(old, new)
+    return code
+
+
+def test_the_avro_examples_in_the_docs_run(kafka, registry, guardian, tmp_path):
     topic = kafka.create_topic()
-    page = (Path(__file__).parents[2] / "docs/avro.md").read_text()
-    for old, new in (
-        ("http://localhost:8081", registry),
-        ("localhost:9092", kafka.bootstrap),
-        ("orders", topic),
-    ):
-        page = page.replace(old, new)
-    consumer, producer = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    (tmp_path / "billing.py").write_text(consumer.replace('"billing"', f'"{kafka.unique()}"'))
+    (tmp_path / "billing.py").write_text(example("decode=Avro", registry, topic, billing=kafka.unique()))
+    producer = example("Producer", registry, topic, **{"localhost:9092": kafka.bootstrap})
     processes.run([sys.executable, "-c", producer])
     running = guardian.spawn(
         "run", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path, env={"PYTHONUNBUFFERED": 1}
     )
     running.wait_for_output("{'id': 7, 'total': 9.5}")
+
+
+def test_the_protobuf_and_json_schema_example_in_the_docs_runs(registry, client):
+    topic, output = unique(), unique()
+    code = example(
+        "shop_pb2", registry, topic, shop_pb2="tests.codecs.protos", invoices=output.replace("-", "_")
+    )
+    exec(code, names := {})
+    data = ProtobufSerializer(Order, client, BY_TOPIC)(ORDER, context())
+    [invoice] = testing.run(names["app"], [testing.record(topic, data)], timeout=60).produced
+    assert JSONSchema(registry=registry).decode(invoice.value) == {"order": 7, "cents": 950}

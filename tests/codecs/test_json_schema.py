@@ -11,6 +11,9 @@ from guardian import ConfigError, JSONSchema
 from tests.codecs.samples import ADA, BY_TOPIC, DRAFT_7, JSON_USER, context, framed
 from tests.services.cluster import unique
 
+DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}
+NODE = {"type": "array", "items": {"$ref": "#"}}
+
 
 def holding(**references):
     return DRAFT_7 | {"type": "object", "properties": {name: {"$ref": to} for name, to in references.items()}}
@@ -56,6 +59,9 @@ def test_a_ref_reads_neither_the_network_nor_a_file(proxy, tmp_path):
         proxy.respond = lambda _, answer=answer: answer
         with pytest.raises(ValueError, match="never fetched"):
             JSONSchema(registry=proxy.url).decode(framed(1, b'{"a": 1}'))
+        supplied = JSONSchema(registry=proxy.url, references={schema["properties"]["a"]["$ref"]: path})
+        with pytest.raises(ValueError, match="field a: "):
+            supplied.decode(framed(1, b'{"a": 1}'))
     with pytest.raises(ConfigError):
         JSONSchema({"$schema": f"{proxy.url}/draft"})
     assert {path for _, path, _ in proxy.requests} == {"/schemas/ids/1"}
@@ -77,6 +83,18 @@ def test_a_ref_reads_neither_the_network_nor_a_file(proxy, tmp_path):
         ),
         ({"items": {"$ref": "#"}}, b"[" * 100_000 + b"]" * 100_000, "recursion limit"),
         ({"additionalProperties": False, "properties": {}}, b'{"' + b"k" * 100_000 + b'": 1}', "not allowed"),
+        (
+            {"items": {"anyOf": [JSON_USER, {"type": "null"}]}},
+            b'[null, {"id": "", "name": ""}]',
+            r"field 1\.id: ",
+        ),
+        (
+            DRAFT_4 | {"items": {"oneOf": [{"type": "null"}, {"type": "string"}]}},
+            b'["", 1]',
+            "field 1: .*alternatives",
+        ),
+        ({"items": {"$ref": "#/anyOf/0"}, "anyOf": [{"type": "array"}]}, b"[1]", "does not fit"),
+        ({"oneOf": [NODE, NODE | {"minItems": 2}]}, b"[" * 12 + b"1" + b"]" * 12, "alternatives"),
         ({}, b"NaN", "not JSON"),
         ({}, b'"\xff"', "not JSON"),
         ({}, b"", "not JSON"),

@@ -1,5 +1,6 @@
 """`JSONSchema`: a decoder for handlers, and the matching encoder."""
 
+import contextlib
 import json
 import ssl
 from collections.abc import Mapping
@@ -12,6 +13,9 @@ from guardian.codecs.json_schema import documents
 from guardian.codecs.registry import Entry, Headers, Schema
 from guardian.codecs.sources import Source
 from guardian.errors import ConfigError
+
+with contextlib.suppress(ImportError):  # `require` reports it, once the format is used.
+    from guardian.codecs.json_schema import checks
 
 
 class JSONSchema(Codec):
@@ -39,30 +43,33 @@ class JSONSchema(Codec):
         super().__init__(registry, auth, headers, tls, has_schema=schema is not None)
         if not isinstance(references or {}, Mapping):
             raise ConfigError('references maps the names that "$ref" uses to schemas')
-        self._own = None
-        if schema is not None:
-            self._own = Entry(_text(schema), {name: _text(each) for name, each in (references or {}).items()})
+        self._references = {name: _text(each) for name, each in (references or {}).items()}
+        self._text = None if schema is None else _text(schema)
+        if self._text:
             try:
-                self._check = documents.make_check(self._own)
+                self._check = self._make_check(Entry(self._text, {}))
             except ValueError as error:
                 raise ConfigError(f"schema: {error}") from None
             self._read = documents.make_reader(self._check)
             self._write = documents.make_writer(self._check)
 
     def _own_schema(self) -> Schema | None:
-        if self._own is None:
+        if self._text is None:
             return None
         earlier: dict[str, Schema] = {}
-        for name, text in self._own.references.items():
+        for name, text in self._references.items():
             used = {other: each for other, each in earlier.items() if other.rpartition("/")[2] in text}
             earlier[name] = Schema(text, used)
-        return Schema(self._own.text, earlier)
+        return Schema(self._text, earlier)
 
     def _make_reader(self, entry: Entry, start: int) -> Read:
-        return documents.make_reader(self._check if self._own else documents.make_check(entry), start)
+        return documents.make_reader(self._check if self._text else self._make_check(entry), start)
 
     def _make_writer(self, entry: Entry | None) -> Write:
-        return documents.make_writer(documents.make_check(entry)) if entry else self._write
+        return documents.make_writer(self._make_check(entry)) if entry else self._write
+
+    def _make_check(self, entry: Entry) -> "checks.Check":
+        return checks.make_check(entry._replace(references=self._references | entry.references))
 
 
 def _text(source: Source) -> str:
