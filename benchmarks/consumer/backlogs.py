@@ -21,6 +21,7 @@ class Backlog:
     keys: Literal["even", "distinct", "zipf", "hot partition"] = "even"
     # Bytes start with the record's number. An order is JSON, and has the number as its id.
     values: Literal["bytes", "orders"] = "bytes"
+    traceparent: bool = False  # each record has that header, from a trace that is not sampled
 
     @functools.cache  # noqa: B019
     def key_numbers(self) -> "array[int]":
@@ -39,7 +40,10 @@ class Backlog:
         make_value = _order if self.values == "orders" else _padded_number
         for number, key in enumerate(self.key_numbers()):
             value = make_value(number, key)
-            yield {"key": b"%0*d" % (KEY_SIZE, key), "value": value, "partition": key % self.partitions}
+            record = {"key": b"%0*d" % (KEY_SIZE, key), "value": value, "partition": key % self.partitions}
+            if self.traceparent:
+                record["headers"] = [("traceparent", b"00-%032x-%016x-00" % (number + 1, number + 1))]
+            yield record
 
 
 def _padded_number(number: int, key: int) -> bytes:

@@ -58,7 +58,7 @@ CONTESTANTS = {
     "guardian": Contestant(
         "Guardian",
         "with_guardian.py",
-        _GUARDIAN,
+        (*_GUARDIAN, "opentelemetry-sdk==1.46.2"),
         "at least once, key order",
         "`guardian run --listen`, with its defaults but for the workload's `concurrency`, `batch` and `decode`",
         kind="guardian",

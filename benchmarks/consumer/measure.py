@@ -116,7 +116,7 @@ def _prepare(
         "partitions": backlog.partitions,
         "variant": contestant.variant,
     }
-    for name in "handler", "sleep", "concurrency", "batch", "max_in_flight", "live":
+    for name in "handler", "sleep", "concurrency", "batch", "max_in_flight", "live", "tracing":
         setup[name] = getattr(workload, name)
     if contestant.program == "from_memory.py":
         setup["values_file"] = str(services.values_file(backlog))

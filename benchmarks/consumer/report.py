@@ -98,10 +98,16 @@ def _targets(results: Results) -> list[Target]:
     def against_baseline(workload: str) -> float:
         return median(results, workload) / median(results, WORKLOADS[workload].baseline)
 
-    def cpu_against_baseline(workload: str) -> float:
+    def paired(name: str) -> Callable[[str], float]:
         """Each run against the one beside it, so that most changes in the host's speed cancel out."""
-        runs, baseline = results[workload, "guardian"], results[WORKLOADS[workload].baseline, "guardian"]
-        return statistics.median(one["cpu"] / other["cpu"] for one, other in zip(runs, baseline, strict=True))
+
+        def ratio(workload: str) -> float:
+            runs, baseline = results[workload, "guardian"], results[WORKLOADS[workload].baseline, "guardian"]
+            return statistics.median(
+                one[name] / other[name] for one, other in zip(runs, baseline, strict=True)
+            )
+
+        return ratio
 
     def against_key_order(workload: str) -> float:
         return median(results, workload) / median(results, workload, figure="key_order_limit")
@@ -126,12 +132,10 @@ def _targets(results: Results) -> list[Target]:
         Target("await-once", "Against Quix Streams with no work", against("quix"), _TIMES, ">=", 1.25),
         Target("await-batches", "Against FastStream", against("faststream-ack-first"), _TIMES, ">=", 1),
         Target("skewed-keys", "Against what key order allows", against_key_order, _PERCENT, ">=", 0.9),
-        Target(
-            "distinct-keys", "CPU a record, against 10,000 keys", cpu_against_baseline, _TIMES, "<=", 1.25
-        ),
-        Target(
-            "many-partitions", "CPU a record, against 8 partitions", cpu_against_baseline, _TIMES, "<=", 1.25
-        ),
+        Target("distinct-keys", "CPU a record, against 10,000 keys", paired("cpu"), _TIMES, "<=", 1.25),
+        Target("many-partitions", "CPU a record, against 8 partitions", paired("cpu"), _TIMES, "<=", 1.25),
+        Target("tracing", "Tracing on, nothing sampled: against none", paired("rate"), _PERCENT, ">=", 0.9),
+        Target("tracing-headers", "The same, with a context to read", paired("rate"), _PERCENT),
         Target("small-limit", "Against `wait-64`", against_baseline, _PERCENT, ">=", 0.95),
         Target(
             "three-brokers-small-limit", "Against `three-brokers`", against_baseline, _PERCENT, ">=", 0.95

@@ -18,6 +18,7 @@ class Workload:
     batch: int | None = None
     max_in_flight: int | None = None
     backlog: Backlog = field(default_factory=Backlog)
+    tracing: bool = False  # with `guardian.Tracing` and an SDK that samples nothing
     processes: int = 1
     brokers: int = 1
     live: bool = False  # there is no backlog: records come at 200/s, after an idle period
@@ -71,8 +72,25 @@ _hot_partition = replace(
 # Their targets allow a quarter more CPU, and a shared host's speed varies by more than that. So the three
 # run back to back, three times a round, and each run is compared with the one beside it.
 _cpu_baseline = Workload("`await-once`, on 8 partitions with 10,000 keys", {"guardian": 300_000}, repeats=3)
+_untraced = replace(
+    HEADLINE["http"], title="`http`, with no tracing", records={"guardian": 20_000}, repeats=3
+)
+_with_traceparent = replace(
+    _untraced, title="`untraced` with a `traceparent` on each record", backlog=Backlog(traceparent=True)
+)
 
 EXTRA = {
+    "untraced": _untraced,
+    "tracing": replace(
+        _untraced, title="`http`, traced with nothing sampled", tracing=True, baseline="untraced"
+    ),
+    "untraced-headers": _with_traceparent,
+    "tracing-headers": replace(
+        _with_traceparent,
+        title="`tracing` with a `traceparent` on each record",
+        tracing=True,
+        baseline="untraced-headers",
+    ),
     "distinct-keys": replace(
         _cpu_baseline,
         title="`await-once` with all keys distinct",

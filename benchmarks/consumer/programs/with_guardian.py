@@ -42,6 +42,14 @@ options = {
     name: value for name in ("concurrency", "batch", "max_in_flight") if (value := getattr(setup, name))
 }
 
+if setup.tracing:
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
+
+    from guardian import Tracing
+
+    app.add_middleware(Tracing(TracerProvider(ParentBasedTraceIdRatio(0))))
+
 # A workload imports only its own client library, so that the others add nothing to its memory.
 if setup.handler == "postgres":
     from benchmarks.consumer.programs import orders
