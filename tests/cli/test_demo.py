@@ -33,7 +33,7 @@ def test_on_the_embedded_cluster_it_throttles_and_ctrl_c_gives_the_summary(guard
     demo = guardian.spawn("demo", "--seconds", "3m", "--web", env=elsewhere | {"XDG_STATE_HOME": tmp_path})
     for step in "Pool full:", "Lag climbs:", "Paused:", "Throttled:":
         demo.wait_for_output(step)
-    link, watcher, group = re.search(r"((http://127.0.0.1:\d+)/\?group=(\S+)&range=5m)", demo.output).groups()
+    link, watcher, group = re.search(r"((http://127.0.0.1:\d+)/\?group=(\S+)&from=\d+)", demo.output).groups()
     assert "assets/main.js" in httpx.get(link, timeout=60).text
     history = httpx.get(f"{watcher}/api/v1/history/group", params={"group": group}, timeout=60).json()
     assert any(history["lag"])

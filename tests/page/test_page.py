@@ -122,7 +122,7 @@ def test_the_list_is_worst_first_and_is_searched_and_opened_by_keyboard(page, ur
     expect(page.locator("h1")).to_have_text("search")
     assert query(page) == {"group": "search", "cluster": "eu"}
     expect(page.locator(".cell b")).to_have_text(["1", "900", "?"])
-    expect(page.locator(".partitions tbody tr").first).to_contain_text("products/1stalled 1m30s")
+    expect(page.locator(".partitions tbody tr").first).to_contain_text("1stalled 1m30s")
     expect(page.locator(".members tbody td")).to_have_text(["indexer", "10.0.0.7", "3", *["\u2013"] * 3])
     page.go_back()
     expect(page.get_by_role("searchbox")).to_have_value("INDEX*R")

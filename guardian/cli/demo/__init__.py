@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 import click
@@ -24,7 +25,7 @@ from guardian.kafka.settings import Settings
 from guardian.listen import address
 
 _MAX_SECONDS = 3600
-_WEB_SECONDS = 300.0  # The page's shortest time range.
+_WEB_SECONDS = 300.0  # Long enough to look around.
 
 
 @click.command(
@@ -70,7 +71,7 @@ def command(kafka: Settings, seconds: float | None, web: bool, listen: str | Non
         click.echo(text.introduction(cluster))
         with watcher_of(cluster, listen) as watcher:
             if watcher.url:
-                click.echo(f"\nThe page:\n{watcher.url}/?group={cluster.group}&range=5m")
+                click.echo(f"\nThe page:\n{watcher.url}/?group={cluster.group}&from={int(time.time())}")
             with _display(watcher.url or cluster.description, seconds, timeline) as show:
                 asyncio.run(run_demo(Components(cluster, watcher), seconds, timeline, show, stop))
         click.echo("\n".join(["", *text.summary(timeline)]))

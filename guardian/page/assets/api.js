@@ -13,16 +13,19 @@ export const silences = (cluster) => poll("silences", { cluster }, {}, 10);
 export function readings({ name: cluster, interval }, group) {
   const { body, error } = poll("groups", { cluster, group, partitions: group !== undefined });
   const age = body && Math.max(0, now() - body.time);
-  return { cluster, body, error, age, stale: body !== null && (error !== null || age > STALE_AFTER + (interval ?? 0)) };
+  return { cluster, body, error, age, stale: body !== null && (error !== null || age > STALE_AFTER + interval) };
 }
 
 export function trends(cluster, groups, since) {
   return poll("history/trends", { cluster }, { group: groups.toSorted(), since, points: 45 }, 10);
 }
 
-export const groupHistory = (cluster, group, range) => over(range, "history/group", { cluster, group }, { points: 450 });
-export const partitionHistory = (cluster, group, range) => over(range, "history/partitions", { cluster, group }, { points: 150 });
-export const throttleHistory = (cluster, topic, range) => over(range, "history/throttle", { cluster, topic }, { points: 450 });
+export const groupHistory = (cluster, group, range) =>
+  over(range, "history/group", { cluster, group }, { points: 450 });
+export const partitionHistory = (cluster, group, range) =>
+  over(range, "history/partitions", { cluster, group }, { points: 150 });
+export const throttleHistory = (cluster, topic, range) =>
+  over(range, "history/throttle", { cluster, topic }, { points: 450 });
 
 export function events(subject, range, { topics = [] } = {}) {
   return over(range, "events", subject, { topic: topics.slice(0, MAX_TOPICS), limit: 500 });

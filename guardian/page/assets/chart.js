@@ -44,7 +44,8 @@ export function chart(title, unit, candidates) {
   const empty = series.every(({ values }) => values && peak(values) === null);
 
   return (axis, cursor) => {
-    const value = ({ grid, values, current }) => (cursor ? valueAt(grid, values, cursor.time) : axis.live ? current : peak(values));
+    const value = ({ grid, values, current }) =>
+      cursor ? valueAt(grid, values, cursor.time) : axis.live ? current : peak(values);
     const key = (each) =>
       h("span.key", { class: each.name }, [
         series.length > 1 && [h("i"), each.label],
@@ -53,7 +54,9 @@ export function chart(title, unit, candidates) {
         !fits(each) && "(above the chart)",
       ]);
     const dot = (each) =>
-      value(each) != null && fits(each) && h("circle.dot", { class: each.name, cx: percent(across(axis, cursor.time)), cy: y(value(each)), r: 3.5 });
+      value(each) != null &&
+      fits(each) &&
+      h("circle.dot", { class: each.name, cx: percent(across(axis, cursor.time)), cy: y(value(each)), r: 3.5 });
     return h("div.panel", { key: title }, [
       h("div.legend", h("h3", title), series.map(key)),
       h("svg.chart", { "aria-hidden": "true" }, [

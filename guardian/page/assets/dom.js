@@ -56,8 +56,10 @@ function update(node, child) {
     const value = child.attributes[name];
     if (value === before?.attributes[name]) continue;
     if (name.startsWith("on")) node[name] = value;
-    else if (name === "value" && child.tag === "input") node.value === value || (node.value = value); // Keeps the caret.
-    else if (name.startsWith("--")) node.style.setProperty(name, value ?? ""); // The policy forbids `style`.
+    else if (name === "value" && child.tag === "input")
+      node.value === value || (node.value = value); // Keeps the caret.
+    else if (name.startsWith("--"))
+      node.style.setProperty(name, value ?? ""); // The policy forbids `style`.
     else if (value == null || value === false) node.removeAttribute(name);
     else node.setAttribute(name, value);
   }

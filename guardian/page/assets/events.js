@@ -14,7 +14,12 @@ import * as verdicts from "./verdicts.js";
 
 // Where events are too close to draw apart, the first of these kinds is drawn.
 const KINDS = ["loss", "rewind", "override", "verdict", "rebalance", "watcher", "budget"];
-const MARKS = { loss: ["losing_data", "bad"], rewind: ["rewound", "warn"], budget: ["budget", "budget"], override: ["override", "budget"] };
+const MARKS = {
+  loss: ["losing_data", "bad"],
+  rewind: ["rewound", "warn"],
+  budget: ["budget", "budget"],
+  override: ["override", "budget"],
+};
 const AROUND = 300; // An event's link shows this many seconds on each side of it.
 
 export function eventsView() {
@@ -23,7 +28,9 @@ export function eventsView() {
   const answer = api.events({ cluster: parameter("cluster"), kind }, range);
   const kinds = [null, ...KINDS.toSorted()].map((each) => [each ?? "all", { kind: each }, each === kind]);
   const subject = (event) => [
-    event.group != null ? groupLink(event.group, event.cluster, around(event)) : event.topic != null && h("b", format.printable(event.topic)),
+    event.group != null
+      ? groupLink(event.group, event.cluster, around(event))
+      : event.topic != null && h("b", format.printable(event.topic)),
     clusterTag(event.cluster),
     " ",
   ];
@@ -68,7 +75,11 @@ export function eventPanel(grid, events) {
     const verdict = cursor && grid && valueAt(grid, grid.verdict, cursor.time);
     const band = ({ from, to, value }) => {
       const [left, right] = [from, Math.min(to, axis.now)].map((time) => Math.min(1, Math.max(0, across(axis, time))));
-      return h("span.stretch", { class: verdicts.tone(value), "--at": percent(left), "--width": percent(right - left) }, verdicts.badge(value));
+      return h(
+        "span.stretch",
+        { class: verdicts.tone(value), "--at": percent(left), "--width": percent(right - left) },
+        verdicts.badge(value),
+      );
     };
     return h("div.panel", { key: "events" }, [
       h("div.legend.one-line", [
@@ -76,7 +87,10 @@ export function eventPanel(grid, events) {
         near ? h("span.said", format.printable(near.text)) : verdict && verdicts.badge(verdict),
       ]),
       h("div.band", stretches(grid, grid?.verdict).map(band)),
-      h("div.marks", marks.map((event) => h("span", { "--at": percent(across(axis, event.time)) }, mark(event)))),
+      h(
+        "div.marks",
+        marks.map((event) => h("span", { "--at": percent(across(axis, event.time)) }, mark(event))),
+      ),
     ]);
   };
 }

@@ -7,7 +7,10 @@ export function forecast(group, time, until) {
   const towards = (value, target, seconds) => {
     if (value == null || until <= time) return null;
     const shown = Math.min(seconds, until - time);
-    return [[time, value], [time + shown, value + ((target - value) * shown) / seconds]];
+    return [
+      [time, value],
+      [time + shown, value + ((target - value) * shown) / seconds],
+    ];
   };
   const { lag, age, growth, time_to_drain: drained, time_to_max_age: limit } = group;
   const growing = growth > 0 && GROWING.includes(group.verdict);

@@ -37,7 +37,11 @@ export function duration(seconds) {
   if (seconds == null) return UNKNOWN;
   if (seconds < 9.95) return `${Number(seconds.toFixed(1))}s`;
   seconds = Math.round(seconds);
-  for (const [size, unit, part, small] of [[86400, "d", 3600, "h"], [3600, "h", 60, "m"], [60, "m", 1, "s"]]) {
+  for (const [size, unit, part, small] of [
+    [86400, "d", 3600, "h"],
+    [3600, "h", 60, "m"],
+    [60, "m", 1, "s"],
+  ]) {
     if (seconds < size) continue;
     const rest = Math.floor((seconds % size) / part);
     return Math.floor(seconds / size) + unit + (rest ? String(rest).padStart(2, "0") + small : "");

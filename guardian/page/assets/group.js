@@ -38,15 +38,23 @@ export function groupView(clusters, name) {
       outage(readings),
       h("div.heading", { class: stale }, [
         h("h1", format.printable(name)),
-        group && h("span.pill", { class: verdicts.groupTone(group) }, !range.name && "now", verdicts.badge(group.verdict, verdicts.groupTone(group))),
+        group &&
+          h(
+            "span.pill",
+            { class: verdicts.groupTone(group) },
+            !range.live && "now",
+            verdicts.badge(group.verdict, verdicts.groupTone(group)),
+          ),
         group && budgetTags({ ...group, cluster }, api.throttle(cluster)),
         silenceTags(api.silences(cluster).body, name),
         h("span.facts", [cluster, group?.kind, group?.state].filter(Boolean).map(format.printable).join(" · ")),
       ]),
       group && h("p.diagnosis", { class: stale }, format.printable(group.evidence)),
-      group || !readings.body ? problems(errors) : notice("warn", "There is no current reading of this group", errors[0]),
+      group || !readings.body
+        ? problems(errors)
+        : notice("warn", "There is no current reading of this group", errors[0]),
       !readings.error && problem,
-      group && h("dl.figures.card", { class: stale }, figures(group, range.name ? "" : " now")),
+      group && h("dl.figures.card", { class: stale }, figures(group, range.live ? "" : " now")),
       h("section.card", { key: "history" }, rangeControls(range), charts),
       h("div.columns", [
         group && h("div", { class: stale }, partitions(group)),
@@ -71,14 +79,23 @@ function clusterChoice(clusters, name) {
 function figures(group, when) {
   const outlook = verdicts.outlook(group);
   const limit = group.max_age == null ? "no max_age is set" : `of max_age ${format.duration(group.max_age)}`;
-  const needed = group.capacity_needed >= 1.05 && group.verdict === "falling_behind" && `needs ${group.capacity_needed.toFixed(1)}× this`;
+  const needed =
+    group.capacity_needed >= 1.05 &&
+    group.verdict === "falling_behind" &&
+    `needs ${group.capacity_needed.toFixed(1)}× this`;
   const noForecast = group.growth == null ? "the rates are unknown" : "nothing due at these rates";
   return [
     figure(`Lag${when}`, format.count(group.lag), group.growth != null && format.growth(group.growth)),
     figure(`Age${when}`, [format.age(group), verdicts.ageMeter(group)], limit),
     figure(`In${when}`, format.perSecond(group.produce_rate), format.plural(group.topics.length, "topic")),
-    figure(`Out${when}`, format.perSecond(group.drain_rate), needed || (group.members && format.plural(group.members.length, "member"))),
-    outlook ? figure("Forecast", outlook.text, outlook.seconds > 0 && "at these rates", outlook.tone) : figure("Forecast", format.UNKNOWN, noForecast),
+    figure(
+      `Out${when}`,
+      format.perSecond(group.drain_rate),
+      needed || (group.members && format.plural(group.members.length, "member")),
+    ),
+    outlook
+      ? figure("Forecast", outlook.text, outlook.seconds > 0 && "at these rates", outlook.tone)
+      : figure("Forecast", format.UNKNOWN, noForecast),
   ];
 }
 
@@ -92,24 +109,46 @@ function history(cluster, name, group, range, stale) {
   ];
   const [grid, heat, own, watcher] = answers.map(({ body }) => body);
   const events = own && {
-    events: [...own.events, ...(watcher?.events ?? [])].filter((each) => [name, null].includes(each.group)).sort((a, b) => b.time - a.time),
+    events: [...own.events, ...(watcher?.events ?? [])]
+      .filter((each) => [name, null].includes(each.group))
+      .sort((a, b) => b.time - a.time),
     truncated: own.truncated,
   };
 
   const axis = axisOf(range, FORECAST_PART);
   const current = (!stale && group) || {};
   const ahead = axis.live ? forecast(current, axis.now, axis.to) : {};
-  const series = (name, label, field, rest) => ({ name, label, grid, values: grid?.[field], current: current[field], forecast: ahead[field], ...rest });
+  const series = (name, label, field, rest) => ({
+    name,
+    label,
+    grid,
+    values: grid?.[field],
+    current: current[field],
+    forecast: ahead[field],
+    ...rest,
+  });
   const limited = current.max_age != null || peak(grid?.max_age) !== null;
   // A budget is for one topic, so it compares with the group's rates only if that is all the group reads.
   const { budget, offered } = topics.length === 1 ? throttleSeries(cluster, topics[0], range) : {};
+  const whileLimited = budget && {
+    ...offered,
+    values: offered.values.map((rate, index) => (budget.values[index] === null ? null : rate)),
+  };
   const typical = (10 * peak(grid?.produce_rate)) / heat?.partitions.length;
 
   const charts = timeline("group", axis, [
     eventPanel(grid, events?.events ?? []),
     chart("Lag", RECORDS, [series("lag", "lag", "lag", { filled: true })]),
-    chart("Age", SECONDS, [series("age", "oldest record", "age", { filled: true }), limited && series("limit", "max_age", "max_age", { isLimit: true })]),
-    chart("Rates", RATE, [series("in", "in", "produce_rate"), series("out", "out", "drain_rate"), budget, budget && offered]),
+    chart("Age", SECONDS, [
+      series("age", "oldest record", "age", { filled: true }),
+      limited && series("limit", "max_age", "max_age", { isLimit: true }),
+    ]),
+    chart("Rates", RATE, [
+      series("in", "in", "produce_rate"),
+      series("out", "out", "drain_rate"),
+      budget,
+      whileLimited,
+    ]),
     heat?.partitions.length > 0 && heatPanel(heat, Math.max(10, typical)),
   ]);
   return { events, charts, problem: historyProblem(...answers) };

@@ -28,9 +28,18 @@ export function groupsView(clusters) {
   const page = Math.min(pages, Math.max(1, parseInt(parameter("page")) || 1));
   const shown = rows.slice((page - 1) * PAGE, page * PAGE);
   const trends = new Map(
-    [...Map.groupBy(shown, (row) => row.cluster)].map(([cluster, own]) => [cluster, api.trends(cluster, own.map((row) => row.group), TREND)]),
+    [...Map.groupBy(shown, (row) => row.cluster)].map(([cluster, own]) => [
+      cluster,
+      api.trends(
+        cluster,
+        own.map((row) => row.group),
+        TREND,
+      ),
+    ]),
   );
-  const errors = readings.flatMap(({ cluster, body }) => (body?.errors ?? []).map(({ message }) => (cluster ? `on ${cluster}, ${message}` : message)));
+  const errors = readings.flatMap(({ cluster, body }) =>
+    (body?.errors ?? []).map(({ message }) => (cluster ? `on ${cluster}, ${message}` : message)),
+  );
 
   return {
     title: "Groups",
@@ -40,10 +49,24 @@ export function groupsView(clusters) {
       readings.map(outage),
       problems(errors),
       readings.every(({ error }) => !error) && historyProblem(...trends.values()),
-      h("div.toolbar", searchBox(), verdictFilter(found, readings.every(({ stale }) => stale))),
+      h(
+        "div.toolbar",
+        searchBox(),
+        verdictFilter(
+          found,
+          readings.every(({ stale }) => stale),
+        ),
+      ),
       h("section.card.flush", [
         shown.length > 0
-          ? h("table.groups", h("thead", headings()), h("tbody", shown.map((row) => line(row, trends.get(row.cluster).body))))
+          ? h(
+              "table.groups",
+              h("thead", headings()),
+              h(
+                "tbody",
+                shown.map((row) => line(row, trends.get(row.cluster).body)),
+              ),
+            )
           : h("p.empty", whyEmpty(all, readings)),
         pages > 1 && pager(page, pages, rows.length),
       ]),
@@ -52,22 +75,40 @@ export function groupsView(clusters) {
 }
 
 function whyEmpty(all, readings) {
-  if (all.length > 0) return ["No group matches. ", h("a", { href: changed({ q: null, verdict: null }) }, "Show all groups")];
+  if (all.length > 0)
+    return ["No group matches. ", h("a", { href: changed({ q: null, verdict: null }) }, "Show all groups")];
   return readings.every(({ body }) => body) ? "The watcher sees no groups." : "Waiting for readings…";
 }
 
 function searchBox() {
   const label = "Search groups, topics and clients";
   const oninput = (event) => go(changed({ q: event.target.value, page: null }), { replace: true });
-  const attributes = { type: "search", placeholder: label, "aria-label": label, spellcheck: "false", autocapitalize: "off", maxlength: 200 };
-  return h("label.search", icon("search"), h("input", { ...attributes, value: parameter("q") ?? "", oninput }), h("kbd", "/"));
+  const attributes = {
+    type: "search",
+    placeholder: label,
+    "aria-label": label,
+    spellcheck: "false",
+    autocapitalize: "off",
+    maxlength: 200,
+  };
+  return h(
+    "label.search",
+    icon("search"),
+    h("input", { ...attributes, value: parameter("q") ?? "", oninput }),
+    h("kbd", "/"),
+  );
 }
 
 function verdictFilter(rows, stale) {
   const chosen = parameter("verdict");
   const counts = Map.groupBy(rows, (row) => row.verdict);
   const chip = (verdict, content, count) =>
-    h("a.chip", { key: verdict, href: changed({ verdict, page: null }), "aria-current": verdict === chosen && "true" }, content, h("b", format.exact(count)));
+    h(
+      "a.chip",
+      { key: verdict, href: changed({ verdict, page: null }), "aria-current": verdict === chosen && "true" },
+      content,
+      h("b", format.exact(count)),
+    );
   const listed = verdicts.VERDICTS.filter((verdict) => counts.has(verdict) || verdict === chosen);
   return h("nav.chips", { "aria-label": "Verdicts", class: stale && "stale" }, [
     listed.length > 0 && chip(null, "All", rows.length),
@@ -79,7 +120,11 @@ function headings() {
   const chosen = Object.hasOwn(SORTS, parameter("sort")) ? parameter("sort") : "verdict";
   const heading = (text, sort, classes) => {
     const order = sort === chosen && (sort === "name" ? "ascending" : "descending");
-    return h("th", { class: classes, scope: "col", "aria-sort": order }, h("a", { href: changed({ sort, page: null }) }, text));
+    return h(
+      "th",
+      { class: classes, scope: "col", "aria-sort": order },
+      h("a", { href: changed({ sort, page: null }) }, text),
+    );
   };
   return h("tr", [
     heading("Verdict", "verdict", "state"),
@@ -96,28 +141,40 @@ function line(row, trends) {
   const outlook = verdicts.outlook(row);
   const number = (label, value, below) => h("td.number", { "data-label": label }, h("b", value), below);
   const changing = Math.abs(row.growth) >= 0.05 && row.verdict !== "healthy";
-  return h("tr", { key: `${row.cluster} ${row.group}`, class: `${verdicts.groupTone(row)} ${row.stale ? "stale" : ""}` }, [
-    h("td.state", verdicts.badge(row.verdict, verdicts.groupTone(row)), row.stale ? h("small", "stale") : outlook && h("small", outlook.text)),
-    h("td.about", [
-      groupLink(row.group, row.cluster),
-      clusterTag(row.cluster),
-      budgetTags(row, row.throttle),
-      silenceTags(row.silences, row.group),
-      h("p", format.printable(row.evidence)),
-    ]),
-    h("td.trend", trends && Object.hasOwn(trends.groups, row.group) && sparkline(row, trends)),
-    number("Lag", format.count(row.lag), changing && h("small", format.growth(row.growth))),
-    number("Age", format.age(row), verdicts.ageMeter(row)),
-    number("In/s", format.rate(row.produce_rate)),
-    number("Out/s", format.rate(row.drain_rate)),
-  ]);
+  return h(
+    "tr",
+    { key: `${row.cluster} ${row.group}`, class: `${verdicts.groupTone(row)} ${row.stale ? "stale" : ""}` },
+    [
+      h(
+        "td.state",
+        verdicts.badge(row.verdict, verdicts.groupTone(row)),
+        row.stale ? h("small", "stale") : outlook && h("small", outlook.text),
+      ),
+      h("td.about", [
+        groupLink(row.group, row.cluster),
+        clusterTag(row.cluster),
+        budgetTags(row, row.throttle),
+        silenceTags(row.silences, row.group),
+        h("p", format.printable(row.evidence)),
+      ]),
+      h("td.trend", trends && Object.hasOwn(trends.groups, row.group) && sparkline(row, trends)),
+      number("Lag", format.count(row.lag), changing && h("small", format.growth(row.growth))),
+      number("Age", format.age(row), verdicts.ageMeter(row)),
+      number("In/s", format.rate(row.produce_rate)),
+      number("Out/s", format.rate(row.drain_rate)),
+    ],
+  );
 }
 
 function sparkline(row, grid) {
   const values = grid.groups[row.group].lag;
   const top = 1.05 * Math.max(10, 10 * row.produce_rate, peak(values)); // At least 10 s of traffic, so a trivial lag looks small.
   const axis = { from: now() - RANGES[TREND], to: now() };
-  return h("svg.sparkline", { role: "img", "aria-label": `Peak lag ${format.count(peak(values))}` }, lines([{ grid, values, filled: true }], axis, top));
+  return h(
+    "svg.sparkline",
+    { role: "img", "aria-label": `Peak lag ${format.count(peak(values))}` },
+    lines([{ grid, values, filled: true }], axis, top),
+  );
 }
 
 function pager(page, pages, total) {

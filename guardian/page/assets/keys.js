@@ -1,6 +1,11 @@
 // Keyboard shortcuts. Everything is also reached with Tab and Enter.
 
-export const SHORTCUTS = [["/", "search"], ["j k", "next, previous"], ["Enter", "open"], ["Esc", "back"]];
+export const SHORTCUTS = [
+  ["/", "search"],
+  ["j k", "next, previous"],
+  ["Enter", "open"],
+  ["Esc", "back"],
+];
 
 export function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.defaultPrevented) return;

@@ -20,7 +20,10 @@ function currentView({ body, error }) {
   if (!body) return { title: "Connecting", content: error && notice("bad", "There are no readings", error) };
   const chosen = body.clusters.filter(({ name }) => [null, name].includes(parameter("cluster")));
   if (chosen.length === 0) {
-    const content = [notice("bad", "No such cluster", `the watcher has none named ${parameter("cluster")}`), h("a", { href: link({}) }, "Show all groups")];
+    const content = [
+      notice("bad", "No such cluster", `the watcher has none named ${parameter("cluster")}`),
+      h("a", { href: link({}) }, "Show all groups"),
+    ];
     return { title: "No such cluster", content };
   }
   if (parameter("group") !== null) return groupView(chosen, parameter("group"));
@@ -42,7 +45,11 @@ function draw() {
   const view = currentView(clusters);
   dropUnused();
   document.title = `${view.title} · Guardian`;
-  render(document.body, [header(currentTab(), clusters, view.readings), h("main", { tabindex: -1 }, view.content), footer()]);
+  render(document.body, [
+    header(currentTab(), clusters, view.readings),
+    h("main", { tabindex: -1 }, view.content),
+    footer(),
+  ]);
 }
 
 function drawSoon() {
@@ -62,8 +69,17 @@ function onNavigation(event) {
 /** Follows a link to another view without loading the page again. A click anywhere on a group's row opens it. */
 function onClick(event) {
   const selecting = !getSelection().isCollapsed;
-  const anchor = event.target.closest("a") ?? (!selecting && event.target.closest(".groups tbody tr")?.querySelector("a"));
-  if (!anchor || anchor.pathname !== location.pathname || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
+  const anchor =
+    event.target.closest("a") ?? (!selecting && event.target.closest(".groups tbody tr")?.querySelector("a"));
+  if (
+    !anchor ||
+    anchor.pathname !== location.pathname ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.shiftKey ||
+    event.altKey
+  )
+    return;
   event.preventDefault();
   go(anchor.href);
 }

@@ -14,7 +14,9 @@ const COLUMNS = [
 ];
 
 export function members(group) {
-  const topics = new Map(group.topics.map((each) => [each.topic, new Map(each.partitions.map((p) => [p.partition, p]))]));
+  const topics = new Map(
+    group.topics.map((each) => [each.topic, new Map(each.partitions.map((p) => [p.partition, p]))]),
+  );
   const rows = (group.members ?? []).map((member) => {
     const assigned = Object.entries(member.assignment).flatMap(([topic, numbers]) =>
       numbers.map((number) => topics.get(topic)?.get(number) ?? {}),
@@ -35,7 +37,9 @@ export function members(group) {
 /** Each total is unknown if any part of it is. */
 function totals(partitions) {
   const total = (field, combine) =>
-    partitions.some((each) => each[field] == null) ? null : partitions.reduce((sum, each) => combine(sum, each[field]), 0);
+    partitions.some((each) => each[field] == null)
+      ? null
+      : partitions.reduce((sum, each) => combine(sum, each[field]), 0);
   const add = (a, b) => a + b;
   return {
     lag: total("lag", add),

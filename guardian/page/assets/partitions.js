@@ -12,7 +12,12 @@ const MAX_LABELLED_CELLS = 128;
 
 // `least` is the lowest top of the scale, so that the worst partition of a healthy group stays pale.
 const MEASURES = {
-  lag: { label: "Lag", field: "lag", format: format.count, least: (group, count) => Math.max(10, (10 * group.produce_rate) / count) },
+  lag: {
+    label: "Lag",
+    field: "lag",
+    format: format.count,
+    least: (group, count) => Math.max(10, (10 * group.produce_rate) / count),
+  },
   age: { label: "Age", field: "age", format: format.duration, least: (group) => group.max_age ?? 10 },
   in: { label: "In", field: "produce_rate", format: format.perSecond, least: () => 1 },
   out: { label: "Out", field: "drain_rate", format: format.perSecond, least: () => 1 },
@@ -38,13 +43,21 @@ export function partitions(group) {
       trouble(partition) && icon(trouble(partition)),
     ]);
   };
-  const topics = Map.groupBy(all.filter((each) => drawn.has(each)), (each) => each.topic);
+  const topics = Map.groupBy(
+    all.filter((each) => drawn.has(each)),
+    (each) => each.topic,
+  );
   const options = Object.entries(MEASURES).map(([key, { label }]) => [label, { heat: key }, key === chosen]);
 
   return h("section.card.partitions", [
     h("header", h("h2", "Partitions now", h("small", format.exact(all.length))), choices("Heat map of", options)),
     [...topics].map(([topic, cells]) =>
-      h("div.heat-map", { key: topic }, h("h3", format.printable(topic)), h("div.cells", { class: labelled ? "" : "small" }, cells.map(cell))),
+      h(
+        "div.heat-map",
+        { key: topic },
+        h("h3", format.printable(topic)),
+        h("div.cells", { class: labelled ? "" : "small" }, cells.map(cell)),
+      ),
     ),
     all.length === 0 && h("p.empty", "The group has no partitions that can be read."),
     all.length > 0 && [
@@ -60,13 +73,21 @@ export function partitions(group) {
 
 function columns(group) {
   const clients = (partition) => {
-    const owns = ({ assignment }) => Object.hasOwn(assignment, partition.topic) && assignment[partition.topic].includes(partition.partition);
+    const owns = ({ assignment }) =>
+      Object.hasOwn(assignment, partition.topic) && assignment[partition.topic].includes(partition.partition);
     const owners = group.members?.filter(owns);
     if (owners?.length > 1) return `shared by ${owners.length}`;
     return owners ? format.printable(owners[0]?.client ?? "none") : format.UNKNOWN;
   };
   return [
-    ["Partition", "name", (each) => [name(each), note(each) && h("span.tag", { class: trouble(each) && "bad" }, note(each))]],
+    [
+      "Partition",
+      "name",
+      (each) => [
+        group.topics.length > 1 ? name(each) : each.partition,
+        note(each) && h("span.tag", { class: trouble(each) && "bad" }, note(each)),
+      ],
+    ],
     ["Member", "name wide", clients],
     ["Lag", "number", (each) => format.count(each.lag)],
     ["Age", "number", format.age],

@@ -10,7 +10,12 @@ const MAX_ROWS = 500;
 /** Each column is `[heading, classes, cellOf(row)]`. Class `wide` hides one on a phone. */
 export function table(columns, rows, keyOf) {
   const heading = ([text, classes]) => h("th", { class: classes, scope: "col" }, text);
-  const line = (row) => h("tr", { key: keyOf(row) }, columns.map(([, classes, cell]) => h("td", { class: classes }, cell(row))));
+  const line = (row) =>
+    h(
+      "tr",
+      { key: keyOf(row) },
+      columns.map(([, classes, cell]) => h("td", { class: classes }, cell(row))),
+    );
   return h("table", h("thead", h("tr", columns.map(heading))), h("tbody", rows.map(line)));
 }
 
@@ -26,7 +31,8 @@ export function more(name, rows, few, draw) {
 
 /** A row of links of which one may be current. Each option is `[text, parameters, isCurrent]`. */
 export function choices(label, options) {
-  const option = ([text, parameters, current]) => h("a", { href: changed(parameters), "aria-current": current && "true" }, text);
+  const option = ([text, parameters, current]) =>
+    h("a", { href: changed(parameters), "aria-current": current && "true" }, text);
   return h("nav.choices", { "aria-label": label }, options.map(option));
 }
 
@@ -35,7 +41,12 @@ export function figure(label, value, detail, tone) {
 }
 
 export function notice(tone, heading, text) {
-  return h("p.notice", { class: tone }, icon("falling_behind"), h("span", h("b", heading), text ? `: ${format.printable(text).replace(/\.$/, "")}.` : "."));
+  return h(
+    "p.notice",
+    { class: tone },
+    icon("falling_behind"),
+    h("span", h("b", heading), text ? `: ${format.printable(text).replace(/\.$/, "")}.` : "."),
+  );
 }
 
 /** What a sample could not read. */
@@ -43,7 +54,10 @@ export function problems(messages) {
   if (messages.length < 2) return messages.map((message) => notice("warn", "Not all could be read", message));
   return h("details.notice.warn", [
     h("summary", h("b", `${format.exact(messages.length)} things could not be read.`)),
-    h("ul", messages.slice(0, MAX_ROWS).map((message) => h("li", format.printable(message)))),
+    h(
+      "ul",
+      messages.slice(0, MAX_ROWS).map((message) => h("li", format.printable(message))),
+    ),
   ]);
 }
 
@@ -65,7 +79,12 @@ export function historyProblem(...answers) {
 /** Says that a cluster's readings are old or missing, and why. */
 export function outage({ cluster, body, error, age, stale }) {
   const subject = cluster == null ? "" : ` of ${cluster}`;
-  if (stale) return notice("bad", `The readings${subject} are ${format.duration(Math.round(age))} old`, error ?? "the watcher has no newer sample");
+  if (stale)
+    return notice(
+      "bad",
+      `The readings${subject} are ${format.duration(Math.round(age))} old`,
+      error ?? "the watcher has no newer sample",
+    );
   return !body && error && notice("bad", `There are no readings${subject}`, error);
 }
 
@@ -75,6 +94,11 @@ export function silenceTags(silences, group) {
   const reason = silence?.reason ? `: ${format.printable(silence.reason)}` : "";
   return [
     silences?.batch.includes(group) && h("span.tag", "batch job"),
-    silence && h("span.tag", icon("silenced"), `silenced until ${format.day(silence.until)} ${format.minute(silence.until)}${reason}`),
+    silence &&
+      h(
+        "span.tag",
+        icon("silenced"),
+        `silenced until ${format.day(silence.until)} ${format.minute(silence.until)}${reason}`,
+      ),
   ];
 }

@@ -90,7 +90,9 @@ async function get(path, parameters, signal) {
     return response.ok ? { body, error: null } : { error: body.error ?? `status ${response.status}` };
   } catch {
     const status = response && `${response.status} ${response.statusText}`.trim();
-    return { error: status ? `the answer is not the watcher's JSON (status ${status})` : "the watcher does not answer" };
+    return {
+      error: status ? `the answer is not the watcher's JSON (status ${status})` : "the watcher does not answer",
+    };
   }
 }
 

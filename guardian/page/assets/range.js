@@ -27,16 +27,24 @@ export function rangeControls(range) {
         move("wider", "Zoom out", 4 * half, to + half),
         move("later", "Later", 2 * half, to + half),
       ]),
-      h("span.span", `${format.moment(from)} – ${range.name ? "now" : end}, ${format.zone(to)}`),
-      h("button.button", { type: "button", onclick: () => share(pinned) }, icon("link"), copied === location.href ? "Copied" : "Link to this range"),
+      h("span.span", `${format.moment(from)} – ${range.live ? "now" : end}, ${format.zone(to)}`),
+      h(
+        "button.button",
+        { type: "button", onclick: () => share(pinned) },
+        icon("link"),
+        copied === location.href ? "Copied" : "Link to this range",
+      ),
     ]),
-    range.problem && notice("warn", `The link's time range is not valid, so this is the last ${range.name}`, range.problem),
+    range.problem &&
+      notice("warn", `The link's time range is not valid, so this is the last ${range.name}`, range.problem),
   ];
 }
 
 /** Only https and localhost have a clipboard. Elsewhere, the link is in the address bar. */
 async function share(href) {
   go(href);
-  await navigator.clipboard?.writeText(location.origin + location.pathname + location.search).then(() => (copied = location.href));
+  await navigator.clipboard
+    ?.writeText(location.origin + location.pathname + location.search)
+    .then(() => (copied = location.href));
   redraw();
 }

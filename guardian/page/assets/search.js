@@ -18,10 +18,22 @@ export const SORTS = {
 
 /** The rows that match every word of `query`, in any case. `*` stands for any text. */
 export function search(rows, query, sort) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean).map((word) => word.split("*"));
+  const words = query
+    .toLowerCase()
+    .split(/\s+/)
+    .filter(Boolean)
+    .map((word) => word.split("*"));
   const matches = (row) => {
-    const names = [row.group, row.cluster ?? "", label(row.verdict), row.verdict, ...row.topics.map(({ topic }) => topic)];
-    const texts = [...names, ...(row.members ?? []).flatMap(({ client, host }) => [client, host])].map((text) => text.toLowerCase());
+    const names = [
+      row.group,
+      row.cluster ?? "",
+      label(row.verdict),
+      row.verdict,
+      ...row.topics.map(({ topic }) => topic),
+    ];
+    const texts = [...names, ...(row.members ?? []).flatMap(({ client, host }) => [client, host])].map((text) =>
+      text.toLowerCase(),
+    );
     return words.every((pieces) => texts.some((text) => hasInOrder(text, pieces)));
   };
   const order = Object.hasOwn(SORTS, sort) ? SORTS[sort] : SORTS.verdict;

@@ -21,12 +21,16 @@ const UNCONTROLLED =
 export function throttleView(clusters) {
   const answers = clusters.map(({ name }) => ({ cluster: name, ...api.throttle(name) }));
   const topics = answers.flatMap(({ cluster, body, error }) =>
-    (body?.topics ?? []).filter(({ topic }) => [null, topic].includes(parameter("topic"))).map((topic) => ({ ...topic, cluster, stale: error !== null })),
+    (body?.topics ?? [])
+      .filter(({ topic }) => [null, topic].includes(parameter("topic")))
+      .map((topic) => ({ ...topic, cluster, stale: error !== null })),
   );
   topics.sort((a, b) => limits(b) - limits(a));
   const range = timeRange(now(), "15m");
   const failures = answers.flatMap(({ cluster, body, error }) =>
-    (error ? [error] : (body?.errors ?? [])).map((text) => notice("warn", `The throttle${cluster ? ` of ${cluster}` : ""} has a problem`, text)),
+    (error ? [error] : (body?.errors ?? [])).map((text) =>
+      notice("warn", `The throttle${cluster ? ` of ${cluster}` : ""} has a problem`, text),
+    ),
   );
   const nothing = topics.length === 0 && answers.every(({ body }) => body);
   return {
@@ -42,7 +46,9 @@ export function throttleView(clusters) {
 
 /** A link for each of a group's topics that is throttled now. */
 export function budgetTags({ topics, cluster }, { body, error }) {
-  const throttled = error ? [] : (body?.topics.filter((each) => limits(each) && topics.some(({ topic }) => topic === each.topic)) ?? []);
+  const throttled = error
+    ? []
+    : (body?.topics.filter((each) => limits(each) && topics.some(({ topic }) => topic === each.topic)) ?? []);
   return throttled.map(({ topic, budget }) =>
     h("a.tag.budget", { href: link({ view: "throttle", topic, cluster }) }, [
       icon("budget"),
@@ -79,23 +85,48 @@ function topicCard(topic, range) {
   const key = `${topic.cluster} ${topic.topic}`;
   const state = limits(topic) ? "throttled" : topic.mode === "observe" ? "observed, not enforced" : "open";
   const reported = (rate) => format.perSecond(topic.producers.length ? rate : null);
-  const refused = topic.refused > 0 && `${Math.round((100 * topic.refused) / topic.demand) || "under 1"}% of what is offered`;
+  const refused =
+    topic.refused > 0 && `${Math.round((100 * topic.refused) / topic.demand) || "under 1"}% of what is offered`;
   const uncontrolled = topic.uncontrolled >= 1;
   return h("section.card.topic", { key, class: topic.stale && "stale" }, [
     h("header", [
-      h("h2", h("a", { href: link({ view: "throttle", topic: topic.topic, cluster: topic.cluster }) }, format.printable(topic.topic)), clusterTag(topic.cluster)),
-      h("span.verdict.pill", { class: limits(topic) ? "budget" : "quiet" }, icon(limits(topic) ? "budget" : "healthy"), state),
+      h(
+        "h2",
+        h(
+          "a",
+          { href: link({ view: "throttle", topic: topic.topic, cluster: topic.cluster }) },
+          format.printable(topic.topic),
+        ),
+        clusterTag(topic.cluster),
+      ),
+      h(
+        "span.verdict.pill",
+        { class: limits(topic) ? "budget" : "quiet" },
+        icon(limits(topic) ? "budget" : "healthy"),
+        state,
+      ),
     ]),
-    h("ul.reasons", topic.budgets.map((budget) => reason(budget, topic.cluster))),
+    h(
+      "ul.reasons",
+      topic.budgets.map((budget) => reason(budget, topic.cluster)),
+    ),
     h("dl.figures", [
       figure("Budget", budgetText(topic.budget), priorities(topic.limits)),
       figure("Offered", reported(topic.demand), format.plural(topic.producers.length, "producer")),
       figure("Admitted", reported(topic.admitted)),
       figure("Refused", reported(topic.refused), refused),
-      figure("Uncontrolled", format.perSecond(topic.uncontrolled), uncontrolled && "obeys no budget", uncontrolled && "warn"),
+      figure(
+        "Uncontrolled",
+        format.perSecond(topic.uncontrolled),
+        uncontrolled && "obeys no budget",
+        uncontrolled && "warn",
+      ),
     ]),
     uncontrolled && notice("warn", `${format.perSecond(topic.uncontrolled)} are not held back`, UNCONTROLLED),
-    range && timeline(key, axisOf(range), [chart("Rates", RATE, Object.values(throttleSeries(topic.cluster, topic.topic, range)))]),
+    range &&
+      timeline(key, axisOf(range), [
+        chart("Rates", RATE, Object.values(throttleSeries(topic.cluster, topic.topic, range))),
+      ]),
     topic.producers.length > 0 ? producers(topic) : h("p.empty", "No producer reports demand."),
   ]);
 }
@@ -119,7 +150,8 @@ function producers(topic) {
   const bar = ({ admitted, refused }) =>
     h("span.bar", h("i.admitted", { "--part": admitted / top }), h("i.refused", { "--part": refused / top }));
   const key = [h("span.key", h("i.admitted"), "admitted"), h("span.key", h("i.refused"), "refused")];
-  const observes = (each) => each.would_refuse > 0 && h("span.tag", `would refuse ${format.perSecond(each.would_refuse)}`);
+  const observes = (each) =>
+    each.would_refuse > 0 && h("span.tag", `would refuse ${format.perSecond(each.would_refuse)}`);
   const columns = [
     ["Producer", "name", (each) => [format.printable(each.producer), observes(each)]],
     ["Priority", "wide", (each) => each.priority],
@@ -130,7 +162,10 @@ function producers(topic) {
     ["Refused/s", "number wide", (each) => format.rate(each.refused)],
   ];
   return [
-    more("producers", topic.producers, 10, (shown) => table(columns, shown, (each) => `${each.priority} ${each.producer}`)),
-    topic.producers.some(waits) && h("p.footnote", "+ Its callers wait for the budget, so real demand is higher than shown."),
+    more("producers", topic.producers, 10, (shown) =>
+      table(columns, shown, (each) => `${each.priority} ${each.producer}`),
+    ),
+    topic.producers.some(waits) &&
+      h("p.footnote", "+ Its callers wait for the budget, so real demand is higher than shown."),
   ];
 }

@@ -16,7 +16,7 @@ let pointed = null;
 
 /** The axis of a range. One that follows the clock can leave a part `ahead` for forecasts. */
 export function axisOf(range, ahead = 0) {
-  const live = Boolean(range.name);
+  const { live } = range;
   return { from: range.from, to: range.to + (live ? ahead * (range.to - range.from) : 0), now: now(), live };
 }
 
@@ -57,7 +57,8 @@ export function timeline(id, axis, panels) {
     onkeydown(event) {
       if (event.altKey || event.ctrlKey || event.metaKey) return;
       const from = pointed?.part ?? Math.min(1, present);
-      if (Object.hasOwn(KEY_STEPS, event.key)) point(from + KEY_STEPS[event.key], event.shiftKey ? (pointed?.anchor ?? from) : undefined);
+      if (Object.hasOwn(KEY_STEPS, event.key))
+        point(from + KEY_STEPS[event.key], event.shiftKey ? (pointed?.anchor ?? from) : undefined);
       else if (event.key === "Enter") zoom();
       else if (event.key === "Escape" && pointed) point(null);
       else return;
@@ -65,7 +66,9 @@ export function timeline(id, axis, panels) {
     },
   };
 
-  const ticks = timeTicks(axis.from, axis.to, Math.min(10, innerWidth / 90)).filter(({ time }) => across(axis, time) < 0.97);
+  const ticks = timeTicks(axis.from, axis.to, Math.min(10, innerWidth / 90)).filter(
+    ({ time }) => across(axis, time) < 0.97,
+  );
   const at = (part) => ({ "--at": percent(part) });
   const label = "Charts. Arrow keys move the cursor, Shift selects a range, and Enter zooms to it.";
   return h("div.timeline", { tabindex: 0, role: "group", "aria-label": label, ...listeners }, [
@@ -74,11 +77,16 @@ export function timeline(id, axis, panels) {
       present < 0.99 && h("div.future", at(Math.max(0, present)), axis.live && "forecast"),
     ]),
     panels.map((panel) => panel && panel(axis, cursor)),
-    h("div.times", ticks.map(({ time, label }) => h("span", at(across(axis, time)), label))),
-    cursor && h("div.layer.over", [
-      anchor !== undefined && h("div.selection", { ...at(Math.min(anchor, part)), "--width": percent(Math.abs(part - anchor)) }),
-      h("i.cursor", at(part)),
-      h("output", at(part), format.moment(cursor.time)),
-    ]),
+    h(
+      "div.times",
+      ticks.map(({ time, label }) => h("span", at(across(axis, time)), label)),
+    ),
+    cursor &&
+      h("div.layer.over", [
+        anchor !== undefined &&
+          h("div.selection", { ...at(Math.min(anchor, part)), "--width": percent(Math.abs(part - anchor)) }),
+        h("i.cursor", at(part)),
+        h("output", at(part), format.moment(cursor.time)),
+      ]),
   ]);
 }

@@ -28,14 +28,21 @@ export function go(href, { replace = false } = {}) {
 }
 
 /**
- * `{from, to}` of the URL, and the same as the API's `query`. A range that follows the clock has a `name`. If the URL's
- * is not valid, it is `fallback`, with the `problem`.
+ * `{from, to}` of the URL, and the same as the API's `query`. A range that ends now is `live`, and one of RANGES has a `name`.
+ * If the URL's is not valid, it is `fallback`, with the `problem`.
  */
 export function timeRange(now, fallback) {
   const [from, to, name] = ["from", "to", "range"].map(parameter);
-  const recent = (name, problem) => ({ from: now - RANGES[name], to: now, name, problem, query: { since: name } });
+  const recent = (name, problem) => ({
+    from: now - RANGES[name],
+    to: now,
+    live: true,
+    name,
+    problem,
+    query: { since: name },
+  });
   if (from !== null || to !== null) {
-    const range = { from: Number(from || NaN), to: Number(to ?? now) };
+    const range = { from: Number(from || NaN), to: Number(to ?? now), live: to === null };
     range.query = { since: range.from, until: to && range.to };
     if (range.from >= 0 && range.to - range.from >= 1 && range.to < LAST_TIME) return range;
     return recent(fallback, "from and to must be seconds since the epoch, with from before to");
