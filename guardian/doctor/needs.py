@@ -90,6 +90,9 @@ def producer(topics: Sequence[str], signals: SignalTopics, visible: Visible) -> 
 
 def operator(groups: Sequence[str], signals: SignalTopics, visible: Visible) -> Iterator[Need]:
     yield from _signals(signals, ("Read", "Read", "Write"))
+    if signals.notices in visible["topic"]:
+        need = Need("topic", signals.notices, "Read", "listing silences", optional=True)
+        yield from (need, replace(need, right="Write", purpose="setting silences"))
     for group in groups:
         dlqs = sorted(dead_letter.find_topics(visible["topic"], group))
         for topic in dlqs:

@@ -21,7 +21,6 @@ log = logging.getLogger("guardian.notify")
 
 MAX_WAITING = 50
 RETRY_DELAYS = (2, 5, 15, 30, 60, 60, 120, 300, 300)
-TIMEOUT = 30.0
 OUTCOMES = "sent", "failed", "dropped"
 
 
@@ -107,7 +106,6 @@ class _Receiver:
                 notice.title,
                 notify_type="success" if notice.good else "failure",
                 body_format="text",
-                timeout=TIMEOUT,
             )
         except ConfigError:  # A file that holds the URL has changed.
             return "its URL is not one that Apprise can use"
@@ -125,7 +123,9 @@ class _Receiver:
             raise ConfigError("`notify` needs Guardian's notify extra: `pip install apprise`") from None
         for library in "apprise", "urllib3":  # Both log URLs.
             logging.getLogger(library).propagate = False
-        client = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Guardian", app_desc="Guardian"))
+        # With a timeout of its own, Apprise sends on a thread that delays the exit. Each socket has one anyway.
+        asset = apprise.AppriseAsset(app_id="Guardian", app_desc="Guardian", service_timeout=0)
+        client = apprise.Apprise(asset=asset)
         if not client.add([current(self._url).strip()]):
             raise ConfigError(
                 f"{self._key} is not a URL that Apprise can use; write one like slack://TOKEN_A/TOKEN_B/TOKEN_C "

@@ -56,8 +56,14 @@ def _summary(cluster: Cluster) -> dict[str, Any]:
         groups, error = len(cluster.monitor.latest().report.groups), None
     except NoReading as cause:
         groups, error = None, str(cause)
-    time = cluster.monitor.succeeded_at
-    return {"name": cluster.name, "up": error is None, "error": error, "time": time, "groups": groups}
+    return {
+        "name": cluster.name,
+        "up": error is None,
+        "error": error,
+        "time": cluster.monitor.succeeded_at,
+        "interval": cluster.config.interval,
+        "groups": groups,
+    }
 
 
 def _groups(cluster: Cluster, request: Request) -> Response:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from guardian.errors import GuardianError
 from guardian.history.recorder import Recorder
@@ -11,7 +11,7 @@ from guardian.text import printable
 from guardian.watch.filters import filter_report
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
-from guardian.watch.scope import Names
+from guardian.watch.scope import Names, Scope
 from guardian.watch.watcher import Watcher
 
 _MAX_PAUSE = 10.0
@@ -69,9 +69,13 @@ class Monitor:
         self, groups: Names = (), topics: Names = (), *, partitions: bool = True, history: int = 0
     ) -> Report:
         """The current report for these names or patterns, with up to `history` points for each group."""
-        report = filter_report(self.latest().report, groups, topics, partitions=partitions)
-        self._recorder.fill(report, history)
-        return report
+        report = self.latest().report
+        if history:  # Before topics are left out, since a history is the whole group's.
+            scope = Scope(groups)
+            copies = [replace(group) for group in report.groups]
+            report = Report(report.time, copies, report.errors)
+            self._recorder.fill(Report(report.time, [g for g in copies if scope.has_group(g.group)]), history)
+        return filter_report(report, groups, topics, partitions=partitions)
 
     def _run(self) -> None:
         with self._watcher:

@@ -31,7 +31,7 @@ from guardian.wire.signals import SignalTopics
 PERIOD = 0.25
 CHECK_INTERVAL = 3.0  # Between checks of the notices topic.
 DENIED_INTERVAL = 300.0  # The same, if it is denied and only silences need it. Brokers log each denial.
-STORE_RETRY = 15.0
+RETRY_INTERVAL = 15.0  # After a failure to create the topic or to write to it.
 SETTLE = 1.0  # A new sender waits this long for its predecessor's last records.
 PATIENCE = 60.0  # A replica that cannot agree with the others for this long sends alone.
 
@@ -133,6 +133,7 @@ class NoticeLoop:
                 self._connect()
                 self._topic_id = topic.topic_id
         elif self._receivers:
+            self._check_at = time.monotonic() + RETRY_INTERVAL
             create_topic(kafka, name)
             self._check_at = time.monotonic() + PERIOD
         elif topic.error_code == ErrorCode.topic_authorization_failed:
@@ -148,7 +149,7 @@ class NoticeLoop:
             group = self._topics.notices_group(self._name)
             self._election = Election(kafka, name, group, "send each notice once", on_error)
             self._connected.callback(self._election.close)
-        self._board = board
+        self._board, self._store_at = board, -math.inf
         self._unstored |= self._incidents.announced.keys()
 
     def _step(self) -> None:
@@ -206,6 +207,6 @@ class NoticeLoop:
         while self._delivered:
             self._unstored.update(self._delivered.popleft())
         if self._board and self._unstored and time.monotonic() >= self._store_at:
-            self._store_at = time.monotonic() + STORE_RETRY
+            self._store_at = time.monotonic() + RETRY_INTERVAL
             self._board.store(self._unstored, self._incidents.announced)
             self._unstored, self._store_at = set(), -math.inf

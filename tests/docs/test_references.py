@@ -12,6 +12,9 @@ import guardian
 from guardian.consume.group.settings import consumer_settings
 from guardian.consume.handler import Handler, HandlerOptions
 from guardian.control.rules import Rule
+from guardian.history.history import History
+from guardian.history.metrics import HistoryCollector
+from guardian.history.settings import HistorySettings
 from guardian.service import metrics
 from guardian.service.config import Config
 from guardian.service.throttle_metrics import ThrottleCollector
@@ -61,6 +64,7 @@ def test_metrics():
         getattr(guardian, name)
     idle = {"watcher": "", "publishing": False, "errors": [], "signal_age": None, "topics": []}
     families = [*REGISTRY.collect(), *ThrottleCollector(lambda: idle).collect()]
+    families += HistoryCollector(History(HistorySettings(enabled=False))).collect()
     names = {f.name + "_total" * (f.type == "counter") for f in families if not f.name.endswith("_created")}
     names |= {f"guardian_group_{metric.name}" for metric in metrics.READINGS.values()}
     names |= set(re.findall(r'"((?:kafka|guardian)_\w+[a-z])"', read("guardian/service/metrics.py")))

@@ -4,6 +4,7 @@ import contextlib
 import io
 import logging
 import sys
+import threading
 
 import pytest
 
@@ -61,14 +62,15 @@ def test_a_notice_that_is_always_refused_is_given_up(monkeypatch):
         until(lambda: receivers.counts() == {"sent": 0, "failed": 2, "dropped": 1})
 
 
-def test_a_hanging_receiver_delays_no_other_and_its_queue_is_bounded(monkeypatch):
-    monkeypatch.setattr(module, "TIMEOUT", 600)
+def test_a_hanging_receiver_delays_no_other_and_its_queue_is_bounded():
+    before = set(threading.enumerate())
     with receiving() as hanging, receiving() as well, started(hanging.url, well.url) as receivers:
         hanging.answering.clear()
         for number in range(MAX_WAITING + 3):
             receivers.send(Notice(str(number), "body", False), lambda: None)
             until(lambda sent=number + 1: hanging.requests and len(well.notices) == sent, interval=0.002)
         assert (hanging.notices, receivers.counts()["dropped"]) == ([], 2)
+        assert all(thread.daemon for thread in set(threading.enumerate()) - before)  # None delays an exit.
 
 
 def test_a_url_in_a_file_is_read_for_each_notice(tmp_path):

@@ -10,7 +10,6 @@ import pytest
 from click.testing import CliRunner
 
 from guardian.cli import silence
-from guardian.notify import receivers
 from guardian.service import notifying
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor
@@ -49,7 +48,6 @@ def watch(kafka, stack, prefix, topic, monkeypatch):
     monkeypatch.setattr(notifying, "PERIOD", 0.05)
     monkeypatch.setattr(notifying, "CHECK_INTERVAL", 0.2)
     monkeypatch.setattr(notifying, "PATIENCE", 600)
-    monkeypatch.setattr(receivers, "TIMEOUT", 600)
 
     def start(groups, **settings):
         own = {"kafka": kafka.settings, "listen": "0", "interval": 0.1, "window": 1, "history": False}
