@@ -71,7 +71,9 @@ def _sqlalchemy(pool: Any) -> PoolUsage:
 
 
 def _redis(pool: Any) -> PoolUsage:
-    _idle, (used, _attributes) = pool.get_connection_count()
+    # get_connection_count() exists only from 7.4 on. The sync blocking pool queues each slot that is free.
+    free = getattr(pool, "pool", None)
+    used = len(pool._in_use_connections) if free is None else pool.max_connections - free.qsize()
     return PoolUsage(used, pool.max_connections)
 
 

@@ -64,12 +64,13 @@ async def sqlalchemy_async(postgres, _):
 def register_redis(pool_class):
     async def opened(_, url):
         pool = pool_class.from_url(url, max_connections=4)
+        command = ["PING"] if redis.VERSION < (5, 3) else []
 
         async def take(stack):
             if "asyncio" in pool_class.__module__:
-                stack.push_async_callback(pool.release, await pool.get_connection())
+                stack.push_async_callback(pool.release, await pool.get_connection(*command))
             else:
-                stack.callback(pool.release, pool.get_connection())
+                stack.callback(pool.release, pool.get_connection(*command))
 
         yield pool, take
         if closing := pool.disconnect():
