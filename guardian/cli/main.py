@@ -22,6 +22,7 @@ COMMANDS = (
     "gate",
     "run",
     "throttle",
+    "silence",
     "dlq",
     "offsets",
     "doctor",
