@@ -96,7 +96,7 @@ async def run_async(
         left_out["pools"] = ()
     async with app.hooks() if hooks else contextlib.nullcontext():
         handlers = [dataclasses.replace(handler, **left_out) for handler in app.handlers]
-        engine = Engine(handlers, _Writer(result), app.clock, strict=True)
+        engine = Engine(handlers, _Writer(result), app.clock, strict=True, group=app.group)
         try:
             for each in records:
                 _deliver(engine, each)

@@ -227,7 +227,7 @@ async def test_producing_after_the_handler_has_returned_is_refused(app):
         tasks.append(asyncio.create_task(later()))
 
     assert (await testing.run_async(app, [record("t")])).produced == []
-    with pytest.raises(GuardianError, match="Outside a handler, use guardian"):
+    with pytest.raises(GuardianError, match="this one has returned"):
         await tasks[0]
 
 
