@@ -32,19 +32,24 @@ _HEADERS = {
 
 def routes() -> list[Route]:
     """`/`, and one route under `/assets/` for each file. No part of a request names a file."""
-    return [
-        _route("/" if file.name == "index.html" else f"/assets/{file.name}", file.read_bytes(), media_type)
-        for file in (files(__name__) / "assets").iterdir()
-        if (media_type := _MEDIA_TYPES.get(PurePath(file.name).suffix))
-    ]
+    folder = files(__name__) / "assets"
+    bodies = {
+        file.name: file.read_bytes()
+        for file in folder.iterdir()
+        if PurePath(file.name).suffix in _MEDIA_TYPES
+    }
+    # Otherwise the browser finds the modules one level of imports at a time.
+    preload = ", ".join(f"<assets/{name}>; rel=modulepreload" for name in bodies if name.endswith(".js"))
+    index = _route("/", ".html", bodies.pop("index.html"), Link=preload)
+    return [index, *(_route(f"/assets/{name}", PurePath(name).suffix, body) for name, body in bodies.items())]
 
 
-def _route(path: str, body: bytes, media_type: str) -> Route:
-    headers = _HEADERS | {"ETag": f'W/"{hashlib.sha256(body).hexdigest()[:16]}"'}
+def _route(path: str, suffix: str, body: bytes, **headers: str) -> Route:
+    headers |= _HEADERS | {"ETag": f'W/"{hashlib.sha256(body).hexdigest()[:16]}"'}
 
     async def serve(request: Request) -> Response:
         if request.headers.get("If-None-Match") == headers["ETag"]:
             return Response(status_code=304, headers=headers)
-        return Response(body, headers=headers, media_type=media_type)
+        return Response(body, headers=headers, media_type=_MEDIA_TYPES[suffix])
 
     return Route(path, serve)

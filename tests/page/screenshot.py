@@ -24,8 +24,12 @@ def save(browser, url, name, theme):
     page.wait_for_selector(".heat path, .sparkline")
     page.wait_for_timeout(2000)
     card = page.locator(".card:has(.timeline, .groups)").bounding_box()
-    picture = page.screenshot(clip={"x": 0, "y": 0, "width": WIDTH, "height": card["y"] + card["height"] + 11})
-    colours = Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    picture = page.screenshot(
+        clip={"x": 0, "y": 0, "width": WIDTH, "height": card["y"] + card["height"] + 11}
+    )
+    colours = (
+        Image.open(io.BytesIO(picture)).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, kmeans=1)
+    )
     colours.save(IMAGES / f"{name}.png", optimize=True)
 
 

@@ -152,6 +152,13 @@ def test_a_link_to_a_range_shows_history_from_before_a_restart_with_its_gaps(pag
     zoomed = query(page)
     assert (int(zoomed["from"]), int(zoomed["to"])) == pytest.approx((start + 180, start + 240), rel=0, abs=1)
 
+    box = page.locator(".timeline").bounding_box()
+    page.mouse.move(box["x"] + box["width"] * 0.9, box["y"] + 100)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] * 0.3, box["y"] + 100)
+    page.mouse.up()
+    assert int(query(page)["from"]) == pytest.approx(start + 198, rel=0, abs=2)
+
     page.get_by_role("link", name="7d").click()
     assert query(page) == {"group": "billing", "cluster": "eu", "range": "7d"}
     expect(page.locator(".lag .forecast, .age .forecast")).to_have_count(2)

@@ -17,11 +17,16 @@ export function readings({ name: cluster, interval }, group) {
 }
 
 export function trends(cluster, groups, since) {
-  return poll("history/trends", { cluster }, { group: groups.toSorted(), since, points: 45 }, 10);
+  return poll("history/trends", { cluster }, { group: groups.toSorted(), since, points: 92 }, 10);
 }
 
-export const groupHistory = (cluster, group, range) =>
-  over(range, "history/group", { cluster, group }, { points: 450 });
+/** About one point for each sample, as more would make steps. The number is rounded, so that it seldom changes. */
+export function groupHistory({ name: cluster, interval }, group, range) {
+  const samples = Math.max(4, (range.to - range.from) / interval);
+  const points = Math.min(500, 1 + Math.ceil(1.15 ** Math.ceil(Math.log(samples) / Math.log(1.15))));
+  return over(range, "history/group", { cluster, group }, { points });
+}
+
 export const partitionHistory = (cluster, group, range) =>
   over(range, "history/partitions", { cluster, group }, { points: 150 });
 export const throttleHistory = (cluster, topic, range) =>

@@ -1,4 +1,4 @@
-// Draws the watcher's forecasts as lines. It adds none of its own: a trend that the verdict has not accepted has no line.
+// Draws the watcher's forecasts as lines. A trend that the verdict has not accepted has no line.
 
 const GROWING = ["falling_behind", "stalled", "no_members", "losing_data"];
 

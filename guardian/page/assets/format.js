@@ -18,6 +18,13 @@ export function count(number) {
   return `${(number / 1000).toFixed(1)}E`;
 }
 
+const short = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** A round number on an axis: 0.5, 250, 2.5k, 10M. */
+export function round(number) {
+  return short.format(number).replace("K", "k").replace("B", "G");
+}
+
 export function rate(perSecond) {
   if (perSecond == null) return UNKNOWN;
   if (Math.abs(perSecond) < 0.05) return "0";

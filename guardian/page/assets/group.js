@@ -1,24 +1,18 @@
 // One group: its diagnosis, its history and events on one time axis, its partitions and its members.
 
 import * as api from "./api.js";
-import { chart, RATE, RECORDS, SECONDS } from "./chart.js";
 import { h } from "./dom.js";
-import { eventList, eventPanel } from "./events.js";
-import { forecast } from "./forecast.js";
+import { eventList } from "./events.js";
 import * as format from "./format.js";
-import { peak } from "./grid.js";
-import { heatPanel } from "./heat.js";
+import { groupHistory } from "./history.js";
 import { members } from "./members.js";
 import { partitions } from "./partitions.js";
-import { figure, historyProblem, notice, outage, problems, silenceTags } from "./parts.js";
+import { figure, notice, outage, problems, silenceTags } from "./parts.js";
 import { now } from "./poll.js";
 import { rangeControls } from "./range.js";
-import { budgetTags, throttleSeries } from "./throttle.js";
-import { axisOf, timeline } from "./timeline.js";
+import { budgetTags } from "./throttle.js";
 import { changed, timeRange } from "./url.js";
 import * as verdicts from "./verdicts.js";
-
-const FORECAST_PART = 0.15;
 
 export function groupView(clusters, name) {
   if (clusters.length > 1) return clusterChoice(clusters, name);
@@ -28,7 +22,7 @@ export function groupView(clusters, name) {
   const group = readings.body?.groups.find((each) => each.group === name);
   const errors = (readings.body?.errors ?? []).map((error) => error.message);
   const range = timeRange(now(), "15m");
-  const { events, charts, problem } = history(cluster, name, group, range, readings.stale);
+  const { events, charts, problem } = groupHistory(clusters[0], name, group, range, readings);
   const stale = readings.stale && "stale";
 
   return {
@@ -83,7 +77,8 @@ function figures(group, when) {
     group.capacity_needed >= 1.05 &&
     group.verdict === "falling_behind" &&
     `needs ${group.capacity_needed.toFixed(1)}× this`;
-  const noForecast = group.growth == null ? "the rates are unknown" : "nothing due at these rates";
+  const noForecast =
+    group.growth == null ? [format.UNKNOWN, "the rates are unknown"] : ["none", "no limit is near at these rates"];
   return [
     figure(`Lag${when}`, format.count(group.lag), group.growth != null && format.growth(group.growth)),
     figure(`Age${when}`, [format.age(group), verdicts.ageMeter(group)], limit),
@@ -95,61 +90,6 @@ function figures(group, when) {
     ),
     outlook
       ? figure("Forecast", outlook.text, outlook.seconds > 0 && "at these rates", outlook.tone)
-      : figure("Forecast", format.UNKNOWN, noForecast),
+      : figure("Forecast", ...noForecast),
   ];
-}
-
-function history(cluster, name, group, range, stale) {
-  const topics = group?.topics.map(({ topic }) => topic) ?? [];
-  const answers = [
-    api.groupHistory(cluster, name, range),
-    api.partitionHistory(cluster, name, range),
-    api.events({ cluster, group: name }, range, { topics }),
-    api.events({ cluster, kind: "watcher" }, range), // These explain the gaps.
-  ];
-  const [grid, heat, own, watcher] = answers.map(({ body }) => body);
-  const events = own && {
-    events: [...own.events, ...(watcher?.events ?? [])]
-      .filter((each) => [name, null].includes(each.group))
-      .sort((a, b) => b.time - a.time),
-    truncated: own.truncated,
-  };
-
-  const axis = axisOf(range, FORECAST_PART);
-  const current = (!stale && group) || {};
-  const ahead = axis.live ? forecast(current, axis.now, axis.to) : {};
-  const series = (name, label, field, rest) => ({
-    name,
-    label,
-    grid,
-    values: grid?.[field],
-    current: current[field],
-    forecast: ahead[field],
-    ...rest,
-  });
-  const limited = current.max_age != null || peak(grid?.max_age) !== null;
-  // A budget is for one topic, so it compares with the group's rates only if that is all the group reads.
-  const { budget, offered } = topics.length === 1 ? throttleSeries(cluster, topics[0], range) : {};
-  const whileLimited = budget && {
-    ...offered,
-    values: offered.values.map((rate, index) => (budget.values[index] === null ? null : rate)),
-  };
-  const typical = (10 * peak(grid?.produce_rate)) / heat?.partitions.length;
-
-  const charts = timeline("group", axis, [
-    eventPanel(grid, events?.events ?? []),
-    chart("Lag", RECORDS, [series("lag", "lag", "lag", { filled: true })]),
-    chart("Age", SECONDS, [
-      series("age", "oldest record", "age", { filled: true }),
-      limited && series("limit", "max_age", "max_age", { isLimit: true }),
-    ]),
-    chart("Rates", RATE, [
-      series("in", "in", "produce_rate"),
-      series("out", "out", "drain_rate"),
-      budget,
-      whileLimited,
-    ]),
-    heat?.partitions.length > 0 && heatPanel(heat, Math.max(10, typical)),
-  ]);
-  return { events, charts, problem: historyProblem(...answers) };
 }

@@ -4,7 +4,7 @@ import * as api from "./api.js";
 import { lines } from "./chart.js";
 import { h } from "./dom.js";
 import * as format from "./format.js";
-import { peak } from "./grid.js";
+import { peak, runs } from "./grid.js";
 import { icon } from "./icons.js";
 import { clusterTag, groupLink, historyProblem, outage, problems, silenceTags } from "./parts.js";
 import { now } from "./poll.js";
@@ -37,6 +37,7 @@ export function groupsView(clusters) {
       ),
     ]),
   );
+  const axis = trendAxis([...trends.values()]);
   const errors = readings.flatMap(({ cluster, body }) =>
     (body?.errors ?? []).map(({ message }) => (cluster ? `on ${cluster}, ${message}` : message)),
   );
@@ -61,10 +62,10 @@ export function groupsView(clusters) {
         shown.length > 0
           ? h(
               "table.groups",
-              h("thead", headings()),
+              h("thead", headings(axis)),
               h(
                 "tbody",
-                shown.map((row) => line(row, trends.get(row.cluster).body)),
+                shown.map((row) => line(row, trends.get(row.cluster).body, axis)),
               ),
             )
           : h("p.empty", whyEmpty(all, readings)),
@@ -116,7 +117,7 @@ function verdictFilter(rows, stale) {
   ]);
 }
 
-function headings() {
+function headings(axis) {
   const chosen = Object.hasOwn(SORTS, parameter("sort")) ? parameter("sort") : "verdict";
   const heading = (text, sort, classes) => {
     const order = sort === chosen && (sort === "name" ? "ascending" : "descending");
@@ -129,7 +130,7 @@ function headings() {
   return h("tr", [
     heading("Verdict", "verdict", "state"),
     heading("Group", "name", "about"),
-    h("th.trend", { scope: "col" }, `Last ${TREND}`),
+    h("th.trend", { scope: "col" }, `Last ${Math.round((axis.to - axis.from) / 60)}m`),
     heading("Lag", "lag", "number"),
     heading("Age", "age", "number"),
     heading("In/s", "in", "number"),
@@ -137,7 +138,7 @@ function headings() {
   ]);
 }
 
-function line(row, trends) {
+function line(row, trends, axis) {
   const outlook = verdicts.outlook(row);
   const number = (label, value, below) => h("td.number", { "data-label": label }, h("b", value), below);
   const changing = Math.abs(row.growth) >= 0.05 && row.verdict !== "healthy";
@@ -157,7 +158,7 @@ function line(row, trends) {
         silenceTags(row.silences, row.group),
         h("p", format.printable(row.evidence)),
       ]),
-      h("td.trend", trends && Object.hasOwn(trends.groups, row.group) && sparkline(row, trends)),
+      h("td.trend", trends && Object.hasOwn(trends.groups, row.group) && sparkline(row, trends, axis)),
       number("Lag", format.count(row.lag), changing && h("small", format.growth(row.growth))),
       number("Age", format.age(row), verdicts.ageMeter(row)),
       number("In/s", format.rate(row.produce_rate)),
@@ -166,10 +167,19 @@ function line(row, trends) {
   );
 }
 
-function sparkline(row, grid) {
+/** Whole minutes up to now, and fewer than TREND while the history is young. */
+function trendAxis(answers) {
+  const starts = answers.flatMap(({ body }) =>
+    Object.values(body?.groups ?? {}).map(({ lag }) => runs(body, lag)[0]?.[0][0] ?? now()),
+  );
+  const known = starts.length > 0 ? now() - Math.min(...starts) : Infinity;
+  return { from: now() - Math.min(RANGES[TREND], 60 * Math.max(1, Math.ceil(known / 60))), to: now() };
+}
+
+function sparkline(row, grid, axis) {
   const values = grid.groups[row.group].lag;
-  const top = 1.05 * Math.max(10, 10 * row.produce_rate, peak(values)); // At least 10 s of traffic, so a trivial lag looks small.
-  const axis = { from: now() - RANGES[TREND], to: now() };
+  // The top is at least 10 s of traffic, so that a trivial lag looks small.
+  const top = 1.05 * Math.max(10, 10 * row.produce_rate, peak(values));
   return h(
     "svg.sparkline",
     { role: "img", "aria-label": `Peak lag ${format.count(peak(values))}` },
@@ -179,6 +189,7 @@ function sparkline(row, grid) {
 
 function pager(page, pages, total) {
   const step = (text, to) => to >= 1 && to <= pages && h("a.button", { key: text, href: changed({ page: to }) }, text);
-  const span = `${format.exact((page - 1) * PAGE + 1)}–${format.exact(Math.min(total, page * PAGE))} of ${format.exact(total)}`;
+  const [first, last, all] = [(page - 1) * PAGE + 1, Math.min(total, page * PAGE), total].map(format.exact);
+  const span = `${first}–${last} of ${all}`;
   return h("nav.pager", { "aria-label": "Pages" }, h("span", span), step("Previous", page - 1), step("Next", page + 1));
 }

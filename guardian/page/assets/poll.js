@@ -98,5 +98,6 @@ async function get(path, parameters, signal) {
 
 function setClock(date) {
   const offset = (date - Date.now()) / 1000 + 0.5;
-  if (Math.abs(offset - clockOffset) > 3) clockOffset = offset; // The header has whole seconds, and may be a little late.
+  // The header has whole seconds, and may be a little late.
+  if (Math.abs(offset - clockOffset) > 3) clockOffset = offset;
 }

@@ -52,7 +52,7 @@ export function budgetTags({ topics, cluster }, { body, error }) {
   return throttled.map(({ topic, budget }) =>
     h("a.tag.budget", { href: link({ view: "throttle", topic, cluster }) }, [
       icon("budget"),
-      `${topics.length > 1 ? `${format.printable(topic)} ` : ""}throttled to ${format.perSecond(budget)}`,
+      `${format.printable(topic)} throttled to ${format.perSecond(budget)}`,
     ]),
   );
 }

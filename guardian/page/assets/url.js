@@ -28,8 +28,8 @@ export function go(href, { replace = false } = {}) {
 }
 
 /**
- * `{from, to}` of the URL, and the same as the API's `query`. A range that ends now is `live`, and one of RANGES has a `name`.
- * If the URL's is not valid, it is `fallback`, with the `problem`.
+ * `{from, to}` of the URL, and the same as the API's `query`. A range that ends now is `live`, and one of RANGES
+ * has a `name`. If the URL's is not valid, it is `fallback`, with the `problem`.
  */
 export function timeRange(now, fallback) {
   const [from, to, name] = ["from", "to", "range"].map(parameter);
