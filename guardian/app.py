@@ -13,7 +13,8 @@ from guardian.codecs.plain import Encoder, encoded
 from guardian.consume import hooks, log
 from guardian.consume.annotations import Annotation
 from guardian.consume.group.consumer import GroupConsumer
-from guardian.consume.group.settings import consumer_settings
+from guardian.consume.group.settings import check_for_transactions, consumer_settings
+from guardian.consume.group.transactional_writer import TransactionalWriter
 from guardian.consume.group.writer import KafkaWriter
 from guardian.consume.handler import CommonOptions, Handler, HandlerOptions, Topic, declare, with_decoders
 from guardian.consume.middleware import Middleware, name_of, takes
@@ -28,6 +29,7 @@ from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, normalized, with_environment
 from guardian.logs import describe
 from guardian.produce.async_producer import AsyncProducer
+from guardian.produce.throttle.throttle import Throttle
 from guardian.threads import ThreadPool
 from guardian.wire.signals import Priority
 
@@ -45,7 +47,8 @@ class App:
     """A consumer group's handlers.
 
     `kafka` takes any librdkafka property for the consumer, and `producer` those for `produce`, which
-    inherits the address and authentication. A stop takes at most `grace`. `clock` is for Guardian's own tests.
+    inherits the address and authentication. A stop takes at most `grace`. With `exactly_once`, outputs, dead letters
+    and offsets are committed together, in Kafka transactions. `clock` is for Guardian's own tests.
     """
 
     def __init__(
@@ -55,6 +58,7 @@ class App:
         kafka: Mapping[str, Any] | None = None,
         producer: Mapping[str, Any] | None = None,
         grace: Duration = 25,
+        exactly_once: bool = False,
         clock: Clock = time.monotonic,
     ) -> None:
         if not isinstance(group, str) or not group.strip():
@@ -63,7 +67,10 @@ class App:
         self.kafka = normalized(kafka or {})
         self.producer = normalized(producer or {})
         self.grace = checked_grace(grace)
-        consumer_settings(self.kafka, group, 0)
+        if not isinstance(exactly_once, bool):
+            raise ConfigError(f"exactly_once is True or False, not {exactly_once!r}")
+        self.exactly_once = exactly_once
+        self._check_settings(self.kafka)
         self.clock = clock
         self.handlers: list[Handler] = []
         self._for_all_handlers: dict[str, Any] = {}  # Fields of `Handler`.
@@ -229,7 +236,7 @@ class App:
         With `wait`, a cluster that cannot be used is an error.
         """
         settings = with_environment(self.kafka) | normalized(kafka or {})
-        consumer_settings(settings, self.group, 0)
+        self._check_settings(settings)
         self.check()
         async with contextlib.AsyncExitStack() as stack:
             self._status.clear("starting")
@@ -240,7 +247,8 @@ class App:
                 clients.prepared(settings)  # A wrong property still fails the start, and before any hook.
             await stack.enter_async_context(self.hooks())
             admin = clients.admin(connection(settings))
-            writer = KafkaWriter(admin, settings, self.producer, self.group, AsyncProducer)
+            parts = admin, settings, self.producer, self.group, AsyncProducer
+            writer = TransactionalWriter(*parts, Throttle) if self.exactly_once else KafkaWriter(*parts)
             stack.push_async_callback(writer.close)
             consumer = make_consumer(
                 self.handlers, writer, admin, settings, self.group, self.grace, self.clock
@@ -252,6 +260,11 @@ class App:
             if not wait:
                 stack.callback(asyncio.create_task(self._explain_absence(settings)).cancel)
             yield consumer
+
+    def _check_settings(self, kafka: Settings) -> None:
+        consumer_settings(kafka, self.group, 0)
+        if self.exactly_once:
+            check_for_transactions(kafka, self.producer)
 
     def _add_to_handlers(self, field: str, value: object) -> None:
         self._for_all_handlers[field] = (*self._for_all_handlers.get(field, ()), value)

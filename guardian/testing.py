@@ -19,7 +19,7 @@ from guardian.app import App
 from guardian.codecs.plain import Encoder, encoded
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import OffsetTracker
-from guardian.consume.processing.outputs import Output, as_bytes
+from guardian.consume.processing.outputs import Output, as_bytes, stage
 from guardian.consume.record import Record, record_of
 from guardian.durations import Duration, seconds
 from guardian.errors import ConfigError
@@ -96,17 +96,23 @@ async def run_async(
         left_out["pools"] = ()
     async with app.hooks() if hooks else contextlib.nullcontext():
         handlers = [dataclasses.replace(handler, **left_out) for handler in app.handlers]
-        engine = Engine(handlers, _Writer(result), app.clock, strict=True, group=app.group)
+        once = app.exactly_once
+        engine = Engine(
+            handlers, _Writer(result, once), app.clock, strict=True, group=app.group, exactly_once=once
+        )
+        committing = asyncio.create_task(_commit_always(engine, result))
         try:
             for each in records:
                 _deliver(engine, each)
             deadline = time.monotonic() + seconds(timeout, "timeout")
             left = await engine.drain(engine.partitions, deadline)
+            _commit(engine, result)
             engine.check()
             failing = [
                 retry for runner in engine.runners for retry in runner.failures.policy.failing.values()
             ]
         finally:
+            committing.cancel()
             await engine.close()
     if left:
         why = f"; one waits because of {failing[0].failure.text}" if failing else ""
@@ -129,12 +135,31 @@ def _deliver(engine: Engine, given: Record) -> None:
     runner.accept(partition, [offset], [message])
 
 
+def _commit(engine: Engine, result: Result) -> None:
+    """What a transaction does, with `exactly_once`."""
+    for staging in (runner.staging for runner in engine.runners if runner.staging):
+        for entry in staging.ready():
+            result.produced += entry.outputs
+            staging.committed(entry)
+            engine.request_dispatch()
+
+
+async def _commit_always(engine: Engine, result: Result) -> None:
+    while True:
+        _commit(engine, result)
+        await asyncio.sleep(0.001)
+
+
 class _Writer:
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Result, exactly_once: bool) -> None:
         self._result = result
+        self._exactly_once = exactly_once
 
     async def send(self, outputs: Sequence[Output]) -> None:
-        self._result.produced += outputs
+        if self._exactly_once:
+            await stage.get()(outputs)
+        else:
+            self._result.produced += outputs
 
     async def dead_letter(self, message: Message, error: str, attempts: int) -> None:
         self._result.dead_letters.append(DeadLetter(record_of(message), error, attempts))

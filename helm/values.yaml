@@ -46,6 +46,7 @@ consumers: {}
 #    replicas: 1
 #    port: 9309
 #    grace: 25               # seconds to finish and commit at a stop; the pod gets 5 more
+#    exactlyOnce: true       # or false; by default, as the app says
 #    workingDir: /app        # where the module is; by default, the image's own
 #    autoscaling:            # needs KEDA and `prometheus.url`
 #      enabled: true

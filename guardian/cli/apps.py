@@ -49,6 +49,10 @@ def load(target: str) -> App:
         found = [f"{name}:{key}" for key, value in vars(module).items() if isinstance(value, App)]
         hint = f"did you mean {' or '.join(found)}?" if found else "it defines none"
         raise ConfigError(f"{name}:{attribute or 'app'} is not a guardian.App; {hint}")
+    if wanted := os.environ.get("GUARDIAN_EXACTLY_ONCE"):
+        if wanted.lower() not in ("true", "false"):
+            raise ConfigError(f"GUARDIAN_EXACTLY_ONCE is true or false, not {wanted!r}")
+        app.exactly_once = wanted.lower() == "true"
     return app
 
 

@@ -99,7 +99,8 @@ def consumer(
     if target and not (group or topics):
         app = load(target)
         handled = [topic for handler in app.handlers for topic in handler.topics]
-        _check(with_environment(app.kafka) | kafka, partial(needs.consumer, app.group, handled), principal)
+        role = partial(needs.consumer, app.group, handled, exactly_once=app.exactly_once)
+        _check(with_environment(app.kafka) | kafka, role, principal)
     elif group and topics and not target:
         _check(kafka, partial(needs.consumer, group, topics), principal)
     else:

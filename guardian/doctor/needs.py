@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from guardian.consume.failures.dead_letters import replay_group
+from guardian.consume.group.transactional_producer import id_prefix
 from guardian.consume.handler import Topic
 from guardian.patterns import is_pattern, matches
 from guardian.service.config import ClusterConfig
 from guardian.wire import dead_letter
 from guardian.wire.signals import NOTICES_CONFIG, TOPIC_CONFIGS, SignalTopics, is_signal_topic
 
-Kind = Literal["topic", "group"]
+Kind = Literal["topic", "group", "transactional-id"]
 Right = Literal["Describe", "Read", "Write", "DescribeConfigs"]
 Visible = Mapping[Kind, Sequence[str]]  # What the cluster lists, which is only what may be described.
 
@@ -37,12 +38,14 @@ class Need:
     @property
     def prefix(self) -> str | None:
         """For a pattern that an ACL can express, what comes before its `*`."""
+        if self.kind == "transactional-id":
+            return self.name[:-1]
         return self.name[:-1] if self.matches is not None and re.fullmatch(r"[^*?\[]*\*", self.name) else None
 
     @property
     def probe_name(self) -> str | None:
         """If nothing visible matches, a made-up name that does. Describing it shows if an ACL covers the pattern."""
-        return None if self.matches or self.prefix is None else f"{self.prefix}guardian-doctor"
+        return f"{self.prefix}guardian-doctor" if self.matches == [] and self.prefix is not None else None
 
 
 def watcher(config: ClusterConfig, visible: Visible, notices: str | None = None) -> Iterator[Need]:
@@ -69,8 +72,12 @@ def watcher(config: ClusterConfig, visible: Visible, notices: str | None = None)
         yield Need("topic", signals.notices, "Read", "silences", optional=True)
 
 
-def consumer(group: str, topics: Sequence[Topic], visible: Visible) -> Iterator[Need]:
+def consumer(
+    group: str, topics: Sequence[Topic], visible: Visible, *, exactly_once: bool = False
+) -> Iterator[Need]:
     yield Need("group", group, "Read", "joining and committing")
+    if exactly_once:
+        yield Need("transactional-id", f"{id_prefix(group)}*", "Write", "exactly_once")
     for topic in topics:
         shown = topic if isinstance(topic, str) else f"/{topic.pattern}/"
         source = Need("topic", shown, "Read", "consuming", matches=_matching(topic, _user_topics(visible)))

@@ -68,8 +68,8 @@ def _grants(needs: Sequence[Need], grantee: str) -> Iterator[list[str]]:
 
 def _targets(need: Need) -> list[_Target]:
     """An ACL takes a name, a prefix or `*`. Any other pattern is granted by name, and never more widely."""
-    if need.matches is None or need.name == "*":
-        return [("literal", need.kind, need.name)]
     if need.prefix:
         return [("prefixed", need.kind, need.prefix)]
+    if need.matches is None or need.name == "*":
+        return [("literal", need.kind, need.name)]
     return [("literal", need.kind, name) for name in need.matches]

@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient, ClusterMetadata, ConfigResource, ResourceType  # type: ignore[attr-defined]
 from kio.schema.errors import ErrorCode
 
+from guardian.consume.group.transactional_producer import NO_COORDINATOR
 from guardian.doctor.needs import Kind, Need, Visible
 from guardian.errors import GuardianError
 from guardian.kafka import clients
@@ -16,6 +17,7 @@ from guardian.kafka.admin.client import Admin
 from guardian.kafka.admin.errors import RequestError
 from guardian.kafka.admin.groups import list_groups
 from guardian.kafka.admin.members import Description, describe_groups
+from guardian.kafka.admin.transactions import transaction_error
 from guardian.kafka.settings import Settings
 from guardian.kafka.topics import (
     DENIED,
@@ -32,7 +34,7 @@ _TIMEOUT = 15.0
 
 @dataclass
 class Resource:
-    """A topic or group. `exists` and `rights` are None if Kafka did not report them."""
+    """A topic, group or transactional id. `exists` and `rights` are None if Kafka did not report them."""
 
     exists: bool | None = None
     rights: Collection[str] | None = None
@@ -62,7 +64,10 @@ def take(kafka: Settings, needs: Sequence[Need]) -> Survey:
     topics, groups = (sorted(name for kind, name in names if kind == each) for each in ("topic", "group"))
     with Admin(kafka, _TIMEOUT) as admin:
         results = describe_groups(admin, groups, rights=True)
-    survey: Survey = {("group", name): _group(result) for name, result in results.items()}
+        survey: Survey = {("group", name): _group(result) for name, result in results.items()}
+        survey |= {
+            (kind, name): _transactions(admin, name) for kind, name in names if kind == "transactional-id"
+        }
     return survey | _topics(clients.admin(kafka), topics, needs)
 
 
@@ -80,6 +85,14 @@ def _group(result: Description | RequestError) -> Resource:
     bits = result.operations
     rights = None if bits is None else {_right(each) for each in AclOperation if bits >> each.value & 1}
     return Resource(result.state != "dead", rights)
+
+
+def _transactions(admin: Admin, transactional_id: str) -> Resource:
+    if not (error := transaction_error(admin, transactional_id)):
+        return Resource(rights={"Write"})
+    if error.code is ErrorCode.transactional_id_authorization_failed:
+        return Resource(rights=())
+    return Resource(error=NO_COORDINATOR if error.code is ErrorCode.coordinator_not_available else str(error))
 
 
 def _topics(admin: AdminClient, names: list[str], needs: Sequence[Need]) -> Survey:

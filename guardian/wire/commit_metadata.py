@@ -51,6 +51,11 @@ def encode(
     return ""
 
 
+def encode_whole(committed: int, finished: Sequence[range], log: LogIdentity | None) -> str | None:
+    """The same with no range left out, whatever the length. None if a reader would not take so many."""
+    return encode(committed, finished, 2 * _MAX_BYTES, log) if len(finished) <= _MAX_RANGES else None
+
+
 def decode(committed: int, metadata: str | None) -> list[range]:
     """The finished ranges. Empty if the metadata is not Guardian's, is damaged, or is for another offset."""
     return decode_with_log(committed, metadata)[0]

@@ -9,6 +9,7 @@
 {{- if not (.settings).clusters -}}{{- $kafka = include "guardian.kafka" .kafka | fromJson -}}{{- end -}}
 {{- $env := $kafka.env -}}
 {{- if .app -}}{{- $_ := set $env "GUARDIAN_GRACE" .grace -}}{{- end -}}
+{{- if hasKey . "exactlyOnce" -}}{{- $_ := set $env "GUARDIAN_EXACTLY_ONCE" .exactlyOnce -}}{{- end -}}
 {{- with $values.watcher.settings.signal_prefix -}}{{- $_ := set $env "GUARDIAN_SIGNAL_PREFIX" . -}}{{- end -}}
 {{- range $name, $value := .env -}}{{- $_ := set $env $name $value -}}{{- end -}}
 {{- $mountsTmp := false -}}

@@ -29,6 +29,7 @@ consumers:
     app: billing:app
     image: {repository: example.com/billing, tag: "1.4"}
     grace: 60
+    exactlyOnce: true
     kafka:
       sasl: {secretName: billing, username: billing}
       properties: {message.max.bytes: 8000000, check.crcs: true}

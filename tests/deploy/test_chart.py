@@ -140,6 +140,7 @@ def test_a_consumers_own_values_override_the_shared_ones(everything):
     assert env["GUARDIAN_KAFKA_SASL_PASSWORD"] == {"secretKeyRef": {"name": "billing", "key": "password"}}
     assert env["GUARDIAN_KAFKA_MESSAGE_MAX_BYTES"] == "8000000"
     assert (env["GUARDIAN_LOG_FORMAT"], env["GUARDIAN_SIGNAL_PREFIX"]) == ("json", "shop")
+    assert env["GUARDIAN_EXACTLY_ONCE"] == "true"
     assert "DATABASE_URL" not in environment(everything, "sink")
     assert ("PodDisruptionBudget", "guardian-sink") not in everything
     assert everything["Deployment", "guardian-sink"]["spec"]["replicas"] == 0

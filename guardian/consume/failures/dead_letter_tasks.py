@@ -1,18 +1,19 @@
 """Stores one handler's dead letters, and calls the app's hooks for each."""
 
 import asyncio
+import functools
 import inspect
 import itertools
 import logging
 import traceback
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 
 from guardian.clock import Clock
 from guardian.consume import log
 from guardian.consume.handler import DeadLetterHook, Handler
 from guardian.consume.middleware import is_async, name_of
 from guardian.consume.monitoring.stats import HandlerStats
-from guardian.consume.processing.outputs import OutputWriter
+from guardian.consume.processing.outputs import Output, OutputWriter, stage
 from guardian.consume.processing.scheduler import Job, Scheduler
 from guardian.consume.record import record_of
 from guardian.logs import RateLimitedLog, describe
@@ -45,6 +46,8 @@ class DeadLetterTasks:
         self._stored: set[Job] = set()  # Those whose hooks are running.
         self._hook_slots = asyncio.Semaphore(_CONCURRENT_HOOKS)
         self._threads = ThreadPool(_CONCURRENT_HOOKS, "guardian-on-dead-letter")
+        # With `exactly_once`: waits until a transaction has stored a letter and finished its record.
+        self.store: Callable[[Job, Sequence[Output]], Awaitable[None]] | None = None
         self.refused: dict[Job, tuple[float, str]] = {}  # Since when Kafka refuses each, and why.
 
     def start(self, job: Job, error: BaseException, text: str, attempts: int) -> None:
@@ -64,22 +67,28 @@ class DeadLetterTasks:
         return list(self._tasks)
 
     async def _run(self, job: Job, error: BaseException, text: str, attempts: int) -> None:
+        """The record stays in flight and uncommitted until its hooks are done, so a crash cannot skip them."""
+        if self.store:  # The letter and the commit are one, so the hooks come before both.
+            stage.set(functools.partial(self.store, job))
+            await self._call_hooks(job, error, attempts)
         await self._write(job, text, attempts)
-        # The key goes on. The record stays in flight and uncommitted until its hooks are done, so that
-        # they are bounded and a crash cannot skip them.
         self._stored.add(job)
         self.refused.pop(job, None)
-        offsets = job.partition.offsets
-        offsets.overtaken.add(job.offset)
         self._scheduler.release_key(job)
         self._request_dispatch()
         self._stats.dead_lettered += 1
         self._report(job, error, text)
+        if not self.store:
+            offsets = job.partition.offsets
+            offsets.overtaken.add(job.offset)
+            await self._call_hooks(job, error, attempts)
+            offsets.overtaken.remove(job.offset)
+            offsets.finish(job.offset)
+
+    async def _call_hooks(self, job: Job, error: BaseException, attempts: int) -> None:
         async with self._hook_slots:
             for hook in self._handler.on_dead_letter:
                 await self._call(hook, job, attempts, error)
-        offsets.overtaken.remove(job.offset)
-        offsets.finish(job.offset)
 
     def _report(self, job: Job, error: BaseException, text: str) -> None:
         """Each cause has a limit of its own, so that a frequent one cannot hide the others from an error tracker."""

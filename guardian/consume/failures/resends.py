@@ -89,7 +89,7 @@ class OutputSender:
                 raise Revoked
             if len(jobs) > 1 and failure.fault != "downstream":
                 raise error  # Only splitting the batch can tell whose output it is.
-            retry = failures.note(jobs, failure, error, worker.call_number, self._clock())
+            retry = failures.note(jobs, failure, error, self._clock())
             if retry.given_up:
                 raise error
             self._between_tries.add(worker)

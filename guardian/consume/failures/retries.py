@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from guardian.clock import Clock
 from guardian.consume import log
@@ -44,9 +44,7 @@ class FailureHandler:
         self._budget = RetryBudget(handler.max_backoff)
         # Successes matter only after a failure, so most calls need not report theirs.
         self.needs_successes = False
-        self.calls = (
-            0  # First tries so far. By their numbers, the policy tells whether failures came together.
-        )
+        self.skip: Callable[[list[Job]], None] = scheduler.finish  # Finishes an expired record.
 
     def succeeded(self, jobs: list[Job], started: float, now: float) -> None:
         if self.policy.failing:
@@ -58,7 +56,7 @@ class FailureHandler:
         self.breaker.succeeded(started)
         self.needs_successes = bool(self.policy.failing or self.breaker.failures_in_a_row)
 
-    def failed(self, jobs: list[Job], error: BaseException, call_number: int, now: float) -> None:
+    def failed(self, jobs: list[Job], error: BaseException, now: float) -> None:
         """Take back the jobs of a call that failed."""
         job = jobs[0]
         if isinstance(error, Revoked):
@@ -69,12 +67,11 @@ class FailureHandler:
             if failure.fault != "never retry":
                 self._stats.failed += 1
                 self._log("failure", job, f"and {len(jobs) - 1} more failed; splitting the batch", error)
-            self.calls -= 1  # It says nothing yet about any one record.
             self.breaker.probe_again()
             self._scheduler.split(jobs)
             return
         given_up = job.retry and job.retry.given_up  # While its outputs were being sent again.
-        retry = job.retry if job.retry and given_up else self.note(jobs, failure, error, call_number, now)
+        retry = job.retry if job.retry and given_up else self.note(jobs, failure, error, now)
         if retry.given_up:
             self._dead_letters.start(job, error, retry.failure.text, retry.failures)
             return
@@ -83,11 +80,11 @@ class FailureHandler:
         self._scheduler.put_back(jobs, now + self.delay(job, retry))
 
     def note(
-        self, jobs: list[Job], failure: Failure, error: BaseException, call_number: int, now: float
+        self, jobs: list[Job], failure: Failure, error: BaseException, now: float, *, in_call: bool = True
     ) -> RetryState:
-        """Count and log a failure, and return the first job's state."""
+        """Count and log a failure, and return the first job's state. Only one `in_call` can open the breaker."""
         self.needs_successes = True
-        if failure.fault == "downstream" and not all(job.retry for job in jobs):
+        if failure.fault == "downstream" and in_call and not all(job.retry for job in jobs):
             self.breaker.failed(now)
         elif failure.fault in ("record", "never retry", "dead_letter_on"):
             self.breaker.probe_again()
@@ -148,7 +145,7 @@ class FailureHandler:
         self.policy.expired(job)
         self._scheduler.release_key(job)
         if self._handler.expired == "skip":
-            self._scheduler.finish([job])
+            self.skip([job])
         else:
             self._dead_letters.start(job, error, describe(error), 0)
 

@@ -42,6 +42,8 @@ class Client:
         self._on_revoke = on_revoke
         self._paused: set[PartitionId] = set()
         self._rebalanced = False  # During this read.
+        self._closed = False
+        self.membership: bytes | None = None  # The group metadata as last read, if it is a member's.
         self._waker: threading.Thread | None = None
 
     def subscribe(self, topics: list[str]) -> None:
@@ -93,12 +95,18 @@ class Client:
 
     def has_member_epoch(self) -> bool:
         """Under KIP-848 a member that gets no partition gets no callback. Only its epoch shows that it has joined."""
-        if not self._kip_848:
-            return False
-        _, epoch = struct.unpack_from("=7si", self.consumer.consumer_group_metadata())  # After "CGMDv2:".
-        return bool(epoch > 0)
+        self.read_membership()
+        return self._kip_848 and bool(self.membership)
+
+    def read_membership(self) -> None:
+        """Kafka would take a transaction's offsets with no generation from anyone, a fenced member too."""
+        if not self._closed:
+            metadata = self.consumer.consumer_group_metadata()
+            _, generation = struct.unpack_from("=7si", metadata)  # After "CGMDv2:".
+            self.membership = metadata if generation > 0 else None
 
     def close(self) -> None:
+        self._closed = True
         if self._waker:
             self._waker.join()
         self.consumer.close()
@@ -129,10 +137,12 @@ class Client:
         self._pause(self._paused.union(tps))
         (self.consumer.incremental_assign if self._incremental else self.consumer.assign)(_partitions(tps, 0))
         self._rebalanced = True
+        self.read_membership()
         self._on_assign(tps)
 
     def _handle_revoke(self, partitions: list[TopicPartition], *, lost: bool) -> None:
         tps = list(map(_tp, partitions))
         self._rebalanced = True
+        self.read_membership()
         self._on_revoke(tps, lost)
         self._paused = self._paused.difference(tps)

@@ -13,7 +13,7 @@ from guardian.logs import RateLimitedLog
 from guardian.wire import commit_metadata
 
 _LAST_COMMIT_TIMEOUT = 3.0  # For how long the last commit is retried.
-_REBALANCING = {
+REBALANCING = {
     KafkaError.REBALANCE_IN_PROGRESS,
     KafkaError.ILLEGAL_GENERATION,
     KafkaError.STALE_MEMBER_EPOCH,
@@ -46,7 +46,7 @@ class CommitManager:
         sent, self._sent = self._sent, {}
         if not (error := error or next((p.error for p in partitions if p.error), None)):
             self._stored |= sent
-        elif error.code() not in _REBALANCING:
+        elif error.code() not in REBALANCING:
             self._failed(error, sent)
 
     def commit_last(

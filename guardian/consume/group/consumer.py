@@ -32,6 +32,8 @@ from guardian.consume.group.problems import Problems, with_advice
 from guardian.consume.group.settings import consumer_settings, milliseconds
 from guardian.consume.group.starts import StartFinder, Starts, Unstarted, no_reset
 from guardian.consume.group.topics import TopicMonitor
+from guardian.consume.group.transactional_writer import TransactionalWriter
+from guardian.consume.group.transactions import TransactionManager
 from guardian.consume.handler import Handler
 from guardian.consume.processing.engine import Engine
 from guardian.consume.processing.offsets import Checkpoint, OffsetTracker
@@ -88,7 +90,13 @@ class GroupConsumer:
         self._grace = grace
         self._drain_timeout = min(grace * _DRAIN_SHARE, milliseconds(kafka, "max.poll.interval.ms") / 2000)
         self._drain_deadline = math.inf  # Set at a stop.
-        self.engine = Engine(handlers, writer, clock, strict=self.strict, group=group)
+        exactly_once = isinstance(writer, TransactionalWriter)
+        self.engine = Engine(
+            handlers, writer, clock, strict=self.strict, group=group, exactly_once=exactly_once
+        )
+        self._writer = writer
+        self._membership_read: asyncio.Task[None] | None = None
+        self._transactions: TransactionManager | None = None  # In place of `_commits`.
         self._pause_log = PauseLog(self.engine.runners)
         self._fairness = FetchFairness(lambda partition: self._client.watermarks(partition.tp)[1])
         self._log_error = RateLimitedLog(log, logging.ERROR)
@@ -96,11 +104,23 @@ class GroupConsumer:
     @property
     def problem(self) -> str | None:
         """Why this consumer cannot consume, and what to do. None if all is well."""
+        if self._transactions and (problem := self._transactions.problem):
+            return problem
         topics = self.topics
         return self._problems.current(topics.denied, topics.any_exists, self._unstarted, time.monotonic())
 
     async def run(self, stop: asyncio.Event) -> None:
         """Consume until `stop`, then finish what is running, commit and leave, all within the grace time."""
+        if isinstance(self._writer, TransactionalWriter):
+            self._transactions = TransactionManager(
+                self.engine,
+                self._writer.producer,
+                self._writer.topics,
+                membership=self._membership,
+                check_topics=self._check_topics,
+                is_current=self._is_current,
+                restart=self._restart_from_commits,
+            )
         polling, stopped = asyncio.create_task(self._poll_loop()), asyncio.create_task(stop.wait())
         try:
             await asyncio.wait([polling, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -119,10 +139,12 @@ class GroupConsumer:
             finally:
                 self.ended = True
                 polling.cancel()
-                if self._topic_lookup:
-                    self._topic_lookup.cancel()
+                for task in filter(None, [self._topic_lookup, self._membership_read]):
+                    task.cancel()
                 for thread in self._client_thread, self._topics_thread, self._starts_thread:
                     thread.close()
+                if self._transactions:
+                    await self._transactions.close()
         if polling.done():
             polling.result()
 
@@ -166,6 +188,8 @@ class GroupConsumer:
             await self._client_thread.call(self._client.subscribe, self._subscribed)
 
     async def _poll_loop(self) -> None:
+        while self._transactions and not self.stopping and not await self._transactions.connect():
+            await self._check_topics()  # So that the status shows whether Kafka answers.
         check = asyncio.create_task(self._check_topics())
         lookup: asyncio.Task[tuple[dict[PartitionId, Unstarted], Starts]] | None = None
         try:
@@ -194,8 +218,11 @@ class GroupConsumer:
     async def _each_second(self) -> None:
         self.engine.check()
         self.engine.share_rates(self.topics.partition_counts)
-        checkpoints = self._of_current_topics(_checkpoints(self.engine.partitions))
-        await self._client_thread.call(self._commits.commit_async, self._client.consumer, checkpoints)
+        if self._transactions:
+            self._transactions.check()
+        else:
+            checkpoints = self._of_current_topics(_checkpoints(self.engine.partitions))
+            await self._client_thread.call(self._commits.commit_async, self._client.consumer, checkpoints)
         await self._review_problems()
 
     async def _review_problems(self) -> None:
@@ -222,15 +249,14 @@ class GroupConsumer:
             self._topic_lookup = asyncio.create_task(self._topics_thread.call(self.topics.refresh))
         await asyncio.wait([self._topic_lookup], timeout=min(_TOPIC_CHECK_WAIT, self._grace / 10))
 
-    def _is_replaced(self, partition: PartitionState) -> bool:
-        identity = partition.offsets.log
-        return self.topics.is_replaced(partition.topic, identity.topic_id if identity else None)
+    def _is_current(self, partition: PartitionState) -> bool:
+        topic_id = partition.offsets.log.topic_id if partition.offsets.log else None
+        return not (
+            partition.topic in self.topics.missing or self.topics.is_replaced(partition.topic, topic_id)
+        )
 
     def _of_current_topics(self, checkpoints: Checkpoints) -> Checkpoints:
-        missing = self.topics.missing
-        return {
-            p: each for p, each in checkpoints.items() if p.topic not in missing and not self._is_replaced(p)
-        }
+        return {partition: each for partition, each in checkpoints.items() if self._is_current(partition)}
 
     def _commit_last(self, checkpoints: Checkpoints) -> None:
         """On the client's thread."""
@@ -261,11 +287,32 @@ class GroupConsumer:
             del self._unstarted[tp]
             if not self.stopping:
                 self.engine.assign(tp, OffsetTracker(*found[tp]))
+                if self._transactions and tp in self.engine.assigned:
+                    self._transactions.add(self.engine.assigned[tp][1])
 
     def _restart(self, partition: PartitionState, resume: Checkpoint) -> None:
         if not self.stopping:
             self.engine.revoke([partition.tp])
             self._unstarted[partition.tp] = Unstarted(resume)
+            if self._transactions:
+                self.engine.cancel_revoked()
+                self._transactions.abandon([partition])
+
+    def _membership(self) -> bytes | None:
+        """As last read. The client's thread may be in a rebalance, waiting for the transaction that asks."""
+        if not self._membership_read or self._membership_read.done():
+            self._membership_read = asyncio.create_task(
+                self._client_thread.call(self._client.read_membership)
+            )
+        return self._client.membership
+
+    def _restart_from_commits(self) -> None:
+        for partition in self.engine.revoke(self.engine.assigned):
+            offsets = partition.offsets
+            self._unstarted[partition.tp] = Unstarted(
+                uncommitted=next(iter(offsets.unfinished), offsets.position)
+            )
+        self.engine.cancel_revoked()
 
     async def _read(self) -> None:
         now = self.engine.clock()
@@ -396,7 +443,13 @@ class GroupConsumer:
         if left and timeout:
             text = "%d records did not finish within %g s, and will be delivered again; %s"
             log.warning(text, left, timeout, self._drain_advice())
-        return _checkpoints(partitions)
+        if not self._transactions:
+            return _checkpoints(partitions)
+        if timeout:
+            await self._transactions.commit_last(partitions)
+        else:
+            self._transactions.abandon(partitions)
+        return {}
 
     def _drain_advice(self) -> str:
         by_grace = (

@@ -9,7 +9,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
-from guardian.consume.processing.outputs import dead_letter_trace
+from guardian.consume.processing.outputs import Output, OutputError, dead_letter_trace, stage
 from guardian.errors import GuardianError
 from guardian.kafka.headers import read_headers
 from guardian.kafka.settings import Settings, connection
@@ -38,10 +38,17 @@ class _TooLarge(Exception):
 
 class DeadLetterWriter:
     def __init__(
-        self, admin: AdminClient, kafka: Settings, group: str, make_producer: Callable[..., Any]
+        self,
+        admin: AdminClient,
+        kafka: Settings,
+        group: str,
+        make_producer: Callable[..., Any],
+        *,
+        transactional: bool = False,
     ) -> None:
         self._admin = admin
         self._group = group
+        self._transactional = transactional
         self._make_producer = make_producer
         self._settings = _SETTINGS | connection(kafka)
         self._producer: Any = None
@@ -82,7 +89,7 @@ class DeadLetterWriter:
         trace = dead_letter_trace.get(None)
         with contextlib.suppress(_TooLarge):
             headers = dead_letter.wrap(content.headers, origin, trace=trace)
-            await self._send(topic, content._replace(headers=headers))
+            await self._send_letter(topic, content._replace(headers=headers))
             return
         async with self._splitting:
             packed = pack(content)
@@ -93,9 +100,21 @@ class DeadLetterWriter:
                         for at in range(0, len(packed), size)
                     ]
                     headers = dead_letter.wrap([], origin, Parts(offsets, digest(packed)), trace)
-                    await self._send(topic, Content(None, None, headers), 0)
+                    await self._send_letter(topic, Content(None, None, headers), 0)
                     return
         raise GuardianError(f"a letter is too large for {topic}; raise that topic's max.message.bytes")
+
+    async def _send_letter(self, topic: str, content: Content, partition: int = -1) -> None:
+        """Only the letter itself is in a transaction. Parts that no letter names are never read."""
+        if not self._transactional:
+            await self._send(topic, content, partition)
+            return
+        try:
+            await stage.get()(
+                [Output(topic, content.value, content.key, content.headers, partition, "critical")]
+            )
+        except OutputError as error:
+            raise _TooLarge if error.fault == "record" else error from None
 
     async def _send(self, topic: str, content: Content, partition: int = -1) -> int:
         """Return the offset at which it was stored."""

@@ -23,6 +23,11 @@ _FIXED = {
     ),
     "enable.partition.eof": (True, "commits could not move past a transaction's marker without it"),
 }
+_FOR_TRANSACTIONS = {
+    "enable.idempotence": ("true", "t", "1"),
+    "acks": ("all", "-1"),
+    "request.required.acks": ("all", "-1"),
+}
 
 
 def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settings:
@@ -46,6 +51,18 @@ def consumer_settings(given: Settings, group: str, max_in_flight: int) -> Settin
         session = milliseconds(given, "session.timeout.ms", min(10_000, poll_interval))
         defaults |= {"session.timeout.ms": session, "heartbeat.interval.ms": min(1000, session // 3)}
     return defaults | given | {"group.id": group} | {name: value for name, (value, _) in _FIXED.items()}
+
+
+def check_for_transactions(kafka: Settings, producer: Settings) -> None:
+    if str(kafka.get("isolation.level")).lower() == "read_uncommitted":
+        raise ConfigError("with exactly_once, remove isolation.level: aborted records would get outputs")
+    if "transactional.id" in producer:
+        raise ConfigError("with exactly_once, remove transactional.id: Guardian gives each process its own")
+    for name, allowed in _FOR_TRANSACTIONS.items():
+        if name in producer and str(producer[name]).lower() not in allowed:
+            raise ConfigError(
+                f"with exactly_once, remove {name}={producer[name]}: transactions need {allowed[0]}"
+            )
 
 
 def milliseconds(settings: Settings, name: str, default: int = 300_000) -> int:

@@ -38,6 +38,7 @@ class Unstarted:
     """A partition that is assigned, and stays paused until its start is known."""
 
     resume: Checkpoint | None = None  # If it was being read: where to go on.
+    uncommitted: int | None = None  # If it was being read: where to go on unless there is a commit.
     since: float = field(default_factory=time.monotonic)
     error: RequestError | None = None  # Of the last lookup.
 
@@ -91,7 +92,7 @@ class StartFinder:
                 topics[tp[0]] = topic
         commits = self._lookups.commits(self._group, partitions.keys() - starts.keys())
         logs = {name: self._identify(name, topic, commits) for name, topic in topics.items()}
-        found = {tp: self._choose(tp, commits[tp], logs[tp[0]], partitions[tp].resume) for tp in commits}
+        found = {tp: self._choose(tp, commits[tp], logs[tp[0]], partitions[tp]) for tp in commits}
 
         starts |= found
         for end in EARLIEST, LATEST:
@@ -114,11 +115,11 @@ class StartFinder:
         return LogIdentity(topic.id, initial)
 
     def _choose(
-        self, tp: PartitionId, commit: Committed, current: LogIdentity, resume: Checkpoint | None
+        self, tp: PartitionId, commit: Committed, current: LogIdentity, partition: Unstarted
     ) -> Checkpoint:
         """The offset may be EARLIEST or LATEST."""
-        if resume:
-            return resume
+        if partition.resume:
+            return partition.resume
         finished, written = decode_with_log(commit.offset, commit.metadata)
         if _differ(written, current.topic_id):
             log.warning("%s[%d] belongs to a new topic of the same name; reading it from its start", *tp)
@@ -127,6 +128,8 @@ class StartFinder:
             highest_epoch = written.leader_epoch if written else -1
             current = current._replace(leader_epoch=highest_epoch)
             return Checkpoint(commit.offset, finished, commit.leader_epoch, current)
+        if partition.uncommitted is not None:
+            return Checkpoint(partition.uncommitted, [], log=current)
         if tp[1] >= current.initial_partitions:  # All of its records came after the group began.
             return Checkpoint(EARLIEST, [], log=current)
         if self._reset is None:

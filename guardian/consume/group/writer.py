@@ -25,7 +25,7 @@ _SETTINGS: Settings = {
 }
 _DEFAULT_MAX_BYTES = 1_000_000
 _RECORD_OVERHEAD = 36  # As librdkafka counts it.
-_OUTPUT_AT_FAULT = {
+OUTPUT_AT_FAULT = {
     KafkaError.MSG_SIZE_TOO_LARGE,
     KafkaError.RECORD_LIST_TOO_LARGE,
     KafkaError.INVALID_RECORD,
@@ -48,8 +48,7 @@ class KafkaWriter:
         make_producer: Callable[..., Any],
     ) -> None:
         self._make_producer = make_producer
-        partitioner = {"partitioner": kafka["partitioner"]} if "partitioner" in kafka else {}
-        self._settings = _SETTINGS | connection(kafka) | partitioner | producer
+        self._settings = producer_settings(kafka, producer)
         self._producer: Any = None
         self._sending = Counter[Any]()  # Calls, by producer. One that is replaced is closed by its last.
         self._dead_letters = DeadLetterWriter(admin, kafka, group, make_producer)
@@ -69,11 +68,8 @@ class KafkaWriter:
                     await producer.close(0)
 
     async def _send(self, producer: Any, outputs: Sequence[Output]) -> None:
-        limit = int(self._settings.get("message.max.bytes", _DEFAULT_MAX_BYTES)) - _RECORD_OVERHEAD
-        for output in outputs:  # First, so that a record which fails for this has sent nothing.
-            if output.size > limit:
-                text = f"{output.size:,} bytes are too many for the producer's message.max.bytes"
-                raise OutputError(f"cannot write to {output.topic}: {text}", "record", outputs)
+        if error := too_large(outputs, self._settings):  # First, so that such a record has sent nothing.
+            raise error
         deliveries = []
         failures: dict[int, Exception] = {}
         try:
@@ -96,7 +92,7 @@ class KafkaWriter:
                     delivery.exception()  # Mark it as seen, in case this call was cancelled.
         if failures:
             first = failures[min(failures)]
-            raise _output_error(first, [outputs[index] for index in sorted(failures)]) from first
+            raise output_error(first, [outputs[index] for index in sorted(failures)]) from first
 
     async def dead_letter(self, message: Message, error: str, attempts: int) -> None:
         await self._dead_letters.write(message, error, attempts)
@@ -111,9 +107,23 @@ class KafkaWriter:
         return self._producer
 
 
-def _output_error(cause: Exception, unsent: list[Output]) -> OutputError:
+def producer_settings(kafka: Settings, producer: Settings) -> Settings:
+    partitioner = {"partitioner": kafka["partitioner"]} if "partitioner" in kafka else {}
+    return _SETTINGS | connection(kafka) | partitioner | producer
+
+
+def too_large(outputs: Sequence[Output], settings: Settings) -> OutputError | None:
+    limit = int(settings.get("message.max.bytes", _DEFAULT_MAX_BYTES)) - _RECORD_OVERHEAD
+    for output in outputs:
+        if output.size > limit:
+            text = f"{output.size:,} bytes are too many for the producer's message.max.bytes"
+            return OutputError(f"cannot write to {output.topic}: {text}", "record", outputs)
+    return None
+
+
+def output_error(cause: Exception, unsent: list[Output]) -> OutputError:
     if isinstance(cause, KafkaException):
-        why, at_fault = cause.args[0].str(), cause.args[0].code() in _OUTPUT_AT_FAULT
+        why, at_fault = cause.args[0].str(), cause.args[0].code() in OUTPUT_AT_FAULT
     else:
         why, at_fault = describe(cause), True
     return OutputError(

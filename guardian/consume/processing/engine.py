@@ -27,11 +27,13 @@ class Engine:
         *,
         strict: bool = False,
         group: str = "",
+        exactly_once: bool = False,
     ) -> None:
         """If `strict`, a failure spends an attempt even if no other record succeeds. `group` is for traces."""
         self._dispatcher = dispatcher = Dispatcher.of_running_loop(clock)
         self.clock = clock
         self.handlers = handlers
+        self.request_dispatch = dispatcher.request
         self.runners = [
             HandlerRunner(
                 h,
@@ -42,6 +44,7 @@ class Engine:
                 clock,
                 strict=strict,
                 group=group,
+                exactly_once=exactly_once,
             )
             for h in handlers
         ]
@@ -86,11 +89,14 @@ class Engine:
 
         Calls that still run for a revoked partition are then cancelled.
         """
-        while (left := sum(partition.records for partition in partitions)) and time.monotonic() < deadline:
+        while (left := sum(p.records - p.staged for p in partitions)) and time.monotonic() < deadline:
             await asyncio.sleep(0.005)
+        self.cancel_revoked()
+        return left
+
+    def cancel_revoked(self) -> None:
         for runner in self.runners:
             runner.cancel_revoked()
-        return left
 
     def plan_read(self, now: float) -> tuple[int, dict[PartitionState, Reason]]:
         """How many records to read now, and which partitions are to be paused."""

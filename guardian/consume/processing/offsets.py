@@ -6,7 +6,7 @@ unfinished offset is safe to commit, and memory grows only with what is unfinish
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -69,21 +69,27 @@ class OffsetTracker:
         """No further record lies below `end`: the rest are transaction markers, aborted or compacted."""
         self.position = max(self.position, end)
 
-    def checkpoint(self) -> Checkpoint | None:
+    def checkpoint(self, finishing: Container[int] = ()) -> Checkpoint | None:
+        """What to commit, if the offsets in `finishing` are finished by that commit."""
         if self.position < 0:
             return None
-        gaps = list(self.unfinished)
+        gaps = (
+            [each for each in self.unfinished if each not in finishing]
+            if finishing
+            else list(self.unfinished)
+        )
         runs = [range(gap + 1, stop) for gap, stop in zip(gaps, [*gaps[1:], self.position], strict=False)]
         runs += [range(max(run.start, self.position), run.stop) for run in self._finished_earlier]
         if self.overtaken:
             first = min(self.overtaken)
             runs = [run for run in runs if run.start < first]
         offset = gaps[0] if gaps else self.position
-        while len(self._epochs) > 1 and self._epochs[1][0] < offset:
+        while len(self._epochs) > 1 and self._epochs[1][0] < next(iter(self.unfinished), offset):
             self._epochs.popleft()
+        epoch = next(epoch for begins, epoch in reversed(self._epochs) if begins < offset)
         highest_epoch = self._earlier_epoch if self._finished_earlier else self.leader_epoch
         log = self.log and self.log._replace(leader_epoch=highest_epoch)
-        return Checkpoint(offset, [run for run in runs if run], self._epochs[0][1], log)
+        return Checkpoint(offset, [run for run in runs if run], epoch, log)
 
     def _was_finished(self, offset: int) -> bool:
         runs = self._finished_earlier

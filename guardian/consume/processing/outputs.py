@@ -1,6 +1,6 @@
 """What handlers produce. It is collected during a call, and sent once the call has succeeded."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Awaitable, Callable, Generator, Sequence
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -38,7 +38,7 @@ class OutputError(GuardianError):
 
 
 class OutputWriter(Protocol):
-    """Stores outputs and dead letters. Each method returns only when its records are acknowledged."""
+    """Stores outputs and dead letters. Each method returns only when its records are acknowledged or staged."""
 
     async def send(self, outputs: Sequence[Output]) -> None:
         """Raises OutputError."""
@@ -55,6 +55,8 @@ class Outbox(list[Output]):
 
 
 current_outbox: ContextVar[Outbox] = ContextVar("outbox")
+# With `exactly_once`, a writer passes its records to this, and a transaction stores them.
+stage: ContextVar[Callable[[Sequence[Output]], Awaitable[None]]] = ContextVar("stage")
 dead_letter_trace: ContextVar[Headers] = ContextVar("dead_letter_trace")  # For the letter that a task writes.
 
 

@@ -21,9 +21,10 @@ from guardian.consume.monitoring.holds import HoldMonitor
 from guardian.consume.monitoring.stats import HandlerStats
 from guardian.consume.processing.blocking import BlockingGuard
 from guardian.consume.processing.instrumentation import instrumented
-from guardian.consume.processing.outputs import OutputWriter
+from guardian.consume.processing.outputs import Output, OutputWriter, stage
 from guardian.consume.processing.rate import CallRate
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
+from guardian.consume.processing.staging import Staging
 from guardian.consume.processing.worker import Revoked, Worker
 from guardian.consume.processing.worker_pool import WorkerPool
 from guardian.consume.record import sizes_of
@@ -47,6 +48,7 @@ class HandlerRunner:
         *,
         strict: bool,
         group: str = "",
+        exactly_once: bool = False,
     ) -> None:
         make_worker, writer = instrumented(handler, group, writer)
         self.handler = handler
@@ -61,7 +63,12 @@ class HandlerRunner:
         self.failures = FailureHandler(handler, scheduler, self._dead_letters, stats, clock, strict=strict)
         self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
-        self.workers = WorkerPool(handler, make_worker, self._outputs.send, self._work, guard, clock)
+        self.staging = Staging(handler, scheduler, self.failures, stats, clock) if exactly_once else None
+        self._collected: dict[Worker, list[Output]] = {}  # To be staged, if the call succeeds.
+        if self.staging:
+            self.failures.skip, self._dead_letters.store = self.staging.skipped, self.staging.store_letter
+        send = self._collect if exactly_once else self._outputs.send
+        self.workers = WorkerPool(handler, make_worker, send, self._work, guard, clock)
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.
@@ -183,6 +190,8 @@ class HandlerRunner:
         jobs = scheduler.take(limit, self._shed)
         if self._outputs.waiting:
             jobs = self._outputs.admit(jobs, now)
+        if self.staging and self.staging.full:
+            jobs = self.staging.admit(jobs, now)
         if not jobs:
             return
         self._retried_last = retries
@@ -210,7 +219,7 @@ class HandlerRunner:
         """A worker's task. Where only concurrency limits the calls, it takes its next record by itself."""
         handler, scheduler, failures, stats = self.handler, self.scheduler, self.failures, self.stats
         clock, shed, breaker = self._clock, self._shed, failures.breaker
-        resending = self._outputs.waiting
+        resending, staging = self._outputs.waiting, self.staging
         takes_next = not (self.pools or self.rate.limited or self._auto or handler.batch)
         await worker.wakeup
         now = clock()
@@ -219,30 +228,40 @@ class HandlerRunner:
             if now >= stats.next_sample:
                 stats.sample(jobs[0].message, jobs[0].waiting_since, now)
             stats.started += len(jobs)
-            worker.call_number = failures.calls = failures.calls + (not jobs[0].retry)
             error = await worker.call(now)
             if self.workers.closed:
                 return
             now = clock()
             stats.worked += now - started
             if error is None:
-                stats.handled += len(jobs)
-                if failures.needs_successes:
-                    failures.succeeded(jobs, started, now)
-                scheduler.finish(jobs)
+                if staging:
+                    staging.handled(jobs, self._collected.pop(worker, ()), started, now)
+                else:
+                    stats.handled += len(jobs)
+                    if failures.needs_successes:
+                        failures.succeeded(jobs, started, now)
+                    scheduler.finish(jobs)
                 if slice_ended := now >= self._slice_ends:
                     self._request_dispatch()
                 goes_on = takes_next and (worker.has_awaited or not slice_ended)
                 goes_on = goes_on and not (breaker.open or scheduler.due or jobs[0].retry or resending)
-                if goes_on and (jobs := scheduler.take(1, shed)):
+                if goes_on and not (staging and staging.full) and (jobs := scheduler.take(1, shed)):
                     worker.jobs = jobs
                     continue
             else:
-                failures.failed(jobs, error, worker.call_number, now)
+                self._collected.pop(worker, None)
+                failures.failed(jobs, error, now)
             self._release(worker, error, started, now)
             del jobs, error
             await worker.wakeup
             now = clock()
+
+    async def _collect(self, worker: Worker, outputs: Sequence[Output]) -> None:
+        async def keep(admitted: Sequence[Output]) -> None:
+            self._collected.setdefault(worker, []).extend(admitted)
+
+        stage.set(keep)
+        await self._outputs.send(worker, outputs)
 
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):

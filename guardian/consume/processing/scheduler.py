@@ -39,6 +39,7 @@ class PartitionState:
         self.succeeded_at = -math.inf  # Kept only while some record is failing.
         self.records = 0
         self.bytes = 0
+        self.staged = 0  # Records that wait only for their transaction.
         self.waiting = 0  # Records that are queued behind their key, or wait for a retry.
 
 

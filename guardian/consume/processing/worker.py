@@ -54,7 +54,6 @@ class Worker:
         self._failed_waits = 0  # For a schema, or for outputs to be acknowledged.
         self.waited = 0.0  # Seconds in such waits.
         self.jobs: list[Job] = []
-        self.call_number = 0
         self.deadline = math.inf
         self.has_awaited = False  # The last call let the event loop run.
         self.wakeup: asyncio.Future[None] = asyncio.get_running_loop().create_future()

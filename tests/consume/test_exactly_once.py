@@ -1,0 +1,378 @@
+"""`exactly_once` on real Kafka. `cluster.read` is a `read_committed` reader. The fault campaign adds crashes."""
+
+import asyncio
+import random
+import signal
+from collections import Counter, defaultdict
+
+import pytest
+from confluent_kafka import KafkaError, KafkaException
+
+from guardian import App, ConfigError, GuardianError, NeverRetry, testing
+from guardian.consume.group import transactional_producer
+from guardian.wire import dead_letter
+from tests.consume.status import shows, status
+from tests.produce.budgets import publishing
+from tests.services import kafka as kafka_service
+from tests.services.waiting import until_async
+
+EXACTLY_ONCE = {"GUARDIAN_EXACTLY_ONCE": "true"}
+
+
+def load(kafka, count, keys=20, partitions=2):
+    topic = kafka.create_topic(partitions)
+    kafka.produce(topic, [(str(n % keys), str(n)) for n in range(count)])
+    return topic
+
+
+def numbers(kafka, topic):
+    """The committed values, after a check that each key's are in order."""
+    records, by_key = kafka.read(topic), defaultdict(list)
+    for record in records:
+        by_key[record.key()].append(int(record.value()))
+    assert all(values == sorted(values) for values in by_key.values())
+    return sorted(int(record.value()) for record in records)
+
+
+async def has(kafka, topic, expected):
+    await until_async(
+        lambda: asyncio.to_thread(lambda: numbers(kafka, topic) == list(expected)), interval=0.2
+    )
+
+
+def errors(group, topic):
+    letters = group.letters(topic)
+    found = {int(each.value()): dead_letter.unwrap(each.headers())[1].error for each in letters}
+    assert len(found) == len(letters)
+    return found
+
+
+@pytest.mark.parametrize("options", [{}, {"batch": 8}], ids=["single", "batches"])
+async def test_an_output_that_kafka_refuses_makes_a_dead_letter_with_none_of_its_siblings(
+    kafka, group, options
+):
+    source, target = load(kafka, 60), kafka.create_topic(2)
+    small, compacted = (
+        kafka.create_topic(1, {"max.message.bytes": 20_000}),
+        kafka.create_topic(1, {"cleanup.policy": "compact"}),
+    )
+    app, calls, hooked = group.app(exactly_once=True), Counter(), []
+    app.on_dead_letter(lambda record, error: hooked.append(int(record.value)))
+    bad = {
+        7: (small, bytes(30_000), b"k", {}),
+        20: (compacted, b"no key", None, {}),
+        21: (target, bytes(2_000_000), b"k", {}),
+        33: (target, b"0", b"k", {"partition": 9}),
+        59: ("no such name!", b"0", b"k", {}),
+    }
+
+    @app.handler(source, attempts=2, **options)
+    async def forward(given):
+        for record in given if options else [given]:
+            calls[number := int(record.value)] += 1
+            app.produce(target, record.value, record.key)
+            *output, more = bad.get(
+                number, (small if number % 2 else compacted, record.value, record.key, {})
+            )
+            app.produce(*output, **more)
+            if number == 44:
+                raise NeverRetry("invalid")
+
+    async with app.running():
+        await group.commits(source, 60)
+    good = sorted(set(range(60)) - {*bad, 44})
+    assert numbers(kafka, target) == sorted(numbers(kafka, small) + numbers(kafka, compacted)) == good
+    found = errors(group, source)
+    assert sorted(found) == sorted(hooked) == sorted([*bad, 44])
+    assert "too large" in found[7]
+    assert "no partition 9" in found[33]
+    assert options or set(calls.values()) == {1}
+
+
+async def test_a_slow_record_and_a_missing_topic_delay_no_other_key_and_a_restart_repeats_nothing(
+    kafka, group
+):
+    source, target, missing = load(kafka, 200, partitions=1), kafka.create_topic(2), kafka.unique("missing")
+    calls, slow = Counter(), True
+
+    def make_app():
+        app = group.app(exactly_once=True, grace=2)
+
+        @app.handler(source)
+        async def forward(record):
+            calls[number := int(record.value)] += 1
+            app.produce(target, record.value, record.key)
+            if number == 1:
+                app.produce(missing, record.value)
+            while slow and number == 0:
+                await asyncio.sleep(0.05)
+
+        return app
+
+    others = [n for n in range(200) if n % 20 > 1]
+    async with (app := make_app()).running():
+        await has(kafka, target, others)
+        await shows(app, failing=1)
+        assert await group.committed(source) == {0: 0}
+    slow = False
+    async with (app := make_app()).running():
+        await shows(app, failing=1)
+        await asyncio.to_thread(kafka.create_topic, name=missing)
+        await group.commits(source, 200)
+    assert numbers(kafka, target) == list(range(200))
+    assert numbers(kafka, missing) == [1]
+    assert {calls[n] for n in others} == {1}
+    assert not group.letters(source)
+
+
+async def test_records_whose_offsets_would_not_fit_the_metadata_wait_and_reading_pauses(kafka, group):
+    count, rng = 40_000, random.Random(1)
+    source, target = kafka.create_topic(), kafka.create_topic()
+    keys = [rng.choice(("blocked", str(n))) if n else "blocked" for n in range(count)]
+    kafka.produce(source, [(key, str(n)) for n, key in enumerate(keys)])
+    blocked = True
+
+    def make_app():
+        app = group.app(exactly_once=True, grace=2)
+
+        @app.handler(source, max_in_flight=25_000)
+        async def forward(record):
+            app.produce(target, record.value, record.key)
+            while blocked and record.key == b"blocked":
+                await asyncio.sleep(0.05)
+
+        return app
+
+    async with (app := make_app()).running():
+        await until_async(lambda: app.status()["handlers"] and status(app)["paused"], message=app.status)
+    assert 0 < len(numbers(kafka, target)) < count / 3
+    blocked = False
+    async with make_app().running():
+        await group.commits(source, count)
+    assert numbers(kafka, target) == list(range(count))
+
+
+@pytest.mark.parametrize("stored", [True, False], ids=["it was stored", "it was not"])
+async def test_after_a_commit_with_no_answer_it_goes_on_from_what_kafka_stored(
+    kafka, group, monkeypatch, stored
+):
+    source, target = kafka.create_topic(2), kafka.create_topic(2)
+    app, commits = group.app({"auto.offset.reset": "latest"}, exactly_once=True), []
+    make_client = transactional_producer.clients.producer
+
+    class LosesAnswers:
+        def __init__(self, settings):
+            self.client = make_client(settings)
+
+        def __getattr__(self, name):
+            return getattr(self.client, name)
+
+        def commit_transaction(self, timeout):
+            commits.append(lost := len(commits) in (0, 2, 4))
+            if len(commits) == 1:  # While the group has no commit, so `latest` must not apply again.
+                kafka.produce(source, [(str(n % 10), str(n)) for n in range(200)])
+            if stored or not lost:
+                self.client.commit_transaction(timeout)
+            if lost:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+
+    monkeypatch.setattr(
+        transactional_producer.clients,
+        "producer",
+        lambda settings: (LosesAnswers if "transactional.id" in settings else make_client)(settings),
+    )
+
+    @app.handler(source, rate=200)
+    async def forward(record):
+        app.produce(target, record.value, record.key)
+
+    async with app.running():
+        await group.commits(source, 200)
+    assert commits.count(True) == 3
+    assert numbers(kafka, target) == list(range(200))
+
+
+FROZEN = """
+import asyncio, os, signal
+from guardian import App
+
+app = App({group!r}, exactly_once=True, kafka={kafka!r})
+
+@app.handler({source!r})
+async def forward(record):
+    app.produce({target!r}, record.value, record.key)
+    if record.offset == 30 and not os.path.exists("frozen"):
+        open("frozen", "w").close()
+        os.kill(os.getpid(), signal.SIGSTOP)
+    await asyncio.sleep(0.01)
+"""
+
+
+async def test_a_frozen_member_that_wakes_is_fenced(kafka, group, guardian, write_app, tmp_path):
+    source, target = load(kafka, 100, partitions=1), kafka.create_topic()
+    settings = kafka.settings | {"session.timeout.ms": 3000}
+    write_app(FROZEN.format(group=group.name, kafka=settings, source=source, target=target))
+    frozen = guardian.spawn("run", "billing:app", cwd=tmp_path)
+    await until_async((tmp_path / "frozen").exists)
+    app = group.app(exactly_once=True)
+    app.handler(source, name="forward")(lambda record: app.produce(target, record.value, record.key))
+    async with app.running():
+        await group.commits(source, 100)
+    frozen.send_signal(signal.SIGCONT)
+    kafka.produce(source, [("0", "100")])
+    await group.commits(source, 101)
+    frozen.terminate()
+    assert frozen.wait(60) == 0
+    assert numbers(kafka, target) == list(range(101))
+
+
+async def test_a_group_switches_it_on_and_off_in_a_rolling_deploy(kafka, group, protocol):
+    source, target = load(kafka, 3000, 100, 4), kafka.create_topic(2)
+    running = None
+    for exactly_once in False, True, True, False:
+        app = group.app(protocol, exactly_once=exactly_once)
+
+        @app.handler(source, rate=100)
+        async def forward(record, app=app):
+            app.produce(target, record.value, record.key)
+
+        stop = asyncio.Event()
+        started = stop, asyncio.create_task(app.serve(stop))
+        await until_async(lambda app=app: app.status()["handlers"] and status(app)["outcomes"]["handled"])
+        if running:
+            running[0].set()
+            await running[1]
+        running = started
+    stop.set()
+    await running[1]
+    app = group.app(protocol, exactly_once=True)
+    app.handler(source, name="forward")(lambda record: app.produce(target, record.value, record.key))
+    async with app.running():
+        await group.commits(source, 3000)
+    assert numbers(kafka, target) == list(range(3000))
+
+
+async def test_throttled_outputs_hold_the_input_back(kafka, group, monkeypatch):
+    source, target = kafka.create_topic(), kafka.create_topic()
+    app = group.app(exactly_once=True)
+    app.handler(source, name="forward", attempts=1, max_in_flight=50)(lambda r: app.produce(target, r.value))
+    with publishing(kafka) as budgets:
+        monkeypatch.setenv("GUARDIAN_SIGNAL_PREFIX", budgets.prefix)
+        budgets.set(target, normal=0)
+        async with app.running():
+            written = 0
+            while not (app.status()["handlers"] and status(app)["running"] and status(app)["paused"]):
+                await asyncio.to_thread(kafka.produce, source, ["x"] * 60)
+                written += 60
+                await asyncio.sleep(0.5)
+            budgets.set(target)
+            await group.commits(source, written)
+    assert len(kafka.read(target)) == written
+
+
+REPLAYED = """
+from guardian import App, NeverRetry
+
+app = App({group!r})
+
+@app.handler({source!r})
+async def forward(record):
+    app.produce({target!r}, record.key, record.key)
+    if record.key == b"1":
+        raise NeverRetry("still bad")
+"""
+
+
+async def test_the_least_rights_suffice_for_large_letters_and_a_replay_and_missing_ones_are_named(
+    secured_kafka, guardian, write_app, tmp_path
+):
+    kafka, group = secured_kafka, secured_kafka.unique("group")
+    source, target = kafka.create_topic(1, {"max.message.bytes": 2**22}), kafka.create_topic()
+    kafka.produce(source, [("0", random.randbytes(2**21)), ("1", "x")], {"message.max.bytes": 2**22})
+    letters = dead_letter.topic_name(source, group)
+    login = kafka.user(
+        [("Read", "group", f"{group}*"), ("Read", "topic", source), ("Write", "topic", target)]
+        + [(right, "topic", letters) for right in ("Create", "Write", "Read")]
+    )
+    app = App(group, kafka=login, exactly_once=True)
+
+    @app.handler(source)
+    async def refuse(record):
+        raise NeverRetry("bad")
+
+    def run(*command):
+        options = (f"-X{name}={value}" for name, value in login.items())
+        return guardian(*command, "billing:app", *options, cwd=tmp_path, env=EXACTLY_ONCE)
+
+    write_app(REPLAYED.format(group=group, source=source, target=target))
+    with pytest.raises(
+        GuardianError, match=f"Write on the transactional ids with the prefix {group}.guardian."
+    ):
+        await app.serve(asyncio.Event())
+    assert (
+        f"--resource-pattern-type prefixed --transactional-id {group}.guardian."
+        in run("doctor", "consumer").stdout
+    )
+
+    kafka.allow(login["sasl.username"], [("Write", "transactional_id", f"{group}.guardian.*")])
+    async with app.running():
+        await until_async(
+            lambda: asyncio.to_thread(lambda: kafka.committed(group, source) == {0: 2}), interval=0.2
+        )
+    assert run("doctor", "consumer").returncode == 0
+    replay = run("dlq", "replay")
+    assert (replay.returncode, numbers(kafka, target)) == (1, [0]), replay.stderr
+
+
+async def test_a_cluster_that_cannot_make_transactions_is_named_and_no_handler_runs(
+    guardian, write_app, tmp_path
+):
+    with kafka_service.start(1, {"transaction.state.log.replication.factor": 3}) as kafka:
+        source, handled = load(kafka, 1), []
+        app = App("billing", kafka=kafka.settings, exactly_once=True)
+        app.handler(source, name="note")(lambda record: handled.append(record))
+        write_app(REPLAYED.format(group="billing", source=source, target=source))
+        doctor = guardian.spawn(
+            "doctor", "consumer", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path, env=EXACTLY_ONCE
+        )
+        async with app.running():
+            await until_async(
+                lambda: "transaction.state.log.replication.factor" in (app.status()["problem"] or "")
+            )
+            assert (app.status()["ready"], handled) == (False, [])
+        assert doctor.wait(60) == 1
+        assert "transaction.state.log.replication.factor" in doctor.output
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"kafka": {"isolation.level": "read_uncommitted"}}, "isolation.level"),
+        ({"producer": {"transactional.id": "mine"}}, "transactional.id"),
+        ({"producer": {"enable.idempotence": False}}, "enable.idempotence"),
+        ({"producer": {"acks": 1}}, "acks=1"),
+        ({"exactly_once": "false"}, "True or False"),
+    ],
+)
+def test_a_setting_that_contradicts_it_is_refused(options, named):
+    with pytest.raises(ConfigError, match=named):
+        App("billing", **{"exactly_once": True} | options)
+
+
+@pytest.mark.parametrize(("exactly_once", "copies"), [(True, 1), (False, 2)])
+def test_testing_drops_the_outputs_of_a_call_that_a_middleware_fails(exactly_once, copies):
+    app = App("billing", exactly_once=exactly_once)
+
+    @app.middleware
+    async def fails_once(records, call_next):
+        await call_next(records)
+        if records[0].attempt == 1:
+            raise KeyError
+
+    @app.handler("orders", batch=1)
+    async def forward(records):
+        app.produce("invoices", records[0].value)
+
+    result = testing.run(app, [testing.record("orders", value, "key") for value in "ab"])
+    assert result.values("invoices", str) == ["a"] * copies + ["b"] * copies
+    assert result.handled == 2
