@@ -73,6 +73,12 @@ CONTESTANTS = {
         kind="baseline",
     ),
     "quix": _quix,
+    "quix-exactly-once": replace(
+        _quix,
+        label="Quix Streams 3.28, exactly once",
+        guarantees="exactly once, one record at a time",
+        settings='The same, with `processing_guarantee="exactly-once"`',
+    ),
     "quix-sink": replace(
         _quix,
         label="Quix Streams 3.28, sink",

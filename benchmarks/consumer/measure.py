@@ -1,6 +1,7 @@
 """One run of one contestant on one workload: starts it, checks what it handled, and takes its figures."""
 
 import contextlib
+import functools
 import json
 import statistics
 import subprocess
@@ -8,10 +9,11 @@ import time
 from array import array
 from bisect import bisect_left
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import psutil
-from confluent_kafka import Producer
+from confluent_kafka import Consumer, Producer, TopicPartition
 
 from benchmarks.consumer.backlogs import KEY_SIZE, VALUE_SIZE, Backlog
 from benchmarks.consumer.contestants import ROOT, Contestant
@@ -79,9 +81,15 @@ def run(
     setup = _prepare(services, workload, backlog, contestant)
     with contextlib.ExitStack() as stack:
         consumers = [ConsumerProcess(stack, command, setup) for _ in range(workload.processes)]
+        if workload.outputs:
+            reading = stack.enter_context(ThreadPoolExecutor(1))
+            read = functools.partial(_read_outputs, services.cluster, setup["output_topic"], backlog)
+            outputs = reading.submit(read) if workload.live else None
         if workload.live:
             sent_at, idle_cpu = _send_live(services.cluster, setup["topic"], backlog, consumers[0])
         _wait_until_handled(consumers, backlog.records)
+        if workload.outputs:
+            committed_at = outputs.result() if outputs else read()
         if workload.max_in_flight:
             time.sleep(0.3)  # for the client's last statistics
         handled, extras = zip(*(consumer.stop() for consumer in consumers), strict=True)
@@ -92,7 +100,7 @@ def run(
 
     figures = {"memory": max(consumer.peak_megabytes for consumer in consumers)}
     if workload.live:
-        times = zip(handled[0], extras[0]["times"], strict=True)
+        times = committed_at.items() if workload.outputs else zip(handled[0], extras[0]["times"], strict=True)
         delays = [at - sent_at[number] for number, at in times if number >= _WARM_UP_RECORDS]
         percentiles = statistics.quantiles(delays, n=100)
         return figures | {"p50": percentiles[49] * 1000, "p99": percentiles[98] * 1000, "idle": idle_cpu}
@@ -116,7 +124,17 @@ def _prepare(
         "partitions": backlog.partitions,
         "variant": contestant.variant,
     }
-    for name in "handler", "sleep", "concurrency", "batch", "max_in_flight", "live", "tracing":
+    for name in (
+        "handler",
+        "sleep",
+        "concurrency",
+        "batch",
+        "max_in_flight",
+        "live",
+        "tracing",
+        "outputs",
+        "exactly_once",
+    ):
         setup[name] = getattr(workload, name)
     if contestant.program == "from_memory.py":
         setup["values_file"] = str(services.values_file(backlog))
@@ -124,6 +142,8 @@ def _prepare(
         setup["topic"] = cluster.create_topic(backlog.partitions)
     else:
         setup["topic"] = services.topic(backlog)
+    if workload.outputs:
+        setup["output_topic"] = cluster.create_topic(backlog.partitions)
     if workload.handler == "postgres":
         services.reset_orders()
         setup["database_url"] = services.database_url
@@ -161,6 +181,18 @@ def _send_live(
         producer.produce(topic, **record)
     producer.flush(30)
     return sent_at, (after.cpu - before.cpu) / (after.time - before.time)
+
+
+def _read_outputs(cluster: Any, topic: str, backlog: Backlog) -> dict[int, float]:
+    """When a `read_committed` reader got each record's output."""
+    times: dict[int, float] = {}
+    with Consumer(cluster.settings | {"group.id": topic, "fetch.queue.backoff.ms": 10}) as reader:
+        reader.assign([TopicPartition(topic, number, 0) for number in range(backlog.partitions)])
+        while len(times) < backlog.records:
+            if (output := reader.poll(_TIMEOUT)) is None:
+                raise RunFailed(f"{len(times):,} of {backlog.records:,} outputs were committed")
+            times[array("I", output.value()[:4])[0]] = time.monotonic()
+    return times
 
 
 def _check(handled: tuple["array[int]", ...], backlog: Backlog, ordered: bool) -> None:

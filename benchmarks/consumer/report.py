@@ -52,7 +52,10 @@ def figures_table(results: Results) -> Iterator[str]:
                     f"{medians['cpu']:,.1f}",
                 ]
             contestant = CONTESTANTS[key]
-            yield _row(title, contestant.label, *cells, f"{medians['memory']:.0f}", contestant.guarantees)
+            guarantees = contestant.guarantees.replace(
+                "at least", "exactly" if workload.exactly_once else "at least"
+            )
+            yield _row(title, contestant.label, *cells, f"{medians['memory']:.0f}", guarantees)
             title = ""
 
 
@@ -147,5 +150,8 @@ def _targets(results: Results) -> list[Target]:
         ),
         Target("latency", "p99, above the `poll()` loop's", added_latency, _MILLISECONDS, "<=", 5),
         Target("latency", "Share of a core while idle", figure("idle"), _PERCENT, "<=", 0.02),
+        Target("exactly-once", "Against at least once", paired("rate"), _PERCENT, ">=", 0.85),
+        Target("exactly-once", "Against Quix Streams", against("quix-exactly-once"), _TIMES, ">=", 20),
+        Target("exactly-once-latency", "p99, to a committed output", figure("p99"), _MILLISECONDS, "<=", 500),
         Target("four-processes", "Against one process", against_baseline, _TIMES, ">=", 3.6),
     ]

@@ -19,6 +19,8 @@ class Workload:
     max_in_flight: int | None = None
     backlog: Backlog = field(default_factory=Backlog)
     tracing: bool = False  # with `guardian.Tracing` and an SDK that samples nothing
+    outputs: bool = False  # the handler produces one record for each
+    exactly_once: bool = False
     processes: int = 1
     brokers: int = 1
     live: bool = False  # there is no backlog: records come at 200/s, after an idle period
@@ -78,6 +80,10 @@ _untraced = replace(
 _with_traceparent = replace(
     _untraced, title="`untraced` with a `traceparent` on each record", backlog=Backlog(traceparent=True)
 )
+_outputs = replace(
+    _wait_64, title="`wait-64` with one output each", records={"guardian": 50_000}, outputs=True
+)
+_latency = Workload("200 records/s, with no backlog", {"guardian": 1000, "poll": 1000}, live=True)
 
 EXTRA = {
     "untraced": _untraced,
@@ -113,7 +119,24 @@ EXTRA = {
     ),
     "small-limit": replace(_small_limit, baseline="wait-64"),
     "hot-partition": _hot_partition,
-    "latency": Workload("200 records/s, with no backlog", {"guardian": 1000, "poll": 1000}, live=True),
+    "latency": _latency,
+    "outputs": _outputs,
+    "exactly-once": replace(
+        _outputs,
+        title="`outputs`, exactly once",
+        records={"guardian": 50_000, "quix-exactly-once": 400},
+        exactly_once=True,
+        baseline="outputs",
+    ),
+    "exactly-once-latency": replace(
+        _latency,
+        title="`exactly-once` at 200 records/s, until the output is committed",
+        records={"guardian": 2000},
+        sleep=WAIT,
+        concurrency=64,
+        outputs=True,
+        exactly_once=True,
+    ),
     "four-processes": replace(
         _wait_64,
         title="`wait-64` in four processes",

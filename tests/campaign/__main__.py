@@ -34,6 +34,12 @@ from tests.services import kafka
     help="Inject only these kinds of fault.",
 )
 @click.option(
+    "--exactly-once", is_flag=True, help="Turn that option on, and expect one result for each record."
+)
+@click.option(
+    "--option-off", is_flag=True, help="Expect that with the option off, to show that the checker notices."
+)
+@click.option(
     "--early-commit", is_flag=True, help="Make the client commit too early, to show that the checker notices."
 )
 @click.option(
@@ -42,13 +48,13 @@ from tests.services import kafka
     help="Run the consumers on the `guardian` package in this folder, such as an earlier release.",
 )
 @click.option("--keep", is_flag=True, help="Keep the logs and journals even if every check passes.")
-def main(early_commit, code, keep, **options):
+def main(option_off, early_commit, code, keep, **options):
     plan, started = Plan(**options), time.monotonic()
     folder = Path(tempfile.mkdtemp(prefix="guardian-campaign-"))
     module = "tests.campaign.early_commit" if early_commit else "guardian"
     click.echo(f"{plan}\nLogs and journals are in {folder}")
     with kafka.start(3, BROKER) as cluster:
-        result, _ = run(cluster, plan, folder, module=module, code=code, log=_log)
+        result, _ = run(cluster, plan, folder, module=module, code=code, option_off=option_off, log=_log)
     click.echo(f"\n{plan}: {time.monotonic() - started:.0f} s")
     click.echo(f"{plan.faults} faults: {_format_counts(Counter(step.kind for step in plan.steps()))}")
     click.echo(

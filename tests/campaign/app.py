@@ -17,6 +17,7 @@ path = Path(os.environ["CAMPAIGN_JOURNAL"])
 conditions_path = path.with_name("conditions")
 ports = [int(port) for port in os.environ["CAMPAIGN_PORTS"].split()]
 handler_kind = os.environ["CAMPAIGN_HANDLER"]
+all_produce = "CAMPAIGN_ALL_PRODUCE" in os.environ  # Ignored records too.
 write_entry = journal.writer(path)
 attempts = Counter()
 logging.getLogger("httpx").setLevel(logging.WARNING)
@@ -58,6 +59,8 @@ def recorded_call(record):
     started = write_entry(number, journal.STARTED)
     now = conditions.read(conditions_path)
     if behaviour == "plain" and percentile(number) < now.ignored_percent:
+        if all_produce:
+            app.produce(now.output_topic, f"{number} {started!r}", key=record.key)
         yield 0, None
         write_entry(number, journal.IGNORED)
         return

@@ -63,7 +63,7 @@ class Result:
 
 
 def check(evidence):
-    first_starts, finishes, failures = _calls(evidence.journals, set(evidence.outputs))
+    first_starts, finishes, failures = read_calls(evidence.journals, set(evidence.outputs))
     result = Result(written=len(evidence.written), outputs=len(evidence.outputs))
     result.failed_calls = sum(map(len, failures.values()))
     _check_outputs(evidence, failures, result)
@@ -107,7 +107,7 @@ def check(evidence):
     return result
 
 
-def _calls(journals, outputs):
+def read_calls(journals, outputs):
     """When each record first started, the calls that succeeded, and those that failed."""
     first_starts, finishes, failures = {}, defaultdict(list), defaultdict(list)
     for member, entries in journals.items():

@@ -53,6 +53,7 @@ class Plan:
     faults: int = 100
     protocol: str = "eager"
     handler: str = HANDLERS[0]
+    exactly_once: bool = False  # what the checker expects
     kinds: tuple[str, ...] = tuple(FAULTS)
     backlog: float = 0.05  # the fraction of the records that is written before the consumers start
     longest_delay: float = 2.0  # seconds between the starts of two faults

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from guardian.wire import dead_letter
-from tests.campaign import checker, downstream, journal, recreated, topics
+from tests.campaign import checker, downstream, exactly_once, journal, recreated, topics
 from tests.campaign.faults import FaultInjector
 from tests.campaign.feed import Feed
 from tests.campaign.members import Members
@@ -18,7 +18,7 @@ from tests.services.waiting import until
 _CATCH_UP_TIMEOUT = 120  # Without any commit of a record that was there when the wait began.
 
 
-def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line: None):
+def run(cluster, plan, folder, *, module="guardian", code=None, option_off=False, log=lambda line: None):
     """Return the checker's result and the faults. Journals and logs go in `folder`.
 
     Consumers are started as `python -m <module> run`, with the `guardian` package in `code` if that is given.
@@ -28,6 +28,8 @@ def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line:
     feed.write(int(plan.records * plan.backlog))
     inputs = {feed.topic: PARTITIONS, second.topic: recreated.PARTITIONS}
     env = {"CAMPAIGN_TOPICS": " ".join(inputs), "CAMPAIGN_GROUP": group, "CAMPAIGN_HANDLER": plan.handler}
+    if plan.exactly_once:
+        env |= {"CAMPAIGN_ALL_PRODUCE": "true", "GUARDIAN_EXACTLY_ONCE": str(not option_off)}
     with downstream.serve() as ports:
         env["CAMPAIGN_PORTS"] = " ".join(map(str, ports))
         with Members(folder, module, cluster.settings | PROTOCOLS[plan.protocol], env, code) as members:
@@ -49,7 +51,7 @@ def run(cluster, plan, folder, *, module="guardian", code=None, log=lambda line:
         outputs=[each for topic in outages.output_topics for each in _outputs(cluster, topic)],
         faults=faults.done,
     )
-    result = checker.check(evidence)
+    result = (exactly_once if plan.exactly_once else checker).check(evidence)
     for kind, cases in {"bad exit": members.bad_exits, "stalled": stalls}.items():
         if cases:
             result.violations[kind] = cases

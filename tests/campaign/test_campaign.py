@@ -33,3 +33,11 @@ def test_the_checker_catches_an_early_commit(kafka, tmp_path):
     plan = Plan(records=40_000, faults=2, kinds=("stop",), backlog=0.9)
     result, _ = run(kafka, plan, tmp_path, module="tests.campaign.early_commit", log=print)
     assert result.violations["lost"]
+
+
+@pytest.mark.parametrize("option_off", [False, True], ids=["on", "off"])
+def test_kills_repeat_outputs_unless_exactly_once_is_on(kafka, tmp_path, option_off):
+    plan = Plan(records=15_000, faults=2, kinds=("kill",), backlog=0.9, exactly_once=True)
+    result, _ = run(kafka, plan, tmp_path, option_off=option_off, log=print)
+    assert set(result.violations) - {"output order"} == ({"repeated output"} if option_off else set())
+    assert option_off or not result.violations

@@ -11,6 +11,12 @@ async def sleep(record: Record) -> None:
     mark_handled(record.value[:4])
 
 
+async def forward(record: Record) -> None:
+    await asyncio.sleep(setup.sleep)
+    app.produce(setup.output_topic, record.value, record.key)
+    mark_handled(record.value[:4])
+
+
 async def sleep_for_batch(records: list[Record]) -> None:
     await asyncio.sleep(setup.sleep)
     for record in records:
@@ -37,7 +43,7 @@ def count_bytes(statistics: str) -> None:
 kafka = {"bootstrap.servers": setup.bootstrap}
 if setup.max_in_flight:
     kafka |= {"statistics.interval.ms": 100, "stats_cb": count_bytes}
-app = App(setup.group, kafka=kafka)
+app = App(setup.group, kafka=kafka, exactly_once=setup.exactly_once)
 options = {
     name: value for name in ("concurrency", "batch", "max_in_flight") if (value := getattr(setup, name))
 }
@@ -61,6 +67,8 @@ elif setup.handler == "http":
 
     app.on_startup(http_call.connect)
     app.handler(setup.topic, **options)(call_server)
+elif setup.outputs:
+    app.handler(setup.topic, **options)(forward)
 elif setup.handler == "blocking sleep":
     app.handler(setup.topic, **options)(sleep_blocking)
 else:

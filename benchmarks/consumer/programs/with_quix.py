@@ -1,3 +1,5 @@
+import time
+
 import uvloop
 from quixstreams import Application
 from quixstreams.sinks import BatchingSink, SinkBatch
@@ -25,10 +27,15 @@ def do_nothing(value: bytes) -> None:
     mark_handled(value[:4])
 
 
+def forward(value: bytes) -> None:
+    time.sleep(setup.sleep)
+    mark_handled(value[:4])
+
+
 app = Application(
     setup.bootstrap,  # with an address of its own, it does not look for Quix Cloud
     consumer_group=setup.group,
-    processing_guarantee="at-least-once",
+    processing_guarantee="exactly-once" if setup.exactly_once else "at-least-once",
     auto_offset_reset="earliest",
     auto_create_topics=False,
     loglevel="WARNING",
@@ -39,6 +46,10 @@ app = Application(
 values = app.dataframe(app.topic(setup.topic, key_deserializer="bytes", value_deserializer="bytes"))
 if setup.variant:
     values.sink(Sink())
+elif setup.outputs:
+    values.update(forward).to_topic(
+        app.topic(setup.output_topic, key_serializer="bytes", value_serializer="bytes")
+    )
 else:
     values.update(http_call.handle_blocking if setup.handler == "http" else do_nothing)
 app.run()
