@@ -8,12 +8,13 @@ import math
 import random
 import statistics
 import time
+from itertools import pairwise
 from urllib.request import urlopen
 
 import click
 from starlette.applications import Starlette
 
-from guardian.history import measures
+from guardian.history import file, measures
 from guardian.history.database import Batch
 from guardian.history.events import KINDS, Event
 from guardian.history.history import History
@@ -26,8 +27,9 @@ from guardian.watch.sample import Sample
 from tests.services import processes
 
 DAY = 86_400
-# Seconds between samples, and for how long before the end. Each span is longer than the file can keep.
-DENSITIES = (600, 7 * DAY), (60, 2400 * 60), (10, 2400 * 10), (2, 2400 * 2)
+INTERVALS = 600, 60, 10, 2  # Between samples, from the week's start to its end.
+# Samples at each of the shorter intervals. They are more than the file can keep, of groups and of partitions.
+DENSE, DENSE_PARTITIONS = 1700, 430
 TOPICS = [f"topic-{n:03}" for n in range(100)]
 RANGES = "5m", "20m", "1h", "4h", "6h", "1d", "2d", "7d"
 
@@ -48,14 +50,17 @@ def report(count, chance):
 
 
 def sample_times(end):
-    stops = [end - span for _, span in DENSITIES[1:]] + [end]
-    for (interval, span), stop in zip(DENSITIES, stops, strict=True):
-        yield from range(end - span, stop, interval)
+    """Each time, and whether any resolution could still hold its partitions at the end."""
+    starts = [end - 7 * DAY, *(end - DENSE * interval for interval in INTERVALS[1:]), end]
+    for interval, (start, stop) in zip(INTERVALS, pairwise(starts), strict=True):
+        for now in range(start, stop, interval):
+            needed = min((each for each in INTERVALS if end - now <= DENSE_PARTITIONS * each), default=3600)
+            yield now, now % needed < interval
 
 
 def write_week(history, recorder, reports, clock, end):
     """Returns the largest size on disk."""
-    chance, storage, peak = random.Random(2), history._storage, 0
+    chance, storage, peak, previous = random.Random(2), history._storage, 0, {}
     rates = measures.THROTTLE.columns
     throttle = [{"topic": name} | {rate: chance.uniform(10, 5000) for rate in rates} for name in TOPICS[:10]]
     samples = [
@@ -66,14 +71,18 @@ def write_week(history, recorder, reports, clock, end):
         }
         for each in reports
     ]
-    for index, now in enumerate(sample_times(end)):
-        frames = [Frame(measure, clock[0] or now, now, each) for measure, each in samples[index % 2].items()]
-        groups = chance.choices(reports[0].groups, k=12)
+    for index, (now, with_partitions) in enumerate(sample_times(end)):
+        frames = [
+            Frame(measure, previous.get(measure, now), now, points)
+            for measure, points in samples[index % 2].items()
+            if with_partitions or measure is not measures.PARTITIONS
+        ]
+        previous |= {frame.measure: now for frame in frames}
+        groups = chance.choices(reports[0].groups, k=20)
         events = [Event(now, chance.choice(KINDS), g.group, None, 1, 2, "Some text. " * 10) for g in groups]
         clock[0] = now
         storage.write([Batch(recorder.identity, frames, events)], now)
-        history.flush()
-        peak = max(peak, history.status()["bytes"])
+        peak = max(peak, file.size(storage.path))
         assert not history.problem, history.problem
     return peak
 
@@ -132,6 +141,7 @@ def main(groups, repeats):
             reports[index % 2].time = clock[0] = clock[0] + 2
             recorder.add(reports[index % 2], Sample(0, 0))
             history.flush()
+            peak = max(peak, history.status()["bytes"])
         cost = (time.process_time() - began) / 60
         print(f"A sample costs {1000 * cost:.0f} ms in the full file: {cost / 2:.1%} of a core at one in 2 s")
 

@@ -122,7 +122,10 @@ def measure_service(guardian, large_cluster, seconds, period):
     protect = [{"group": group, "topic": next(iter(offsets))[0], "max_age": "1h"}]
     with processes.scratch() as folder:
         config = folder / "guardian.yaml"
-        config.write_text(json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect}))
+        history = {"path": str(folder / "history.db")}
+        config.write_text(
+            json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect, "history": history})
+        )
         with processes.spawn([guardian, "watch", "-c", config]) as watcher:
             watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
             started = time.time()
@@ -136,6 +139,7 @@ def measure_service(guardian, large_cluster, seconds, period):
                         took, page = scrape(port)
                         scrapes.append(took)
                         assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
+                        assert metric_value(page, "guardian_history_ok"), "the history was not written"
                         durations.append(metric_value(page, "guardian_watcher_sample_duration_seconds"))
                     time.sleep(0.25)
                 cpu, seconds = sum(process.cpu_times()[:2]) - cpu, time.monotonic() - began
@@ -164,6 +168,14 @@ def measure_service(guardian, large_cluster, seconds, period):
         f"  a protected group's budgets: every {statistics.median(gaps):.2f} s, at most {max(gaps):.2f} s apart"
     )
     return peaks, cpu / seconds, statistics.median(durations)
+
+
+def print_service(guardian, large_cluster, seconds):
+    print("The service with its history, while every offset moves")
+    peaks, cpu, sample = measure_service(guardian, large_cluster, seconds, period=10)
+    print_result(f"{cpu:.0%} of a core", "at most 45%", cpu <= 0.45)
+    print_result(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
+    return peaks, sample
 
 
 def print_scaling(what, small, large):
@@ -197,10 +209,7 @@ def main(repeats, seconds):
         print("1,000 groups with a member each")
         compare(small := time_commands(large_cluster, commands, repeats))
         if seconds:
-            print("The service, while every offset moves")
-            peaks, cpu, sample = measure_service(guardian, large_cluster, seconds, period=10)
-            print_result(f"{cpu:.0%} of a core", "at most 35%", cpu <= 0.35)
-            print_result(f"At most {max(peaks):.0f} MB", "at most 300", max(peaks) <= 300)
+            peaks, sample = print_service(guardian, large_cluster, seconds)
             rise = max(peaks[4:]) / max(peaks[:4]) - 1
             print_result(f"{rise:+.1%} from the first half to the second", "flat, within 3%", rise < 0.03)
 

@@ -14,7 +14,7 @@ from guardian.history.measures import Frame
 
 _EXPIRE_INTERVAL = 60.0
 _READ_WAIT = 5.0
-_DATA_SHARE = 0.93  # Of the size. The rest is for the write-ahead log, and what comes between two thinnings.
+_DATA_SHARE, _MIN_RESERVE = 0.93, 2 * 10**6  # The rest of the size is for free pages and the write-ahead log.
 
 
 class Batch(NamedTuple):
@@ -47,6 +47,7 @@ class Database:
                         self._frames.add(cluster, frame)
                 if thin:
                     self._thin(now)
+                self._fit()
         except Exception:
             self._frames, self._clusters = FrameWriter(db), {}
             raise
@@ -82,8 +83,11 @@ class Database:
         if abs(now - self._expired_at) >= _EXPIRE_INTERVAL:
             self._expired_at = now
             thinning.expire(db, now - self._keep, self._max_size)
-        thinning.shrink(db, int(_DATA_SHARE * self._max_size))
-        # Free pages are reused. They are given back only after `max_size` was lowered.
+
+    def _fit(self) -> None:
+        db, size = self._writer, min(int(_DATA_SHARE * self._max_size), self._max_size - _MIN_RESERVE)
+        thinning.shrink(db, size)
+        # Free pages are reused. They are given back only when there are many, as after `max_size` was lowered.
         pages, page_size = db.execute("SELECT * FROM pragma_page_count, pragma_page_size").fetchone()
-        for _ in range(pages - int((_DATA_SHARE + 0.02) * self._max_size) // page_size):
+        for _ in range(pages - int(1.02 * size) // page_size):
             db.execute("PRAGMA incremental_vacuum(1)")

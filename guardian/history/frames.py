@@ -37,22 +37,33 @@ class FrameWriter:
             just_used = "series WHERE cluster = ? AND measure = ? AND used = ?"
             for id_, name, layout in sql.select(self._db, "id, name, layout", just_used, *owner, frame.time):
                 ids[name, layout] = id_
-        rows = [(ids[key], *values) for key, values in frame.points.items()]
-        insert(self._db, cluster, frame.measure, 0, (frame.since, frame.time), rows)
+        id_ = _new_frame(self._db, cluster, frame.measure, 0, frame.since, frame.time)
+        rows = sorted((id_, ids[key], *values) for key, values in frame.points.items())
+        sql.insert(self._db, frame.measure.table, rows)  # At the table's end, so few pages are written.
 
 
-def insert(
-    db: Connection,
-    cluster: int,
-    measure: Measure,
-    step: int,
-    span: tuple[float, float],
-    rows: Iterable[Sequence[Any]],
+def merge(
+    db: Connection, cluster: int, measure: Measure, step: int, run: Sequence[tuple[int, float, float]]
 ) -> None:
-    """Each row is a series' id and its values. They go at the table's end, so few pages are written."""
-    values = cluster, measure.name, step, *span, step == STEPS[-1]
-    frame = db.execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
-    sql.insert(db, measure.table, sorted((frame, *row) for row in rows))
+    """Make one frame at `step` from a run of finer ones, each given as its id, `since` and `time`."""
+    new, ids = _new_frame(db, cluster, measure, step, run[0][1], run[-1][2]), [id_ for id_, _, _ in run]
+    table, columns = measure.table, ", ".join(measure.columns)
+    if len(ids) == 1:
+        db.execute(
+            f"INSERT INTO {table} SELECT ?, series, {columns} FROM {table} WHERE frame = ?", [new, *ids]
+        )
+    else:
+        sql.insert(
+            db, table, sorted((new, *row[1:]) for row in merged(db, measure, {0: ids}, measure.columns))
+        )
+    db.execute(f"UPDATE frames SET merged = 1 WHERE id IN ({','.join(map(str, ids))})")
+
+
+def _new_frame(
+    db: Connection, cluster: int, measure: Measure, step: int, since: float, time: float
+) -> int | None:
+    values = cluster, measure.name, step, since, time, step == STEPS[-1]
+    return db.execute("INSERT INTO frames VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid
 
 
 def merged(

@@ -30,7 +30,7 @@ class Storage:
     def __init__(self, settings: HistorySettings) -> None:
         self.paths: list[Path] = []  # The first that no other watcher has is used.
         self.path: Path | None = None
-        self.problem: str | None = None
+        self._problem: str | None = None
         self._settings = settings
         self._memory = file.open_memory(settings.keep, min(_MEMORY_SIZE, settings.max_size))
         self._file: Database | None = None
@@ -40,6 +40,13 @@ class Storage:
         self._damage: Exception | None = None  # Found by a reader.
         self._failed_at: float | None = None
         self._tried = threading.Event()
+        self._awaited = False  # A reader has given up waiting for the file to open.
+
+    @property
+    def problem(self) -> str | None:
+        if self._awaited and not self._tried.is_set():
+            return f"the history file {self.path} is still being opened and checked"
+        return self._problem
 
     def write(self, batches: Sequence[Batch], now: float) -> None:
         try:
@@ -50,7 +57,7 @@ class Storage:
 
     def read(self, identity: Identity, query: Callable[[sqlite3.Connection, int], T]) -> list[T]:
         """The result from the file and the one from memory, where they know this cluster."""
-        self._tried.wait(_OPENING_WAIT)
+        self._awaited = not self._tried.wait(_OPENING_WAIT)
         results = []
         for database in filter(None, (self._file, self._memory)):
             try:
@@ -58,9 +65,9 @@ class Storage:
                     if cluster := clusters.find(db, identity):
                         results.append(query(db, cluster))
             except sqlite3.Error as error:
-                if file.is_damage(error):
-                    self._damage = error
-                self._report("read", error)
+                if database is self._file:  # Otherwise it was closed meanwhile.
+                    self._damage = error if file.is_damage(error) else None
+                    self._report("read", error)
         return results
 
     def close(self, *, checkpoint: bool = True) -> None:
@@ -89,9 +96,9 @@ class Storage:
             return False
         finally:
             self._fingerprint = file.fingerprint(self.path) if self.path else None
-        if self.problem and batches:
+        if self._problem and batches:
             log.info("The history is written to %s again.", printable(str(self.path)))
-            self.problem = None
+            self._problem = None
         self._failed_at, self._unusable = None, False
         return True
 
@@ -113,6 +120,6 @@ class Storage:
     def _report(self, verb: str, error: Exception) -> None:
         why = file.damaged(error) if file.is_damage(error) else getattr(error, "strerror", None) or error
         problem = f"the history file {self.path} cannot be {verb}: {why}"
-        if problem != self.problem:
+        if problem != self._problem:
             log.error("%s. Recent history is kept in memory.", printable(problem))
-        self.problem = problem
+        self._problem = problem

@@ -31,10 +31,7 @@ def merge(db: Connection, now: float) -> None:
                 found[-1].append((id_, since, time))
         for (cluster, name, _), found in runs.items():
             for run in found:
-                measure, ids = MEASURES[name], [id_ for id_, _, _ in run]
-                rows = (row[1:] for row in frames.merged(db, measure, {0: ids}, measure.columns))
-                frames.insert(db, cluster, measure, step, (run[0][1], run[-1][2]), rows)
-                db.execute(f"UPDATE frames SET merged = 1 WHERE id IN ({','.join(map(str, ids))})")
+                frames.merge(db, cluster, MEASURES[name], step, run)
 
 
 def expire(db: Connection, before: float, max_size: int) -> None:

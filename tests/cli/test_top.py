@@ -20,12 +20,14 @@ from guardian.kafka.admin.members import Member
 from guardian.service.config import Config
 from guardian.service.service import Service
 from guardian.service.source import open_source
+from guardian.service.watcher_client import WatcherClient
 from guardian.watch.filters import filter_report
 from guardian.watch.readings import GroupReading, PartitionReading, Point, Report, TopicReading, Verdict
 from guardian.watch.sample import Problem
 from guardian.watch.scope import Scope
 from guardian.wire.signals import Budget
 from tests.cli.terminal import on_terminal
+from tests.history.running import Running
 from tests.services.ports import free_port
 from tests.services.waiting import until_async
 
@@ -101,7 +103,7 @@ class Viewer:
 
 @contextlib.asynccontextmanager
 async def viewing(source, size=(80, 24), groups=(), first="as of", clock=time.monotonic):
-    with Poller(source, groups, period=0.2) as poller:
+    with Poller(source, Scope(groups), period=0.2) as poller:
         async with Top(poller, "kafka:9092", clock).run_test(size=size) as pilot:
             await (top := Viewer(pilot)).sees(first)
             yield top
@@ -370,6 +372,27 @@ async def test_real_kafka_and_a_real_watcher_show_the_same(kafka, watched, monke
         terminal.type("\x03")
         assert process.wait(60) == 0
     assert "\x1b[?1049l" in terminal.output
+
+
+async def test_a_watchers_events_and_week_are_shown_from_before_its_restart(tmp_path):
+    settings = {"path": tmp_path / "history.db"}
+    with Running(**settings) as run:
+        run.sample(group("billing", Verdict.STALLED, 80_000))
+        run.sample(group("billing"), after=3 * 86_400)
+    with Running(run.now, **settings) as run:
+
+        class Restarted(FakeSource, WatcherClient):
+            def get(self, path, query):
+                return run.http.get(path, params={key: each for key, each in query.items() if each}).json()
+
+        async with viewing(Restarted(group("billing")), (100, 30)) as top:
+            await top.press("v")
+            await top.sees("Stalled. Evidence about billing.", "The watcher started.")
+            await top.press("escape", "enter")
+            await top.sees("Lag 0", "z zoom")
+            assert "80.0k" not in top.text
+            await top.press(*"zzz")
+            await top.sees("-7d", "80.0k")
 
 
 def test_a_pipe_is_refused(guardian):

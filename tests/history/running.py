@@ -30,7 +30,7 @@ class Running(contextlib.ExitStack):
             self.recorder = self.history.cluster(name, address, lambda: {"topics": self.throttle})
         self.enter_context(self.history)
         self.history.flush()
-        self.http = self.enter_context(TestClient(Starlette(routes=routes(self.history))))
+        self.http = TestClient(Starlette(routes=routes(self.history)))
 
     def sample(self, *groups, after=2, errors=(), rewinds=None):
         sample = Sample(0, 0, cluster_id=self.kafka_id, rewinds=rewinds or {})

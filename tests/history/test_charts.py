@@ -105,20 +105,19 @@ def test_a_report_gets_its_last_hour_also_after_a_restart(start):
     assert [(point.time, point.lag) for point in (old[-1], *new)] == [(report.time, 100), (report.time, 1)]
 
 
-def test_the_file_stays_within_its_size_and_loses_detail_before_time(start):
+def test_the_file_stays_within_its_size_and_loses_detail_before_time(start, path):
     chance = random.Random(1)
-    groups = [group(f"g{n}", chance.randrange(10**9), lags=[n] * 20) for n in range(300)]
+    groups = [group(f"g{n}", chance.randrange(10**9), lags=[n] * 600) for n in range(40)]
     with start() as run:
-        for _ in range(170):
+        for _ in range(95):
             run.sample(*groups, after=600)
-        assert run.get("history")["bytes"] > 12e6
+    assert path.stat().st_size > 10e6
     with start(now=run.now, max_size="10MB") as run:
         run.sample(*groups, after=600)
-    run, sizes = start(now=run.now, max_size="10MB"), []
-    for _ in range(10):
-        run.sample(*groups, after=60)
-        sizes.append(run.get("history")["bytes"])
-    assert max(sizes) <= 10e6
+    run = start(now=run.now, max_size="10MB")
+    for after in [2, 60] * 5:
+        run.sample(*groups, after=after)
+        assert run.get("history")["bytes"] <= 10e6
     assert run.lags("g7", until=START + 3600) == [groups[7].lag]
 
 

@@ -1,14 +1,12 @@
-"""Tables, numbers and history, apart from Kafka."""
+"""Tables and numbers, apart from Kafka."""
 
 import click
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from guardian.cli.render.lag_table import lines
 from guardian.watch import formatting
-from guardian.watch.analysis.history import History
 from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
 from guardian.watch.report_json import from_json, to_json
 from tests.watch.world import World
@@ -61,16 +59,3 @@ def test_the_table_fits_80_columns_with_whole_names_and_no_escape_codes(name, to
 def test_a_report_survives_json():
     report = Report(1.5, [World(max_age=30).run(20)])
     assert from_json(to_json(report)) == report
-
-
-def test_history_keeps_an_hour_in_bounded_memory_and_forgets_deleted_groups():
-    history = History()
-    for second in range(10_000):
-        history.add(Report(second, [GroupReading("g", lag=second)]))
-    points = history.of("g", 9999)
-    assert len(points) <= 301
-    assert points[0].time == pytest.approx(9999 - 3600, abs=15)
-    assert [(point.lag, point.age) for point in points[-60:]] == [(lag, None) for lag in range(9940, 10_000)]
-    assert [point.time for point in history.of("g", 3)] == pytest.approx([6400, 8200, 9999], abs=30)
-    history.add(Report(10_000))
-    assert history.of("g", 9999) == []

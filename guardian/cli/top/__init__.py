@@ -21,6 +21,10 @@ Keys:
   q      quit                       r  reverse
 
 \b
+With --watcher:
+  v      events                     z  a group's charts over 5m, 1h, 6h, 1d or 7d
+
+\b
 Examples:
   guardian top -b localhost:9092
   guardian top -b localhost:9092 -g 'billing-*' --max-age 30s
@@ -45,7 +49,7 @@ def command(kafka: Settings, scope: Scope, watcher: str | None, max_age: float |
     with open_source(kafka, watcher, scope) as source:
         source.throttle()  # Fail early on a wrong --watcher URL. A watcher answers even while Kafka is down.
         address = source.url if isinstance(source, WatcherClient) else str(kafka["bootstrap.servers"])
-        with Poller(source, scope.groups, scope.topics) as poller:
+        with Poller(source, scope) as poller:
             top = Top(poller, address)
             top.run()
     click.get_current_context().exit(top.return_code or 0)

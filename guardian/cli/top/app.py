@@ -11,7 +11,7 @@ from textual.widgets import Footer, Input, Static
 
 from guardian.cli.render import throttle_table
 from guardian.cli.top import columns, panels, rows
-from guardian.cli.top.columns import Budget, GroupRow, MemberRow, PartitionRow
+from guardian.cli.top.columns import Budget, Event, GroupRow, MemberRow, PartitionRow
 from guardian.cli.top.poller import Poller, Snapshot
 from guardian.cli.top.table import Table
 from guardian.cli.top.theme import ANSI, THEME
@@ -45,6 +45,8 @@ class Top(App[None]):
         Binding("s", "sort", "sort"),
         Binding("r", "reverse", "reverse"),
         Binding("t", "view('throttle')", "throttle"),
+        Binding("v", "view('events')", "events"),
+        Binding("z", "zoom", "zoom"),
         Binding("e", "view('errors')", "errors"),
         Binding("q", "quit", "quit"),
         Binding("ctrl+c", "quit", show=False, priority=True),
@@ -72,6 +74,7 @@ class Top(App[None]):
             Table[PartitionRow]("partitions", columns.PARTITIONS, lambda row: row.name, _partition_terms),
             Table[MemberRow]("members", columns.MEMBERS, lambda row: row.member.id, _member_terms),
             Table[Budget]("throttle", columns.BUDGETS, lambda row: row["topic"], lambda row: [row["topic"]]),
+            Table[Event]("events", columns.EVENTS, lambda row: tuple(row.values()), _event_terms),
             Table[str]("errors", columns.ERRORS, str, lambda row: [row]),
         ]
         self.tables = {str(table.id): table for table in tables}
@@ -103,6 +106,10 @@ class Top(App[None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "other_tab":
             return self.view in _GROUP_VIEWS and not self._filter_input.display
+        if action == "zoom":
+            return bool(self._poller.watcher) and self.view in _GROUP_VIEWS
+        if parameters == ("events",):
+            return bool(self._poller.watcher)
         if action == "filter":
             return not self._filter_input.display
         if action == "leave":
@@ -135,6 +142,9 @@ class Top(App[None]):
         self.set_focus(self._filter_input)
         self.refresh_bindings()
 
+    def action_zoom(self) -> None:
+        self._poller.next_span()
+
     def action_sort(self) -> None:
         self.table.sort_next()
 
@@ -143,6 +153,7 @@ class Top(App[None]):
 
     def _switch_view(self, view: str) -> None:
         self.view, self._filter_input.display = view, False
+        self._poller.want_events(view == "events")
         for table in self.tables.values():
             table.display = table is self.table
         self.set_focus(self.table)
@@ -171,6 +182,8 @@ class Top(App[None]):
             self.table.show(rows.members(focus), no_members)
         elif self.view == "throttle":
             self.table.show(snapshot.budgets, no_data or "No watcher is publishing budgets.")
+        elif self.view == "events":
+            self.table.show(snapshot.events, "No events.")
         elif self.view == "errors":
             self.table.show(snapshot.errors, no_data or "No errors.")
         self._draw()
@@ -206,6 +219,8 @@ class Top(App[None]):
         selected, height = self.table.selected, self.size.height
         if self.view == "errors":
             return None, Text(printable(selected)) if selected else None
+        if self.view == "events":
+            return None, Text(printable(selected["text"])) if selected else None
         if self.view == "throttle":
             width = self.size.width - 2
             details = list(throttle_table.lines([selected], width)) if selected else self._snapshot.notes
@@ -239,3 +254,7 @@ def _partition_terms(row: PartitionRow) -> list[str]:
 
 def _member_terms(row: MemberRow) -> list[str]:
     return [row.member.client, row.member.host, row.member.id]
+
+
+def _event_terms(row: Event) -> list[str]:
+    return [row[key] or "" for key in ("kind", "group", "topic", "text")]

@@ -1,6 +1,7 @@
 """What each table shows."""
 
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -204,6 +205,15 @@ BUDGETS: list[Column[Budget]] = [
     _rate_column("REFUSED/S", "refused"),
     Column("UNCONTROLLED/S", 16, lambda budget: formatting.rate(budget["uncontrolled"]), drop_order=4),
     Column("FOR GROUP", 26, lambda budget: budget["group"] or "an override", left=True, drop_order=3),
+]
+
+Event = dict[str, Any]  # As /api/v1/events gives it.
+
+EVENTS: list[Column[Event]] = [
+    Column("TIME", 17, lambda event: f"{datetime.fromtimestamp(event['time']):%b %d %H:%M:%S}", left=True),
+    Column("KIND", 11, itemgetter("kind"), itemgetter("kind"), left=True, drop_order=1),
+    Column("GROUP", 22, lambda event: event["group"] or "", itemgetter("group"), left=True),
+    Column("EVENT", 0, itemgetter("text")),
 ]
 
 ERRORS: list[Column[str]] = [Column("ERROR", 0, str, str)]
