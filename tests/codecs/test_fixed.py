@@ -8,7 +8,6 @@ from uuid import UUID
 
 import pydantic
 import pytest
-from fastavro.read import SchemaResolutionError
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -204,8 +203,54 @@ def test_an_older_writer_is_read_as_the_newer_schema():
     newer = record("User", id="double")
     newer["fields"].append({"name": "plan", "type": "string", "default": "free"})
     assert Avro(newer, writer=USER)(Avro(USER).encode(ADA)) == {"id": 1.0, "plan": "free"}
-    with pytest.raises(SchemaResolutionError, match="age"):
-        Avro(record("User", age="int"), writer=USER)(Avro(USER).encode(ADA))
+
+
+def array(items):
+    return {"type": "array", "items": items}
+
+
+def colors(*symbols):
+    return {"type": "enum", "name": "Color", "symbols": symbols}
+
+
+@pytest.mark.parametrize(
+    ("writer", "reader", "value", "path"),
+    [
+        (USER, record("User", id="long", name="long"), ADA, "name"),
+        (USER, record("User", name="string", id="string"), ADA, "id"),
+        (USER, record("User", id="long", age="int"), ADA, "age"),
+        (USER, record("Other", id="long"), ADA, ""),
+        ("long", "string", 1, ""),
+        (array(USER), array(record("User", name="int")), [ADA], "name"),
+        (record(a="null", b="int"), record(a="int", b="int"), {"a": None, "b": 1}, "a"),
+        (record(a=["null", "int"], b=["null", "int"]), record(a="int", b="int"), {"a": 1, "b": None}, "b"),
+        (record(a=colors("R", "G"), b="int"), record(a=colors("R"), b="int"), {"a": "G", "b": 1}, "a"),
+        (
+            record(a=["null", USER], b=array(["null", "User"])),
+            record(a=["null", record("User", id="long", name="int")], b=array(["null", "User"])),
+            {"a": None, "b": [None, ADA]},
+            "b.name",
+        ),
+        (
+            record(a=[record("Cat", n="int"), USER]),
+            record(a=[record("Cat", n="string"), record("User", id="string")]),
+            {"a": ADA},
+            "a.id",
+        ),
+        (
+            record(n=["null", "int"], next=["null", "Sample"]),
+            record(n="int", next=["null", "Sample"]),
+            {"n": 1, "next": {"n": None, "next": None}},
+            "next",
+        ),
+    ],
+)
+def test_the_field_that_does_not_fit_the_readers_schema_is_named(writer, reader, value, path):
+    avro, data = Avro(reader, writer=writer), Avro(writer).encode(value)
+    for _ in range(2):  # Finding the field leaves the codec as it was.
+        with pytest.raises(ValueError, match="does not fit the reader's schema") as error:
+            avro(data)
+        assert str(error.value).startswith(f"field {path}: " if path else "it does not")
 
 
 @pytest.mark.parametrize(

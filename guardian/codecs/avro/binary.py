@@ -1,5 +1,6 @@
 """Avro's binary encoding of one value, through fastavro."""
 
+import copy
 import dataclasses
 from collections.abc import Mapping
 from enum import Enum
@@ -7,10 +8,13 @@ from io import BytesIO
 from typing import Any
 
 from fastavro import parse_schema, schemaless_reader, schemaless_writer, validate
+from fastavro.read import SchemaResolutionError
 from fastavro.validation import ValidationError
 
 from guardian.codecs.avro.defaults import with_python_defaults
+from guardian.codecs.avro.mismatch import path_of_mismatch
 from guardian.codecs.avro.validate import is_flat, make_validator
+from guardian.codecs.fields import FieldError
 from guardian.codecs.framed import Read, Write
 
 _MAX_REASON_LENGTH = 300
@@ -35,11 +39,29 @@ def make_reader(writer: Any, reader: Any = None, start: int = 0) -> Read:
         except (EOFError, ValueError, ArithmeticError):
             explain(data, start)  # Raises a clearer error, which names the field.
             raise
+        except SchemaResolutionError as error:
+            raise _mismatch(data[start:], parsed_writer, parsed_reader, error, wrapped=wrapped) from None
         if stream.read(1):
             explain(data, start)
         return value["value"] if wrapped else value
 
     return read
+
+
+def _mismatch(data: bytes, writer: Any, reader: Any, error: Exception, *, wrapped: bool) -> FieldError:
+    reader = copy.deepcopy(reader)
+
+    def failure() -> Exception | None:
+        try:
+            schemaless_reader(BytesIO(data), writer, reader)
+        except SchemaResolutionError as mismatch:
+            return mismatch
+        except (EOFError, ValueError, ArithmeticError):  # Damage further on.
+            pass
+        return None
+
+    path = path_of_mismatch(reader, lambda: failure() is not None)
+    return FieldError(path[wrapped:], f"it does not fit the reader's schema: {failure() or error}")
 
 
 def make_writer(schema: Any) -> Write:
