@@ -17,7 +17,7 @@ from guardian.codecs.encoder import Encoder, Target, Writer
 from guardian.codecs.framed import Framed, Part, Read, Write
 from guardian.codecs.framing import GUID_SIZE, HEADERS, NUMBER_SIZE
 from guardian.codecs.lookups import Lookups, UnknownSchema, UnusableSchema, wait_for
-from guardian.codecs.registry import Entry, Headers, Registry, RegistryError, Schema, WrongFormat
+from guardian.codecs.registry import Entry, Headers, Registry, Schema, WrongFormat
 from guardian.errors import ConfigError, GuardianError
 from guardian.kafka.headers import read_headers
 from guardian.retry import Inconclusive, RetryAfter
@@ -89,24 +89,19 @@ class Codec(Framed):
     def encode(self, value: Any) -> bytes:
         """The bytes of `value`, with no framing."""
         if self._registry:
-            raise ConfigError(
-                'with a registry, encode through a subject: codec.encoder("orders-value", wait=False)'
-            )
+            raise ConfigError('with a registry, encode through a subject: codec.encoder("orders-value")')
         return self._write(value)
 
     def encoder(
-        self,
-        subject: str,
-        *,
-        register: bool = True,
-        id_in: Literal["payload", "header"] = "payload",
-        wait: bool = True,
+        self, subject: str, *, register: bool = True, id_in: Literal["payload", "header"] = "payload"
     ) -> Encoder:
         """Return a function that encodes a value in Confluent's framing.
 
         It writes with this codec's schema, which is registered under `subject` if it is new there and `register`
-        allows. With no schema, it writes with the subject's latest version. This call blocks and the function does
-        not. With `wait=False` this call returns at once, and the function raises RetryAfter until it has the id.
+        allows. With no schema, it writes with the subject's latest version.
+
+        It waits for the registry's answer, except on an event loop. An outage is no error here: the function asks
+        again when it is used, and a handler's records wait until it has the id.
         """
         if self._registry is None:
             raise ConfigError("a subject needs registry=URL; with a fixed schema, use codec.encode(value)")
@@ -114,15 +109,12 @@ class Codec(Framed):
             raise ConfigError(f'id_in is "payload" or "header", not {id_in!r}')
         target = Target(subject, register, id_in == "header")
         self._check_target(target)
-        try:
-            return Encoder(target, self._writers, self._fetch_writer(target) if wait else None)
-        except RegistryError as error:  # The cause makes a handler's record wait.
-            raise error from RetryAfter(None, "no record can be encoded until the registry gives an id")
+        return Encoder(target, self._writers, self._fetch_writer)
 
     async def encoder_async(
         self, subject: str, *, register: bool = True, id_in: Literal["payload", "header"] = "payload"
     ) -> Encoder:
-        """`encoder`, without blocking the event loop."""
+        """`encoder`, which awaits the registry's answer, and so raises if that is a refusal."""
         return await asyncio.to_thread(self.encoder, subject, register=register, id_in=id_in)
 
     def _fetch_reader(self, key: _ReaderKey) -> Read:

@@ -34,6 +34,10 @@ class RegistryError(GuardianError):
     """The registry could not be reached, or its response cannot be used."""
 
 
+class Unavailable(RegistryError):
+    """The registry is down or overloaded, which may pass by itself."""
+
+
 class _NoSuchPath(RegistryError):
     pass
 
@@ -179,7 +183,7 @@ class Registry:
             case 401 | 403, _:
                 raise self.error(f"refuses the credentials (HTTP {status}); check them and their rights")
             case _ if status == 429 or status >= 500:
-                raise self.error(f"is unavailable (HTTP {status})")
+                raise self.error(f"is unavailable (HTTP {status})", Unavailable)
         kind = _NoSuchPath if status in (400, 404, 405) else RegistryError
         raise self.error(f"gave a response that is not a registry's (HTTP {status}); check the URL", kind)
 
@@ -201,7 +205,7 @@ class Registry:
             with response:
                 return response.status, response.read(_MAX_RESPONSE_BYTES)
         except OSError as error:
-            raise self.error(f"cannot be reached: {getattr(error, 'reason', error)}") from None
+            raise self.error(f"cannot be reached: {getattr(error, 'reason', error)}", Unavailable) from None
         except http.client.HTTPException:
             raise self.error("does not answer in HTTP; check the URL") from None
         except ValueError:

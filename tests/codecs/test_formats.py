@@ -133,7 +133,7 @@ def test_an_id_is_looked_up_in_the_context_of_its_subject(proxy):
     assert avro.decode(framed(1, b"\2"), topic="named-otherwise") == 1
 
 
-async def test_an_encoder_that_does_not_wait_never_blocks_the_loop_and_outlasts_an_outage(proxy):
+async def test_an_encoder_never_blocks_the_loop_and_outlasts_an_outage(proxy):
     def attempt():
         try:
             return encode(ADA)
@@ -143,16 +143,16 @@ async def test_an_encoder_that_does_not_wait_never_blocks_the_loop_and_outlasts_
     proxy.unblocked.clear()
     proxy.respond = lambda _: (503, b"")
     codec, subject = JSONSchema(JSON_USER, registry=proxy.url), unique()
-    encode = codec.encoder(subject, wait=False)
+    encode = codec.encoder(subject)
     assert "being looked up" in attempt()
     proxy.unblocked.set()
     await until_async(lambda: "unavailable" in attempt())
     proxy.respond = lambda _: None
     await until_async(lambda: isinstance(attempt(), bytes))
     requests = len(proxy.requests)
-    assert codec.encoder(subject, wait=False)(ADA) == encode(ADA)
+    assert codec.encoder(subject)(ADA) == encode(ADA)
     assert len(proxy.requests) == requests
-    on_thread = await asyncio.to_thread(codec.encoder(unique(), wait=False), ADA)
+    on_thread = await asyncio.to_thread(codec.encoder(unique()), ADA)
     assert on_thread[5:] == b'{"id":1,"name":"Ada"}'
 
 
@@ -166,6 +166,32 @@ def test_a_handler_that_asks_for_an_encoder_during_an_outage_spends_no_attempt(p
 
     assert not testing.run(app, [testing.record("users", b"")]).dead_letters
     assert written == [b"\2\6Ada"]
+
+
+async def test_an_app_starts_during_an_outage_wherever_it_makes_its_encoders(kafka, proxy):
+    source, target = kafka.create_topic(), kafka.create_topic()
+    app, avro = App(kafka.unique(), kafka=kafka.settings), Avro(USER, registry=proxy.url)
+    kafka.produce(source, [("a", "")])
+    proxy.respond = lambda _: (503, b"")
+    encoders = [await asyncio.to_thread(avro.encoder, unique())]  # As at import.
+    with pytest.raises(GuardianError, match="unavailable"):  # As in a script.
+        await asyncio.to_thread(encoders[0], ADA)
+
+    @app.on_startup
+    async def make():
+        encoders.extend([avro.encoder(unique()), await avro.encoder_async(unique())])
+
+    @app.handler(source, attempts=1, give_up_after=0)
+    async def write(given):
+        try:
+            for encode in encoders:
+                app.produce(target, ADA, encode=encode)
+        finally:
+            proxy.respond = lambda _: None
+
+    async with app.running():
+        await until_async(lambda: any(each["outcomes"]["handled"] for each in app.status()["handlers"]))
+    assert [each.value()[5:] for each in kafka.read(target)] == [b"\2\6Ada"] * 3
 
 
 def test_a_step_after_a_codec_still_sees_the_headers(registry, client):

@@ -115,8 +115,8 @@ async def test_typed_records_are_read_and_written_through_an_outage(kafka, clien
     kafka.produce(source, [(key, order), *bad.values(), (key, refund)])
 
     proxy.respond = lambda request: request.command == "POST" and (503, b"")
-    encode = Protobuf(Refund, registry=proxy.url).encoder(f"{target}-value", id_in="header", wait=False)
-    encode_key = JSONSchema(JSON_USER, registry=proxy.url).encoder(f"{target}-key", wait=False)
+    encode = Protobuf(Refund, registry=proxy.url).encoder(f"{target}-value", id_in="header")
+    encode_key = JSONSchema(JSON_USER, registry=proxy.url).encoder(f"{target}-key")
     decoders = {"decode": Protobuf(registry=proxy.url), "decode_key": JSONSchema(registry=proxy.url)}
 
     @app.handler(source, **decoders, attempts=1, give_up_after=0)

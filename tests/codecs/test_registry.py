@@ -195,7 +195,7 @@ def test_no_secret_reaches_an_error(proxy):
     ):
         assert isinstance(error := final_result(avro, framed(1)), RetryAfter)
         with pytest.raises(GuardianError) as refusal:
-            avro.encoder("subject")
+            avro.encoder("subject")(ADA)
         assert secret not in "".join(traceback.format_exception(refusal.value)) + repr(error) + repr(avro)
 
 
@@ -205,9 +205,9 @@ async def test_an_encoder_registers_only_what_is_new_and_allowed(client, proxy):
         await avro.encoder_async(subject, register=False)
     data = (await avro.encoder_async(subject))(ADA)
     proxy.respond = lambda request: request.path.endswith("/versions") and (403, b"")
-    assert avro.encoder(subject)(ADA) == data
+    assert (await avro.encoder_async(subject))(ADA) == data
 
     proxy.respond = lambda _: None
     client.set_compatibility(subject, "BACKWARD")
     with pytest.raises(GuardianError, match="refuses the schema"):
-        Avro(record("User", id="string"), registry=proxy.url).encoder(subject)
+        await Avro(record("User", id="string"), registry=proxy.url).encoder_async(subject)
