@@ -80,7 +80,8 @@ def _replaceable(
 ) -> Iterator[None]:
     """Let the app's `logging.basicConfig` take effect, though `own` is set up. A level or format that is given stays.
 
-    It does nothing once the root logger has a handler, and the app may call it at import or in a hook.
+    It does nothing once the root logger has a handler, and the app may call it at import or in a hook. Making `own`
+    `logging.lastResort` would need no wrapper, but would silence each library that has a NullHandler.
     """
     root, basic_config = logging.getLogger(), logging.basicConfig
 
