@@ -54,6 +54,8 @@ def shrink(db: Connection, size: int) -> None:
         if counts := _counts(db):
             most = max(count * MEASURES[measure].weight for count, _, measure, _ in counts)
             _keep_newest(db, counts, int(most * max(0.5, 0.995 * size / used)))
+        elif oldest := sql.select(db, "id", "(SELECT id FROM frames ORDER BY time LIMIT 1)"):
+            _delete(db, oldest)  # So many groups that even the frames which wait to be merged do not fit.
         elif not db.execute("DELETE FROM events WHERE id IN (SELECT id FROM events LIMIT 100)").rowcount:
             return
 
