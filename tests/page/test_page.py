@@ -204,7 +204,7 @@ def test_stale_readings_look_stale_and_leave_other_clusters_live(page, url, scen
 
     monkeypatch.setattr(scenes["us"], "failure", "no broker answers")
     expect(
-        page.locator(".notice.bad", has_text=re.compile(r"readings of us are \w+ old: no broker answers"))
+        page.locator(".notice.bad", has_text=re.compile(r"cluster us are \w+ old: no broker answers"))
     ).to_be_visible()
     expect(page.locator("tr.stale")).to_have_text([re.compile("stalebillingus")])
     expect(page.get_by_role("status")).to_have_text("1 cluster stale")

@@ -39,7 +39,7 @@ export function groupsView(clusters) {
   );
   const axis = trendAxis([...trends.values()]);
   const errors = readings.flatMap(({ cluster, body }) =>
-    (body?.errors ?? []).map(({ message }) => (cluster ? `on ${cluster}, ${message}` : message)),
+    (body?.errors ?? []).map(({ message }) => (cluster ? `on cluster ${cluster}, ${message}` : message)),
   );
 
   return {

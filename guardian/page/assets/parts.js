@@ -78,7 +78,7 @@ export function historyProblem(...answers) {
 
 /** Says that a cluster's readings are old or missing, and why. */
 export function outage({ cluster, body, error, age, stale }) {
-  const subject = cluster == null ? "" : ` of ${cluster}`;
+  const subject = cluster == null ? "" : ` of cluster ${cluster}`;
   if (stale)
     return notice(
       "bad",

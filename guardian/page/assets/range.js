@@ -40,11 +40,13 @@ export function rangeControls(range) {
   ];
 }
 
-/** Only https and localhost have a clipboard. Elsewhere, the link is in the address bar. */
 async function share(href) {
   go(href);
-  await navigator.clipboard
-    ?.writeText(location.origin + location.pathname + location.search)
-    .then(() => (copied = location.href));
+  try {
+    await navigator.clipboard.writeText(location.origin + location.pathname + location.search);
+  } catch {
+    return; // Plain http has no clipboard, and a browser may refuse it. The link is in the address bar.
+  }
+  copied = location.href;
   redraw();
 }

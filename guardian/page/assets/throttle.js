@@ -29,7 +29,7 @@ export function throttleView(clusters) {
   const range = timeRange(now(), "15m");
   const failures = answers.flatMap(({ cluster, body, error }) =>
     (error ? [error] : (body?.errors ?? [])).map((text) =>
-      notice("warn", `The throttle${cluster ? ` of ${cluster}` : ""} has a problem`, text),
+      notice("warn", `The throttle${cluster ? ` of cluster ${cluster}` : ""} has a problem`, text),
     ),
   );
   const nothing = topics.length === 0 && answers.every(({ body }) => body);
