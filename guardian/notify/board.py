@@ -44,8 +44,12 @@ class Board:
                 # Each replica forgets an incident by itself, so a tombstone only frees the disk.
                 elif key.startswith(f"{_ANNOUNCED}{self._watcher} ") and message.value() is not None:
                     record = Announced.decode(message.value())
-                    room = record.group in announced or len(announced) < MAX_INCIDENTS
-                    if record.replica != self._replica and room:
+                    if known := announced.get(record.group):
+                        # A watcher that starts in an outage announces that before it can read older records.
+                        wanted = message.timestamp()[1] / 1000 >= known.since
+                    else:
+                        wanted = len(announced) < MAX_INCIDENTS
+                    if wanted and record.replica != self._replica:
                         announced[record.group] = Incident(
                             record.since, record.calm, record.loss, record.ended
                         )

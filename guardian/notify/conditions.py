@@ -50,6 +50,17 @@ def of_group(group: GroupReading, *, batch: bool) -> Condition:
         return Condition(True, "is past its max_age", evidence)
     if group.time_to_loss is not None and group.time_to_loss < _NEAR_LOSS * (group.age or 0):
         return Condition(True, "is about to lose data", evidence)
-    if batch and group.lag is not None:
+    if (batch and group.lag is not None) or (verdict is Verdict.UNKNOWN and _lacks_only_commits(group)):
         return Condition(False, "has recovered", evidence)
     return Condition(None, state, evidence)
+
+
+def _lacks_only_commits(group: GroupReading) -> bool:
+    """An idle partition may never get a commit. Its group's incident must still end, or it would hide the next."""
+    parts = [part for topic in group.topics for part in topic.partitions]
+    committed = [part for part in parts if part.committed is not None]
+    return (
+        0 < len(committed) < len(parts)
+        and all(topic.partitions for topic in group.topics)
+        and all(part.lag == 0 or (part.lag and part.drain_rate) for part in committed)
+    )

@@ -1,6 +1,6 @@
 """Decides when trouble has lasted, and when it has ended. It does no I/O, and is given the time."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -36,6 +36,7 @@ class _Course:
     last_trouble: float
     lasted: float = 0.0
     calm: float = 0.0
+    unheard: bool = False  # Its notice reached no receiver.
 
 
 class Incidents:
@@ -85,6 +86,12 @@ class Incidents:
                 return changes
         return []
 
+    def repeat(self, subjects: Iterable[Subject]) -> None:
+        """Their notice reached no receiver, so it is due again for those that are still in trouble."""
+        for subject in subjects:
+            if self._ongoing(subject) and (course := self._courses.get(subject)):
+                course.unheard = True
+
     def expire(self, now: float) -> list[Subject]:
         """Forget the incidents that ended long ago, and return their subjects."""
         old = [subject for subject, each in self.announced.items() if now - (each.ended or now) > RELAPSE]
@@ -100,7 +107,9 @@ class Incidents:
         changes = []
         for subject, course in courses.items():
             condition, ongoing = course.condition, self._ongoing(subject)
-            if condition.loss:  # It cannot be undone, so it does not wait, and is news even in an incident.
+            if course.unheard:
+                news = bool(condition.trouble)
+            elif condition.loss:  # It cannot be undone, so it does not wait, and is news even in an incident.
                 confirmed = course.last_trouble > course.since  # One sample may race with a deletion.
                 news = confirmed and not (ongoing and ongoing.loss)
             else:
@@ -109,7 +118,7 @@ class Incidents:
                 previous = self.announced.get(subject)
                 calm = max(self._after, min(2 * previous.calm, RELAPSE)) if previous else self._after
                 incident = (ongoing or Incident(course.since, calm))._replace(loss=condition.loss)
-                self.announced[subject] = incident
+                self.announced[subject], course.unheard = incident, False
                 changes.append(Change(subject, condition, incident.since))
         return changes
 

@@ -3,12 +3,13 @@
 A URL holds a token, so it is never quoted, and neither is anything that Apprise or a receiver says.
 """
 
+import itertools
 import logging
 import re
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from guardian.errors import ConfigError
 from guardian.kafka.secrets import current, resolve
@@ -37,10 +38,16 @@ class Receivers:
         for receiver in self._receivers:
             receiver.stop()
 
-    def send(self, notice: Notice, on_sent: Callable[[], None]) -> None:
-        """Returns at once. `on_sent` is called on another thread, for each receiver that takes the notice."""
+    def send(self, notice: Notice, on_sent: Callable[[], None], on_lost: Callable[[], None]) -> None:
+        """Returns at once. Any thread calls `on_sent` for each receiver that takes it, or `on_lost` if none does."""
+        drops = itertools.count(1)
+
+        def on_dropped() -> None:
+            if next(drops) == len(self._receivers):
+                on_lost()
+
         for receiver in self._receivers:
-            receiver.put(notice, on_sent)
+            receiver.put(_Delivery(notice, on_sent, on_dropped))
 
     @property
     def sending(self) -> bool:
@@ -51,21 +58,27 @@ class Receivers:
         return {outcome: sum(each.counts[outcome] for each in self._receivers) for outcome in OUTCOMES}
 
 
+class _Delivery(NamedTuple):
+    notice: Notice
+    on_sent: Callable[[], None]
+    on_dropped: Callable[[], None]
+
+
 class _Receiver:
     def __init__(self, key: str, url: str) -> None:
         self.counts = dict.fromkeys(OUTCOMES, 0)
         self.sending = False
         self._key, self._url = key, resolve(key, url)
         self._name = f"{key} ({self._connect()[0].service_name})"
-        self._waiting: deque[tuple[Notice, Callable[[], None]]] = deque(maxlen=MAX_WAITING)
+        self._waiting: deque[_Delivery] = deque()
         self._changed = threading.Condition()
         self._stopped = False
 
-    def put(self, notice: Notice, on_sent: Callable[[], None]) -> None:
+    def put(self, delivery: _Delivery) -> None:
         with self._changed:
             if len(self._waiting) == MAX_WAITING:
-                self._drop(self._waiting[0][0])
-            self._waiting.append((notice, on_sent))
+                self._drop(self._waiting.popleft())
+            self._waiting.append(delivery)
             self._changed.notify()
 
     def stop(self) -> None:
@@ -79,14 +92,14 @@ class _Receiver:
                 self._changed.wait_for(lambda: self._waiting or self._stopped)
                 if self._stopped:
                     return
-                notice, on_sent = self._waiting.popleft()
-            self._deliver(notice, on_sent)
+                delivery = self._waiting.popleft()
+            self._deliver(delivery)
 
-    def _deliver(self, notice: Notice, on_sent: Callable[[], None]) -> None:
+    def _deliver(self, delivery: _Delivery) -> None:
         for delay in (*RETRY_DELAYS, 0):
             self.sending = True
-            if (failure := self._attempt(notice)) is None:
-                on_sent()
+            if (failure := self._attempt(delivery.notice)) is None:
+                delivery.on_sent()
             self.sending = False
             self.counts["failed" if failure else "sent"] += 1
             if failure is None:
@@ -96,7 +109,7 @@ class _Receiver:
                 if self._changed.wait_for(lambda: self._stopped, delay):
                     return
         with self._changed:
-            self._drop(notice)
+            self._drop(delivery)
 
     def _attempt(self, notice: Notice) -> str | None:
         """Returns why it failed, if it did."""
@@ -133,6 +146,7 @@ class _Receiver:
             )
         return client
 
-    def _drop(self, notice: Notice) -> None:
+    def _drop(self, delivery: _Delivery) -> None:
         self.counts["dropped"] += 1
-        log.error("%s will not get this notice: %s", self._name, notice.title)
+        log.error("%s will not get this notice: %s", self._name, delivery.notice.title)
+        delivery.on_dropped()

@@ -61,8 +61,9 @@ class Silenced(BaseModel):
     @classmethod
     def _with_zone(cls, value: object) -> datetime:
         """Replicas in different zones must agree on it."""
+        text = re.sub(r"\s*UTC$", "Z", str(value).strip())  # As `guardian silence` prints it.
         try:
-            until = value if isinstance(value, datetime) else datetime.fromisoformat(str(value).strip())
+            until = datetime.fromisoformat(text)
         except ValueError:
             until = None
         if until is None or until.tzinfo is None:

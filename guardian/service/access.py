@@ -3,6 +3,7 @@
 import base64
 import hmac
 import logging
+import re
 import ssl
 from collections.abc import Collection
 from pathlib import Path
@@ -25,6 +26,8 @@ class Password:
     """HTTP Basic authentication, with any user name. With no password, every request is allowed."""
 
     def __init__(self, setting: str | None) -> None:
+        if re.fullmatch(r"\$\{\w+\}|\$[A-Z_]+", setting or ""):  # Else the variable's name is the password.
+            raise ConfigError("password: to take it from a variable, write ${env:NAME}")
         self._password = None if setting is None else resolve("password", setting)
         if self._password == "":
             raise ConfigError("password is empty; give one, or leave the key out")

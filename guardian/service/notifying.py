@@ -55,7 +55,8 @@ class NoticeLoop:
         self._errors = RecentErrors(self._log, "Notices" if receivers else "Silences", ttl=60)
         self._incidents = Incidents(notify.after if notify else 0)
         self._page = ""
-        self._delivered: deque[list[Subject]] = deque()  # The receivers' threads add to it.
+        self._delivered: deque[list[Subject]] = deque()  # The receivers' threads add to these two.
+        self._lost: deque[list[Subject]] = deque()
         self._unstored: set[Subject] = set()
         self._connected = ExitStack()
         self._board: Board | None = None
@@ -160,6 +161,8 @@ class NoticeLoop:
             return
         now = time.time()
         self._observe(now)
+        while self._lost:
+            self._incidents.repeat(self._lost.popleft())
         expired = self._incidents.expire(now)
         if self._elect():
             self._unstored.update(expired)
@@ -168,7 +171,9 @@ class NoticeLoop:
                 notice = compose(changes, self._page, self._cluster)
                 self._log.info("Notice: %s", notice.title)
                 subjects = [change.subject for change in changes]
-                self._receivers.send(notice, lambda: self._delivered.append(subjects))
+                self._receivers.send(
+                    notice, lambda: self._delivered.append(subjects), lambda: self._lost.append(subjects)
+                )
         self._store()
 
     def _observe(self, now: float) -> None:

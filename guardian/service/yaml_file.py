@@ -121,7 +121,11 @@ def _check_keys(mapping: yaml.MappingNode) -> None:
 def _explain(error: yaml.MarkedYAMLError) -> str:
     """The problem without the source text. The parser's own message quotes it, and it may hold a secret."""
     problem = error.problem or ""
+    if problem.endswith("but got '{'"):
+        return "inside [ ] or { }, put a value such as ${env:NAME} in quotes"
     message = re.split(" ['\"]|, but", problem)[0]
+    if message == "expected":  # What follows is the parser's own punctuation.
+        message = problem.partition(", but")[0]
     message = message.replace("found character", "a character here cannot start a key or value")
     if "'\\t'" in problem:
         return f"{message}; indent with spaces, not tabs"

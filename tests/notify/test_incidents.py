@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from guardian.notify import conditions
 from guardian.notify.incidents import BURST, Change, Incidents
 from guardian.notify.wording import compose
-from guardian.watch.readings import GroupReading, Report, Verdict
+from guardian.watch.readings import GroupReading, PartitionReading, Report, TopicReading, Verdict
 from guardian.watch.sample import Problem
 
 STEP = 5
@@ -93,6 +93,28 @@ def test_trouble_that_outlasts_a_silence_is_announced(run):
     assert run.hold(600, a="stalled") == []
     run.silenced.clear()
     assert run.hold(5, a="stalled") == ["a is stalled"]
+
+
+def test_a_notice_that_reached_nobody_is_repeated_only_while_the_trouble_lasts(run):
+    assert run.hold(200, a="stalled", b="stalled") == ["2 groups are in trouble"]
+    run.incidents.repeat(["a", "b"])
+    assert run.hold(600, a="stalled", b="healthy") == ["a is stalled", "b has recovered"]
+
+
+@pytest.mark.parametrize(
+    ("committed", "trouble"),
+    [
+        ({"lag": 0}, False),
+        ({"lag": 5, "drain_rate": 9}, False),
+        ({"lag": 5, "drain_rate": 0}, None),
+        ({"lag": 5}, None),
+        ({"lag": None}, None),
+    ],
+)
+def test_a_partition_that_never_gets_a_commit_does_not_keep_an_incident_open(committed, trouble):
+    parts = [PartitionReading(0, 7, **committed), PartitionReading(1, None)]
+    group = GroupReading("g", Verdict.UNKNOWN, topics=[TopicReading("t", parts)])
+    assert conditions.of_group(group, batch=False).trouble is trouble
 
 
 def test_a_group_that_cannot_be_read_has_not_recovered(run):

@@ -40,8 +40,8 @@ def test_a_failing_receiver_is_tried_again_and_its_url_is_never_logged(monkeypat
     sent = []
     with receiving() as receiver, started(receiver.url) as receivers:
         receiver.status = 500
-        receivers.send(Notice("first", "body", False), lambda: sent.append(1))
-        receivers.send(Notice("second", "body", True), lambda: sent.append(2))
+        receivers.send(Notice("first", "body", False), lambda: sent.append(1), pytest.fail)
+        receivers.send(Notice("second", "body", True), lambda: sent.append(2), pytest.fail)
         until(lambda: receivers.counts()["failed"] >= 2)
         assert sent == []
         receiver.status = 200
@@ -56,10 +56,11 @@ def test_a_failing_receiver_is_tried_again_and_its_url_is_never_logged(monkeypat
 
 def test_a_notice_that_is_always_refused_is_given_up(monkeypatch):
     monkeypatch.setattr(module, "RETRY_DELAYS", [0.01])
-    with receiving() as receiver, started(receiver.url) as receivers:
+    lost = []
+    with receiving() as receiver, started(receiver.url, receiver.url) as receivers:
         receiver.status = 400
-        receivers.send(Notice("title", "body", False), pytest.fail)
-        until(lambda: receivers.counts() == {"sent": 0, "failed": 2, "dropped": 1})
+        receivers.send(Notice("title", "body", False), pytest.fail, lambda: lost.append(receivers.counts()))
+        assert until(lambda: lost) == [{"sent": 0, "failed": 4, "dropped": 2}]
 
 
 def test_a_hanging_receiver_delays_no_other_and_its_queue_is_bounded():
@@ -67,7 +68,7 @@ def test_a_hanging_receiver_delays_no_other_and_its_queue_is_bounded():
     with receiving() as hanging, receiving() as well, started(hanging.url, well.url) as receivers:
         hanging.answering.clear()
         for number in range(MAX_WAITING + 3):
-            receivers.send(Notice(str(number), "body", False), lambda: None)
+            receivers.send(Notice(str(number), "body", False), lambda: None, pytest.fail)
             until(lambda sent=number + 1: hanging.requests and len(well.notices) == sent, interval=0.002)
         assert (hanging.notices, receivers.counts()["dropped"]) == ([], 2)
         assert all(thread.daemon for thread in set(threading.enumerate()) - before)  # None delays an exit.
@@ -78,7 +79,7 @@ def test_a_url_in_a_file_is_read_for_each_notice(tmp_path):
         (tmp_path / "url").write_text(old.url + "\n")
         with started(f"${{file:{tmp_path}/url}}") as receivers:
             (tmp_path / "url").write_text(new.url)
-            receivers.send(Notice("title", "body", False), lambda: None)
+            receivers.send(Notice("title", "body", False), lambda: None, pytest.fail)
             until(lambda: new.titles == ["title"])
 
 

@@ -10,6 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from guardian.cli import silence
+from guardian.notify import receivers
+from guardian.notify.board import Board, create_topic
+from guardian.notify.incidents import Incident
 from guardian.service import notifying
 from guardian.service.config import Config
 from guardian.service.monitor import Monitor
@@ -110,7 +113,7 @@ def test_silences_and_batch_jobs_reach_notices_metrics_and_the_api(kafka, topic,
         kafka.commit(group, topic, {0: 3})
     silences = [
         {"group": "filed-*", "until": "2999-01-01T00:00Z"},
-        {"group": loud, "until": "2020-01-01T00:00Z"},
+        {"group": loud, "until": "2020-01-01 00:00 UTC"},
     ]
     settings = {"batch": "etl-*", "silence": silences, "max_age": "1m"}
     quiet = watch(groups, **settings)  # It has no receivers, and starts before the topic exists.
@@ -144,10 +147,30 @@ def test_silences_and_batch_jobs_reach_notices_metrics_and_the_api(kafka, topic,
     assert loop(notifier)._incidents.announced.keys() - {None} == {loud, typed}
 
 
-def test_a_cluster_that_cannot_be_read_is_announced_without_kafka(monkeypatch, watch, receiver):
+def test_what_was_stored_before_an_outage_does_not_replace_the_incident_of_the_outage(kafka, prefix):
+    """A watcher that starts in an outage announces it first, and reads the topic only afterwards."""
+    create_topic(kafka.settings, prefix)
+    with contextlib.closing(Board(kafka.settings, prefix, "w", print)) as before:
+        for ended in None, 20:
+            before.store([None, "a"], dict.fromkeys([None, "a"], Incident(10, 120, ended=ended)))
+    outage = Incident(time.time() + 1, 120)
+    announced = {None: outage}
+    with contextlib.closing(Board(kafka.settings, prefix, "w", print)) as after:
+        until(lambda: after.read(announced) or after.caught_up)
+    assert announced == {None: outage, "a": Incident(10, 120, ended=20)}
+
+
+def test_a_cluster_that_cannot_be_read_is_announced_without_kafka_until_someone_hears(
+    monkeypatch, watch, receiver
+):
+    monkeypatch.setattr(receivers, "RETRY_DELAYS", [])
+    monkeypatch.setattr("guardian.notify.incidents.PACE", 0.1)
+    receiver.status = 503
     monkeypatch.setattr(notifying, "PATIENCE", 0)
     monkeypatch.setattr(notifying, "SETTLE", 0)
     monkeypatch.setattr(Monitor, "stop", functools.partialmethod(Monitor.stop, 0))
     clusters = {"eu": {"kafka": {"bootstrap.servers": f"127.0.0.1:{free_port()}"}}}
     watch([], kafka={}, clusters=clusters, notify={"to": receiver.url, "after": 0})
+    until(lambda: receiver.requests)
+    receiver.status = 200
     until(lambda: receiver.titles == ["eu: Kafka cannot be read"])
