@@ -39,7 +39,7 @@ volumes:
   - {name: guardian-config, configMap: {name: {{ quote .name }}}}
   {{- end }}
   {{- if and .state (not .stateful) }}
-  - {name: guardian-state, emptyDir: {sizeLimit: {{ quote .persistence.size }}}}
+  - {name: guardian-state, emptyDir: {}} {{- /* history.max_size bounds it. A sizeLimit would evict the pod. */}}
   {{- end }}
   {{- if .https }}
   - {name: guardian-tls, secret: {secretName: {{ quote .tls.secretName }}}}

@@ -15,9 +15,12 @@
   {{- $_ := set $config "protect" .Values.protect -}}
 {{- end -}}
 {{- with $watcher.settings.notify -}}
-  {{- $urls := . -}}
-  {{- if kindIs "map" . -}}{{- $urls = .to -}}{{- end -}}
-  {{- range $urls -}}
+  {{- $notify := kindIs "map" . | ternary . (dict "to" .) -}}
+  {{- /* The watcher's own default is its pod's name, which does not resolve. */ -}}
+  {{- $scheme := empty $watcher.tls.secretName | ternary "http" "https" -}}
+  {{- $link := printf "%s://%s-watcher.%s.svc:%d" $scheme (include "guardian.fullname" $) $.Release.Namespace (int $watcher.port) -}}
+  {{- $_ := set $config "notify" (merge (dict) $notify (dict "link" $link)) -}}
+  {{- range $notify.to -}}
     {{- if not (regexMatch `\$\{(env|file):[^}]+\}` .) -}}
       {{- fail "watcher.settings.notify: a URL holds a secret; write ${env:NAME}, and take NAME from a Secret under watcher.env" -}}
     {{- end -}}
@@ -27,7 +30,7 @@
 {{- if $watcher.tls.secretName -}}
   {{- $_ := set $config "tls" (dict "cert" "/etc/guardian/tls/tls.crt" "key" "/etc/guardian/tls/tls.key") -}}
 {{- end -}}
-{{- mergeOverwrite $config $watcher.settings | toYaml -}}
+{{- mergeOverwrite $config (omit $watcher.settings "notify") | toYaml -}}
 {{- end -}}
 
 {{/* What the watcher's workload has beyond the others, as JSON. Takes the values under `watcher`. */}}

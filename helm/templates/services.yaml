@@ -10,6 +10,9 @@ spec:
   {{- else }}
   clusterIP: None {{- /* A consumer's Service only lets Prometheus find its pods. */}}
   {{- end }}
+  {{- if .state }} {{- /* The page and its history are needed most while Kafka is down and no watcher is ready. */}}
+  publishNotReadyAddresses: true
+  {{- end }}
   selector: {{- toYaml .selector | nindent 4 }}
   ports:
     - {name: http, port: {{ int .port }}, targetPort: http}

@@ -63,6 +63,15 @@ def test_a_watcher_of_several_clusters_reads_its_config_and_has_no_shared_login(
     assert {watcher[probe]["httpGet"]["scheme"] for probe in ("livenessProbe", "readinessProbe")} == {"HTTPS"}
 
 
+def test_a_notice_links_to_the_service_which_stays_open_while_kafka_is_down():
+    objects = render(MINIMAL, {"watcher": {"settings": {"notify": ["${env:URL}"]}}})
+    notify = yaml.safe_load(objects["ConfigMap", "guardian-watcher"]["data"]["guardian.yaml"])["notify"]
+    assert notify == {"to": ["${env:URL}"], "link": "http://guardian-watcher.shop.svc:9308"}
+    assert objects["Service", "guardian-watcher"]["spec"]["publishNotReadyAddresses"] is True
+    # With a sizeLimit, a larger history.max_size would get the pod evicted.
+    assert {"name": "guardian-state", "emptyDir": {}} in pod(objects, "watcher")["spec"]["volumes"]
+
+
 def test_only_the_watcher_is_scraped_with_its_password_and_tls():
     objects = render(CLUSTERS)
     others, watcher = (objects["ServiceMonitor", name]["spec"] for name in ("guardian", "guardian-watcher"))
