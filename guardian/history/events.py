@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from guardian.history import sql
 from guardian.patterns import matches_any
 from guardian.watch.readings import Verdict
-from guardian.watch.scope import Names
+from guardian.watch.scope import Names, all_literal
 
 KINDS = "verdict", "rebalance", "rewind", "loss", "budget", "override", "watcher"
 MAX_LIMIT = 5000
@@ -63,7 +63,10 @@ def find(db: Connection, cluster: int, selection: Selection) -> list[Event]:
         values.append(json.dumps(list(selection.kinds)))
     either = []
     for column, patterns in ("group_name", selection.groups), ("topic", selection.topics):
-        if patterns:
+        if all_literal(patterns):
+            either.append(f"{column} IN ({','.join('?' * len(patterns))})")
+            values += patterns
+        elif patterns:  # The names may be too many for parameters, and SQLite's JSON would cut one at a NUL.
             known = sql.select(
                 db, "name", f"(SELECT DISTINCT {column} AS name FROM events WHERE {column} NOTNULL)"
             )
