@@ -3,7 +3,7 @@
 PYTHON ?= python3
 WORKERS ?= 4
 # Each Python that is named gets its own environment: `make test PYTHON=python3.13` uses .venv-python3.13.
-VENV := .venv$(addprefix -,$(filter-out python3,$(notdir $(PYTHON))))
+VENV := .venv$(if $(filter-out python3,$(PYTHON)),-python$(shell $(PYTHON) -c 'import sys; print("%d.%d" % sys.version_info[:2])'))
 BIN := $(VENV)/bin
 LOWEST := $(VENV)-lowest
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import confluent_kafka
 
 from guardian.kafka import clients, rotation
+from guardian.kafka.logs import TokenCallback
 from guardian.kafka.settings import Settings, with_environment
 from guardian.produce import forks, native
 from guardian.produce.throttle import reservations
@@ -44,6 +45,8 @@ class Producer(confluent_kafka.Producer):
     ) -> None:
         settings = {**(config or {}), **keyword_config}
         prepared = clients.prepared(with_environment(settings))
+        if prepared.get("oauth_cb") and not settings.get("oauth_cb"):  # Guardian's own: log why it fails.
+            prepared["oauth_cb"] = TokenCallback(prepared).fetch
         super().__init__(prepared)
         self._updater = rotation.CredentialUpdater(prepared) if rotation.rotates(prepared) else None
         self._owns_throttle = not isinstance(throttle, Throttle)

@@ -222,6 +222,14 @@ def test_the_documented_rights_are_needed_and_enough_and_no_secret_is_printed(se
     assert backlog.committed() == {0: 0}
 
 
+def test_records_of_unknown_age_are_not_skipped(kafka):
+    backlog = Backlog(kafka)
+    kafka.produce(backlog.topic, [{"value": "x", "timestamp": -1}])
+    backlog.commit({0: 0})
+    assert "has no timestamp" in backlog.run("skip --older-than 2h --execute")
+    assert backlog.committed() == {0: 0}
+
+
 def test_a_stopped_streams_group_is_moved(kafka):
     backlog = Backlog(kafka)
     backlog.write([5, 5, 0])
@@ -244,6 +252,15 @@ def test_a_stopped_streams_group_is_moved(kafka):
     }
 
     def heartbeat(epoch, **fields):
+        unchanged = [
+            "client_tags",
+            "task_offsets",
+            "task_end_offsets",
+            "active_tasks",
+            "standby_tasks",
+            "warmup_tasks",
+        ]
+        fields = dict.fromkeys(unchanged) | fields
         request = streams.StreamsGroupHeartbeatRequest(
             group_id=backlog.group, member_id="m", member_epoch=epoch, endpoint_information_epoch=0, **fields
         )
