@@ -127,7 +127,9 @@ def measure_service(guardian, large_cluster, seconds, period):
             json.dumps({"kafka": cluster.settings, "listen": port, "protect": protect, "history": history})
         )
         with processes.spawn([guardian, "watch", "-c", config]) as watcher:
-            watcher.wait_until(lambda: listening(port) and b"guardian_watcher_up 1" in scrape(port)[1])
+            watcher.wait_until(
+                lambda: listening(port) and metric_value(scrape(port)[1], "guardian_watcher_up")
+            )
             started = time.time()
             process, memory, scrapes = psutil.Process(watcher.pid), [], []
             durations, samples = [], -metric_value(scrape(port)[1], "guardian_watcher_samples_total")
@@ -138,7 +140,7 @@ def measure_service(guardian, large_cluster, seconds, period):
                     if time.monotonic() >= began + period / 2 * (len(scrapes) + 1):
                         took, page = scrape(port)
                         scrapes.append(took)
-                        assert b"guardian_watcher_up 1" in page, "a scrape had no readings"
+                        assert metric_value(page, "guardian_watcher_up"), "a scrape had no readings"
                         assert metric_value(page, "guardian_history_ok"), "the history was not written"
                         durations.append(metric_value(page, "guardian_watcher_sample_duration_seconds"))
                     time.sleep(0.25)
