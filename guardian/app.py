@@ -21,10 +21,11 @@ from guardian.consume.middleware import Middleware, name_of, takes
 from guardian.consume.middleware import check as check_middleware
 from guardian.consume.monitoring import status
 from guardian.consume.monitoring.metrics import metrics
+from guardian.consume.monitoring.publishing import StatusPublisher
 from guardian.consume.processing import outputs
 from guardian.consume.record import Record
 from guardian.durations import Duration, seconds
-from guardian.errors import ConfigError, GuardianError
+from guardian.errors import ConfigError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings, connection, normalized, with_environment
 from guardian.logs import describe
@@ -38,9 +39,6 @@ TakesRecord = TypeVar("TakesRecord", bound=Callable[[Record], object])
 TakesBatch = TypeVar("TakesBatch", bound=Callable[[list[Record]], object])
 TakesNothing = TypeVar("TakesNothing", bound=Callable[[], object])
 TakesDeadLetter = TypeVar("TakesDeadLetter", bound=Callable[[Record, Any], object])
-
-_STATUS_INTERVAL = 0.25
-_PROBE_INTERVAL = 10.0
 
 
 class App:
@@ -76,7 +74,6 @@ class App:
         self._for_all_handlers: dict[str, Any] = {}  # Fields of `Handler`.
         self._undefined: dict[str, tuple[HandlerOptions, Annotation]] = {}  # By handler, until the start.
         self._hooks: list[hooks.Hook] = []
-        self._unreachable: str | None = None  # Why Kafka could not be used at the start.
         self._status = status.StatusSnapshot(group)
 
     @overload
@@ -256,9 +253,10 @@ class App:
             stack.push_async_callback(consumer.engine.close)
             metrics.apps.append(self.status)
             stack.callback(metrics.apps.remove, self.status)
-            stack.callback(asyncio.create_task(self._publish_status(consumer)).cancel)
+            publisher = StatusPublisher(self._status, self.group)
+            stack.callback(asyncio.create_task(publisher.publish(consumer)).cancel)
             if not wait:
-                stack.callback(asyncio.create_task(self._explain_absence(settings)).cancel)
+                stack.callback(asyncio.create_task(publisher.probe(lambda: _reach(settings))).cancel)
             yield consumer
 
     def _check_settings(self, kafka: Settings) -> None:
@@ -269,27 +267,6 @@ class App:
     def _add_to_handlers(self, field: str, value: object) -> None:
         self._for_all_handlers[field] = (*self._for_all_handlers.get(field, ()), value)
         self.handlers = [dataclasses.replace(each, **self._for_all_handlers) for each in self.handlers]
-
-    async def _publish_status(self, consumer: GroupConsumer) -> None:
-        while True:
-            snapshot = status.snapshot(self.group, consumer)
-            if self._unreachable and (snapshot["problem"] or not snapshot["connected"]):
-                snapshot["problem"] = self._unreachable
-            self._status.publish(snapshot, time.monotonic())
-            await asyncio.sleep(_STATUS_INTERVAL)
-
-    async def _explain_absence(self, settings: Settings) -> None:
-        """The consumer keeps trying to connect by itself. This says why it cannot, until it can."""
-        try:
-            while True:
-                try:
-                    return await _reach(settings)
-                except GuardianError as error:
-                    self._unreachable = str(error)
-                    log.error("group %s is not consuming yet, and keeps trying: %s", self.group, error)
-                await asyncio.sleep(_PROBE_INTERVAL)
-        finally:
-            self._unreachable = None
 
 
 async def _reach(settings: Settings) -> None:
