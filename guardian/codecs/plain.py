@@ -53,9 +53,12 @@ def is_type(decode: Any) -> bool:
 
 
 def encoded(content: object, encode: Encoder | None, part: Part, headers: list[Any]) -> bytes | None:
-    """The bytes of a key or value. The headers that `encode` asks for replace those of their name in `headers`."""
+    """The bytes of a key or value. It updates `headers` to go with them."""
     if content is None:
         return None
+    if headers and (encode is not None or not isinstance(content, bytes | bytearray | memoryview)):
+        # A schema id that was copied from the input would overrule the one in these new bytes.
+        headers[:] = [header for header in headers if header[0] != f"__{part}_schema_id"]
     if encode is not None:
         if not callable(encode):
             raise TypeError(f"an encoder is a function from a {part} to bytes, not {encode!r}")

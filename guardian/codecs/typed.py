@@ -117,7 +117,7 @@ def _from_json(hint: Any) -> Decoder:
                         return validate(data.decode(encoding))
                 raise
         except ValidationError as error:
-            raise ValueError(_failing_fields(error) + (_FRAMED if data[:2] == b"\0\0" else "")) from error
+            raise ValueError(_failing_fields(error) + (_FRAMED if data[:2] == b"\0\0" else "")) from None
 
     return decode
 
@@ -145,7 +145,7 @@ def _checked(function: Any, hint: Any) -> Decoder:
         try:
             return validate(value)
         except ValidationError as error:
-            raise ValueError(_failing_fields(error)) from error
+            raise ValueError(_failing_fields(error)) from None
 
     return then(function, check)
 
@@ -171,7 +171,7 @@ def _as_config_errors(hint: Any) -> Iterator[None]:
 
 
 def _failing_fields(error: ValidationError) -> str:
-    """On one line, and without the fields' contents, which may be private."""
+    """On one line, and without the fields' contents, which may be private. A traceback of `error` has them."""
     problems = error.errors(include_url=False, include_context=False, include_input=False)
     named = [
         f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}".removeprefix(": ")

@@ -79,11 +79,13 @@ async def _run(function: Callable[[], Any], stack: contextlib.AsyncExitStack) ->
 
 
 def _manager(function: Callable[[], Any], result: Any) -> Any:
+    """For a function with a `yield`, bare or under `contextmanager`. A pool that a hook returns is not entered."""
     if inspect.isasyncgen(result):
         return contextlib.asynccontextmanager(lambda: result)()
     if inspect.isgenerator(result):
         return contextlib.contextmanager(lambda: result)()
-    return result if yields(function) else None
+    decorated = isinstance(result, contextlib.ContextDecorator | contextlib.AsyncContextDecorator)
+    return result if decorated or yields(function) else None
 
 
 async def _call_here(function: Callable[..., Any], *arguments: Any) -> Any:

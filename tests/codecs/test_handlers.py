@@ -144,6 +144,21 @@ async def test_typed_records_are_read_and_written_through_an_outage(kafka, clien
     assert all(f"field {field}: " in errors[original] for field, original in bad.items())
 
 
+@pytest.mark.parametrize(("codec", "schema"), [(Avro, USER), (JSONSchema, JSON_USER)])
+def test_a_typed_record_is_written_anew_with_the_headers_of_its_input(registry, codec, schema):
+    app, encoders = App("billing"), []
+    app.on_startup(lambda: encoders.append(codec(schema, registry=registry).encoder(unique())))
+
+    @app.handler("users", decode=codec(registry=registry), attempts=1)
+    async def rename(given: Record[User]):
+        app.produce("renamed", User(given.value.id, "Bo"), encode=encoders[0], headers=given.headers)
+
+    in_header = codec(schema, registry=registry).encoder(unique(), id_in="header")
+    [output] = testing.run(app, [testing.record("users", ADA, encode=in_header)], timeout=60).produced
+    written = codec(registry=registry).decode(output.value, headers=output.headers)
+    assert (written["id"], written["name"]) == (ADA["id"], "Bo")
+
+
 def example(text, registry, topic, **replacements):
     [code] = [block for block in blocks("docs/schemas.md", "python") if text in block]
     for old, new in {"http://localhost:8081": registry, "orders": topic, **replacements}.items():

@@ -22,7 +22,9 @@ def app(events):
     return app
 
 
-@pytest.fixture(params=["plain", "async", "contextmanager", "asynccontextmanager", "behind a lambda"])
+@pytest.fixture(
+    params=["plain", "async", "contextmanager", "asynccontextmanager", "behind a lambda", "lifespan"]
+)
 def yielding(request, events):
     def plain():
         events.append("open")
@@ -41,6 +43,7 @@ def yielding(request, events):
         "contextmanager": contextlib.contextmanager(plain),
         "asynccontextmanager": contextlib.asynccontextmanager(on_the_loop),
         "behind a lambda": lambda: on_the_loop(),
+        "lifespan": lambda: contextlib.asynccontextmanager(on_the_loop)(),
     }[request.param]
 
 

@@ -361,3 +361,15 @@ print(*sys.modules)
         "django",
     }
     assert not modules & {"guardian.codecs.typed", "confluent_kafka.schema_registry", *libraries}
+
+
+@pytest.mark.parametrize("options", [{}, {"decode": json.loads}], ids=["json", "function"])
+def test_the_contents_of_a_failing_field_stay_out_of_the_log(options, caplog):
+    app, card = App("billing"), "4111-1111"
+
+    @app.handler("t", **options)
+    async def handle(record: Record[Order]): ...
+
+    testing.run(app, [record("t", {"id": card})], timeout=120)
+    assert "id: Input should be a valid integer" in caplog.text
+    assert card not in caplog.text

@@ -47,6 +47,19 @@ def test_an_encoder_may_return_text_and_its_headers_replace_the_inputs():
     assert output.headers == [("trace", b"1"), ("value-id", b"new")]
 
 
+@pytest.mark.parametrize(
+    ("options", "kept"),
+    [
+        ({"value": b"as read", "key": b"as read"}, ["__key_schema_id", "__value_schema_id"]),
+        ({"value": Invoice(total=1), "key": b"as read"}, ["__key_schema_id"]),
+        ({"value": b"new", "encode": bytes, "key": "new"}, []),
+    ],
+)
+def test_a_copied_schema_id_stays_only_with_bytes_that_go_as_they_are(options, kept):
+    copied = {"__key_schema_id": b"1", "__value_schema_id": b"2", "trace": b"3"}
+    assert [name for name, _ in produce(**options, headers=copied).produced[0].headers] == [*kept, "trace"]
+
+
 def test_a_tombstone_is_not_encoded():
     [output] = produce(None, 2, encode=WithId(), encode_key=WithId()).produced
     assert (output.value, output.key, output.headers) == (None, b"<2>", [("key-id", b"new")])
