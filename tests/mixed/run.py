@@ -29,10 +29,7 @@ class Outcome:
 
 def run(cluster, folder, *, calm_seconds, fault_seconds, log):
     """Logs and the journal go in `folder`."""
-    cluster.kafka.create_topic(mixed.PARTITIONS, name=TOPIC)
-    cluster.add_consumer(GROUP, TOPIC, CAPACITY, folder / "journal.txt")
-    cluster.kafka.produce(TOPIC, [b"first"])
-    cluster.clients.wait_until(lambda: GROUP in cluster.working())
+    add_protected_group(cluster, folder)
     rule = {"group": GROUP, "topic": TOPIC, "max_age": checker.MAX_AGE}
     with watcher.start(cluster, folder, protect=[rule]) as watch:
         evidence = watch.evidence
@@ -42,7 +39,7 @@ def run(cluster, folder, *, calm_seconds, fault_seconds, log):
             while time.time() < deadline and evidence.exit_status is None:
                 time.sleep(0.2)
 
-        with _overload(cluster.kafka) as load:
+        with overload(cluster.kafka) as load:
             log(f"no faults for {calm_seconds:.0f} s")
             wait(calm_seconds)
             violations = checker.check_verdicts(list(evidence.responses))
@@ -76,6 +73,13 @@ def run(cluster, folder, *, calm_seconds, fault_seconds, log):
     journal = mixed.read_journal(folder / "journal.txt")
     violations += checker.check_freshness(journal, evidence.faults, offered=load.offered, possible=possible)
     return Outcome(checker.check_alive(evidence) + violations, evidence, journal, load.offered)
+
+
+def add_protected_group(cluster, folder):
+    cluster.kafka.create_topic(mixed.PARTITIONS, name=TOPIC)
+    cluster.add_consumer(GROUP, TOPIC, CAPACITY, folder / "journal.txt")
+    cluster.kafka.produce(TOPIC, [b"first"])
+    cluster.clients.wait_until(lambda: GROUP in cluster.working())
 
 
 def _faults(kafka):
@@ -118,7 +122,7 @@ class _Load:
 
 
 @contextlib.contextmanager
-def _overload(kafka):
+def overload(kafka):
     with Producer(kafka.settings | {"enable.idempotence": True, "linger.ms": 50, "log_level": 0}) as producer:
         load = _Load(producer)
         with watcher.repeating(load.offer, 0.05):

@@ -17,13 +17,18 @@ from tests.services.ports import free_port
 
 @contextlib.contextmanager
 def start(cluster, folder, **config):
-    """Yield a `Watcher` that is ready. `config` adds to its YAML file. Its log is watcher.log in `folder`."""
-    listen, file = f"127.0.0.1:{free_port()}", folder / "guardian.yaml"
-    file.write_text(json.dumps({"kafka": cluster.kafka.settings, "listen": listen} | config))
+    """Yield a `Watcher` that is ready. `config` adds to its YAML file. Its log and history go in `folder`."""
+    file, history = folder / "guardian.yaml", {"path": str(folder / "history.db")}
+    config = {
+        "kafka": cluster.kafka.settings,
+        "listen": f"127.0.0.1:{free_port()}",
+        "history": history,
+    } | config
+    file.write_text(json.dumps(config))
     with (
-        (folder / "watcher.log").open("w") as log,
+        (folder / "watcher.log").open("a") as log,
         processes.spawn([PROGRAM, "watch", "-c", file], stdout=log, stderr=log) as process,
-        httpx.Client(base_url=f"http://{listen}", timeout=5) as http,
+        httpx.Client(base_url=f"http://{config['listen']}", timeout=5) as http,
     ):
         process.log = folder / "watcher.log"
         watcher = Watcher(cluster, process, http)
