@@ -57,6 +57,7 @@ campaign-outages: $(VENV)/.installed
 	OUTAGE_SECONDS=3600 $(BIN)/pytest tests/failures/test_scenarios.py -k test_an_outage_is_waited_out $(ARGS)
 
 campaign-watcher: $(VENV)/.installed
+	$(BIN)/pytest -s tests/mixed/incident.py
 	$(BIN)/python -m tests.mixed $(ARGS)
 
 campaign-java: $(VENV)/.installed
