@@ -19,7 +19,7 @@ from pydantic import (
 
 from guardian.produce.web.routes import route_pattern
 from guardian.service.config import Config as WatcherConfig
-from guardian.service.config_errors import explain
+from guardian.service.config_errors import explain, first_mistake
 from guardian.service.yaml_file import YamlFile
 from guardian.wire.signals import Priority, SignalTopics
 
@@ -112,8 +112,7 @@ class Config(_Settings):
         try:
             config = cls.model_validate(settings)
         except ValidationError as error:
-            # A misspelt key also shows as a missing one, which is the less useful of the two.
-            first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
+            first = first_mistake(error)
             raise document.error(
                 explain(first, cls, {"routes": RouteRule, "admit": AdmitRule}), first["loc"]
             ) from None

@@ -26,7 +26,7 @@ from guardian.listen import address
 from guardian.notify.settings import Notify, Silenced
 from guardian.patterns import matches, matches_any
 from guardian.service.access import Tls
-from guardian.service.config_errors import explain
+from guardian.service.config_errors import explain, first_mistake
 from guardian.service.yaml_file import YamlFile
 from guardian.watch.scope import Scope
 from guardian.watch.watcher import AGE_BUDGET, WINDOW
@@ -172,9 +172,7 @@ class Config(ClusterConfig):
         try:
             return cls.model_validate(dict(settings))
         except ValidationError as error:
-            # A misspelt key also shows as a missing one, which is the less useful of the two.
-            first = min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
-            raise _InvalidSetting(first) from None
+            raise _InvalidSetting(first_mistake(error)) from None
 
     @classmethod
     def load(cls, path: str | Path) -> Self:

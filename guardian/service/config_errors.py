@@ -3,8 +3,13 @@
 import re
 from difflib import get_close_matches
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
+
+
+def first_mistake(error: ValidationError) -> ErrorDetails:
+    """A misspelt key also shows as a missing one, which is the less useful of the two."""
+    return min(error.errors(), key=lambda detail: detail["type"] != "extra_forbidden")
 
 
 def explain(detail: ErrorDetails, top: type[BaseModel], sections: dict[str, type[BaseModel]]) -> str:
