@@ -34,23 +34,21 @@ def simulate(seconds, *, throttle=True, rush=1000, **changes):
 
 
 def steps(timeline):
-    return [event.step for event in timeline.events]
+    return [milestone.step for milestone in timeline.milestones]
 
 
 def test_an_overload_is_announced_step_by_step_with_its_figures():
     timeline = simulate(60)
     assert sorted(steps(timeline)) == sorted(STEPS)
-    assert timeline.event_of("overload").text == "1,000/s come in, but only 500/s go out."
-    assert (
-        timeline.event_of("overload").at < timeline.event_of("throttled").at < timeline.event_of("settled").at
-    )
+    assert timeline.reached("overload").text == "1,000/s come in, but only 500/s go out."
+    assert timeline.reached("overload").at < timeline.reached("throttled").at < timeline.reached("settled").at
     assert "Not seen" not in "\n".join(text.summary(timeline))
 
 
 def test_the_age_is_not_called_settled_at_its_peak():
     timeline = simulate(60)
     peak = max(timeline.measurements, key=lambda measurement: measurement.age)
-    assert timeline.event_of("settled").at > peak.at + 8
+    assert timeline.reached("settled").at > peak.at + 8
 
 
 def test_without_an_overload_nothing_but_calm_is_announced():
@@ -97,7 +95,7 @@ def test_at_80_by_24_the_screen_has_every_part_uncut():
         timeline = simulate(seconds)
         drawn = screen.draw(timeline, "kafka:9092", 60, 80, 24).plain
         assert "…" not in drawn
-        assert timeline.events[-1].text in drawn
+        assert timeline.milestones[-1].text in drawn
     for part in "offers", "1,000/s", "90/100", "budget 50", "Rate", "Age", "Pool", "Lag", "written":
         assert part in drawn
 

@@ -1,4 +1,4 @@
-"""The demo's live screen: a diagram with the current readings, four charts, and the events so far."""
+"""The demo's live screen: a diagram with the current readings, four charts, and the milestones so far."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -146,8 +146,8 @@ def _side_by_side(left: Chart, right: Chart, width: int) -> Iterator[Text]:
 def _steps(timeline: Timeline) -> Text:
     steps = []
     for step in STEPS:
-        style = _COLOURS[step] if timeline.event_of(step) else "dim"
-        current = bool(timeline.events) and timeline.events[-1].step == step
+        style = _COLOURS[step] if timeline.reached(step) else "dim"
+        current = bool(timeline.milestones) and timeline.milestones[-1].step == step
         steps.append(Text(f" {step} ", f"bold reverse {style}" if current else style))
     return Text.assemble(("→", "dim")).join(steps)
 
@@ -155,11 +155,11 @@ def _steps(timeline: Timeline) -> Text:
 def _events(timeline: Timeline, room: int) -> list[Text]:
     lines = [
         Text.assemble(
-            (f"{format_time(event.at):>5} ", "dim"),
-            (f"{event.step.capitalize()}: ", f"bold {_COLOURS[event.step]}"),
-            (event.text, "bold" if event is timeline.events[-1] else ""),
+            (f"{format_time(milestone.at):>5} ", "dim"),
+            (f"{milestone.step.capitalize()}: ", f"bold {_COLOURS[milestone.step]}"),
+            (milestone.text, "bold" if milestone is timeline.milestones[-1] else ""),
         )
-        for event in timeline.events
+        for milestone in timeline.milestones
     ]
     if timeline.now.error:
         lines.append(Text(f"      {printable(timeline.now.error)}", "bold red"))

@@ -29,11 +29,11 @@ def introduction(cluster: DemoCluster) -> str:
 
 
 class Table:
-    """A row every two seconds, with events and errors between the rows."""
+    """A row every two seconds, with milestones and errors between the rows."""
 
     def __init__(self, write: Callable[[str], None]) -> None:
         self._write = write
-        self._rows = self._events_written = 0
+        self._rows = self._milestones_written = 0
         self._error: str | None = None
 
     def show(self, timeline: Timeline) -> None:
@@ -47,11 +47,11 @@ class Table:
             budget = "none" if now.budget is None else f"{formatting.rate(now.budget)}/s"
             backlog = formatting.count(now.lag), formatting.duration(now.age)
             self._write(_ROW.format(format_time(now.at), *rates, *backlog, *consumer, budget))
-        for event in timeline.events[self._events_written :]:
-            self._write(f"{format_time(event.at):>5}  {event.step.capitalize()}: {event.text}")
+        for milestone in timeline.milestones[self._milestones_written :]:
+            self._write(f"{format_time(milestone.at):>5}  {milestone.step.capitalize()}: {milestone.text}")
         if now.error and now.error != self._error:
             self._write(f"{format_time(now.at):>5}  Error: {printable(now.error)}")
-        self._events_written, self._error = len(timeline.events), now.error
+        self._milestones_written, self._error = len(timeline.milestones), now.error
 
 
 def summary(timeline: Timeline) -> Iterator[str]:
@@ -67,7 +67,7 @@ def summary(timeline: Timeline) -> Iterator[str]:
     yield f"  Lag       peak {formatting.count(timeline.peak_lag)}, last {formatting.count(now.lag)}"
     peak_age, last_age = formatting.duration(timeline.peak_age), formatting.duration(now.age)
     yield f"  Age       peak {peak_age}, last {last_age}, max_age {MAX_AGE:g}s"
-    if throttled := timeline.event_of("throttled"):
+    if throttled := timeline.reached("throttled"):
         budget = "none" if now.budget is None else f"{formatting.rate(now.budget)}/s"
         yield f"  Throttle  engaged at {format_time(throttled.at)}, last budget {budget}"
     else:
@@ -77,7 +77,7 @@ def summary(timeline: Timeline) -> Iterator[str]:
     yield ""
     if now.unthrottled_lag:
         yield _wrap(f"Without the throttle the lag would be {now.unthrottled_lag:,.0f}, and growing.")
-    if missing := [step for step in STEPS if not timeline.event_of(step)]:
+    if missing := [step for step in STEPS if not timeline.reached(step)]:
         hint = f" A full run takes {FULL_RUN:g}s." if now.at < FULL_RUN else ""
         yield _wrap(f"Not seen in this run: {', '.join(missing)}.{hint}")
 

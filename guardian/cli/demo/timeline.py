@@ -43,7 +43,7 @@ class Measurement:
         return self.lag + self.totals.refused if self.lag is not None and self.totals.refused else None
 
 
-class Event(NamedTuple):
+class Milestone(NamedTuple):
     at: float
     step: str
     text: str
@@ -53,7 +53,7 @@ class Timeline:
     def __init__(self) -> None:
         self.measurements: deque[Measurement] = deque()
         self.rates: deque[Traffic] = deque()  # One for each measurement, over the second before it.
-        self.events: list[Event] = []
+        self.milestones: list[Milestone] = []
         self.peak_lag: int | None = None
         self.peak_age: float | None = None
         self.peak_pool = 0
@@ -70,15 +70,15 @@ class Timeline:
         if measurement.age is not None:
             self.peak_age = max(self.peak_age or 0, measurement.age)
         for step, detect in STEPS.items():
-            if not self.event_of(step) and (text := detect(self)):
-                self.events.append(Event(measurement.at, step, text))
+            if not self.reached(step) and (text := detect(self)):
+                self.milestones.append(Milestone(measurement.at, step, text))
 
     @property
     def now(self) -> Measurement:
         return self.measurements[-1]
 
-    def event_of(self, step: str) -> Event | None:
-        return next((event for event in self.events if event.step == step), None)
+    def reached(self, step: str) -> Milestone | None:
+        return next((milestone for milestone in self.milestones if milestone.step == step), None)
 
     def last(self, seconds: float) -> list[Measurement]:
         """The fewest measurements that span this long, or all of them, newest first."""
@@ -99,7 +99,7 @@ class Timeline:
 
 def _calm(timeline: Timeline) -> str | None:
     rate = timeline.rate(1.5)
-    if timeline.now.at < 2 or timeline.event_of("overload") or not rate.drained > 0.9 * rate.offered > 0:
+    if timeline.now.at < 2 or timeline.reached("overload") or not rate.drained > 0.9 * rate.offered > 0:
         return None
     return f"{formatting.rate(rate.offered)}/s come in, and the consumer keeps up."
 
@@ -114,7 +114,7 @@ def _overload(timeline: Timeline) -> str | None:
 
 
 def _pool_full(timeline: Timeline) -> str | None:
-    if not timeline.event_of("overload") or timeline.now.pool < high_mark(POOL_SIZE):
+    if not timeline.reached("overload") or timeline.now.pool < high_mark(POOL_SIZE):
         return None
     return f"Handlers stop starting at {timeline.now.pool} of {POOL_SIZE} connections."
 
@@ -141,7 +141,7 @@ def _throttled(timeline: Timeline) -> str | None:
 
 
 def _settled(timeline: Timeline) -> str | None:
-    throttled, measurements = timeline.event_of("throttled"), timeline.last(2 * _SETTLE_SECONDS)
+    throttled, measurements = timeline.reached("throttled"), timeline.last(2 * _SETTLE_SECONDS)
     ages = [each.age for each in measurements if each.age is not None and each.budget is not None]
     if not throttled or timeline.peak_age is None or len(ages) < max(2, len(measurements)):
         return None
