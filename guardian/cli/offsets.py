@@ -47,7 +47,7 @@ def command() -> None:
 
 
 @command.command(
-    epilog="Example: guardian offsets skip -g billing -t orders --older-than 30s -b localhost:9092"
+    epilog="\b\nExample: guardian offsets skip -g billing -t orders --older-than 30s -b localhost:9092"
 )
 @click.option("--older-than", type=DURATION, required=True, help="Such as 30s or 2h; 0s skips everything.")
 @_shared_options
@@ -55,11 +55,17 @@ def skip(group: str, topic: str, older_than: float, execute: bool, kafka: Settin
     """Move past the waiting records that are too old. No newer record is skipped."""
     clients.reach(kafka)
     with GroupOffsets(kafka, group, topic) as offsets:
-        cutoff = times.ago(older_than, time.time())
-        _run(offsets, offsets.skip(cutoff.milliseconds), f"skip what is older than {cutoff}", execute, kafka)
+        if older_than:
+            cutoff = times.ago(older_than, time.time())
+            moves, action = offsets.skip(cutoff.milliseconds), f"skip what is older than {cutoff}"
+        else:
+            moves, action = offsets.skip_all(), "skip everything"
+        _run(offsets, moves, action, execute, kafka)
 
 
-@command.command(epilog="Example: guardian offsets rewind -g billing -t orders --to 14:30 -b localhost:9092")
+@command.command(
+    epilog="\b\nExample: guardian offsets rewind -g billing -t orders --to 14:30 -b localhost:9092"
+)
 @click.option(
     "--to", metavar="TIME", required=True, help="Such as 2026-03-01T14:30Z, 14:30, or 2h for two hours ago."
 )
@@ -69,18 +75,12 @@ def rewind(group: str, topic: str, to: str, execute: bool, kafka: Settings) -> N
     moment = times.parse(to, time.time())
     clients.reach(kafka)
     with GroupOffsets(kafka, group, topic) as offsets:
-        _run(
-            offsets,
-            offsets.rewind(moment.milliseconds),
-            f"rewind to {moment}",
-            execute,
-            kafka,
-            moment.at.tzinfo,
-        )
+        moves = offsets.rewind(moment.milliseconds)
+        _run(offsets, moves, f"rewind to {moment}", execute, kafka, moment.at.tzinfo)
 
 
 @command.command(
-    "set", epilog="Example: guardian offsets set -g billing -t orders 0=1200 1=none -b localhost:9092"
+    "set", epilog="\b\nExample: guardian offsets set -g billing -t orders 0=1200 1=none -b localhost:9092"
 )
 @click.argument("commits", metavar="PARTITION=OFFSET...", nargs=-1, required=True)
 @click.option(

@@ -77,6 +77,11 @@ class GroupOffsets(ExitStack):
 
         return list(map(move, self.partitions))
 
+    def skip_all(self) -> list[Move]:
+        """Whatever the timestamps, which a producer's fast clock puts in the future."""
+        self._check_reads_topic()
+        return [plan.skip(p, p.stable_end) for p in self.partitions]
+
     def rewind(self, since: int) -> list[Move]:
         """To the first record that is dated `since` or later. Older ones that follow it repeat too."""
         self._check_reads_topic()

@@ -26,11 +26,8 @@ class Partition:
         """Where the group would go on, what is finished beyond that, and the log that its next commit names."""
         finished, log = commit_metadata.decode_with_log(self.commit.offset, self.commit.metadata)
         if log and log.topic_id and self.topic_id and log.topic_id != self.topic_id:
-            return (
-                self.start,
-                [],
-                LogIdentity(self.topic_id, 0),
-            )  # The commit was for a topic that is deleted.
+            # The commit was for a topic that is deleted.
+            return self.start, [], LogIdentity(self.topic_id, 0)
         position = max(self.commit.offset, self.start)
         return position, _within(finished, position, self.end), log
 
@@ -73,9 +70,8 @@ def rewind(partition: Partition, target: int) -> Move:
     position, finished, log = partition.progress
     note = "earlier records have been deleted" if 0 < partition.start == target < partition.end else ""
     if partition.commit.offset < 0:
-        if (
-            target > partition.start
-        ):  # Under auto.offset.reset=earliest, a commit would skip the records before.
+        # Under auto.offset.reset=earliest, a commit would skip the records before it.
+        if target > partition.start:
             advice = f"`guardian offsets set {partition.number}={target}` starts it at that time"
             return stay(partition, f"it has no commit, so auto.offset.reset decides; {advice}")
         return Move(partition, Committed(target, ""), repeated=partition.end - target, note=note)
@@ -117,7 +113,8 @@ def _done(partition: Partition) -> list[range]:
 def _commit(offset: int, finished: list[range], log: LogIdentity | None) -> Committed:
     if log and not finished:
         log = log._replace(leader_epoch=-1)
-    return Committed(offset, commit_metadata.encode(offset, finished, log=log))
+    # A finished record that is left out would repeat. The broker took the old metadata, which held them all.
+    return Committed(offset, commit_metadata.encode_whole(offset, finished, log))
 
 
 def _within(ranges: list[range], start: int, stop: int) -> list[range]:

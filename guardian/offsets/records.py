@@ -45,9 +45,8 @@ class RecordFinder:
         unread = {number: span for number, span in spans.items() if span}
         found: dict[int, Found] = {}
         if unread:
-            self._consumer.list_topics(
-                self._topic, timeout=_TIMEOUT
-            )  # Or the client finds it a second later.
+            # Without this, the client finds the topic a second later.
+            self._consumer.list_topics(self._topic, timeout=_TIMEOUT)
             self._consumer.assign([TopicPartition(self._topic, n, span.start) for n, span in unread.items()])
         deadline = time.monotonic() + _TIMEOUT
         while unread:

@@ -2,13 +2,20 @@
 
 import re
 from contextlib import suppress
-from datetime import UTC, datetime, time, timedelta, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from guardian.durations import seconds
 from guardian.errors import ConfigError
 
+# Stricter than `fromisoformat`, which reads 14.30 as 14:00:00.3, and the offset of a bare date as a time of day.
+_TIME = re.compile(
+    r"""(?P<date>\d{4}-\d\d-\d\d)?
+    ((?(date)[Tt\s]+) (?P<hour>\d\d?) (?P<rest>:\d\d(:\d\d([.,]\d+)?)? \ ?(Z|[+-]\d\d(:?\d\d)?)?))?""",
+    re.VERBOSE | re.ASCII,
+)
+_ABBREVIATION = re.compile(r"(?<=[+-]\d{4}) [A-Z]+$")  # After an offset, as `show` writes it.
 _NAMED_ZONE = re.compile(r"(.+?)\s+([A-Za-z][\w/+-]+)")
 
 
@@ -67,14 +74,14 @@ def _parse(text: str, now: float) -> Moment:
         with suppress(ConfigError):
             return ago(seconds(duration), now)
 
-    zone = None
+    text, zone = _ABBREVIATION.sub("", text), None
     if named := _NAMED_ZONE.fullmatch(text):
         text, zone = named[1], _zone(named[2])
-    if clock := re.match(r"([0-9]{1,2}):", text):
-        of_day = time.fromisoformat(text.zfill(len(text) + 2 - len(clock[1])))
-        at = datetime.combine(datetime.fromtimestamp(now, of_day.tzinfo or zone), of_day)
-    else:
-        at = datetime.fromisoformat(text)
+    if not (text and (parts := _TIME.fullmatch(text))):
+        raise ValueError("no date or time")
+    clock = time.fromisoformat(parts["hour"].zfill(2) + parts["rest"]) if parts["hour"] else time()
+    today = datetime.fromtimestamp(now, clock.tzinfo or zone)
+    at = datetime.combine(date.fromisoformat(parts["date"]) if parts["date"] else today, clock)
     if at.tzinfo:
         if zone:
             raise ValueError("two zones")

@@ -222,12 +222,16 @@ def test_the_documented_rights_are_needed_and_enough_and_no_secret_is_printed(se
     assert backlog.committed() == {0: 0}
 
 
-def test_records_of_unknown_age_are_not_skipped(kafka):
-    backlog = Backlog(kafka)
-    kafka.produce(backlog.topic, [{"value": "x", "timestamp": -1}])
-    backlog.commit({0: 0})
+def test_records_of_unknown_age_or_from_a_fast_clock_are_skipped_only_by_0s(kafka):
+    backlog = Backlog(kafka, 2)
+    undated = {"value": "x", "partition": 0, "timestamp": -1}
+    early = undated | {"partition": 1, "timestamp": backlog.now + HOUR // 2}
+    kafka.produce(backlog.topic, [undated, early])
+    backlog.commit({0: 0, 1: 0})
     assert "has no timestamp" in backlog.run("skip --older-than 2h --execute")
-    assert backlog.committed() == {0: 0}
+    assert backlog.committed() == {0: 0, 1: 0}
+    backlog.run("skip --older-than 0s --execute")
+    assert backlog.committed() == {0: 1, 1: 1}
 
 
 def test_a_stopped_streams_group_is_moved(kafka):

@@ -1,5 +1,6 @@
 """Times and plans, without a broker."""
 
+import random
 import time
 from datetime import datetime
 from uuid import uuid4
@@ -31,6 +32,7 @@ def in_berlin(monkeypatch):
     [
         "2026-11-01T08:30Z", "2026-11-01 09:30:00+01:00", "2026-11-01 08:30 utc", "2026-11-01 03:30 America/New_York",
         "08:30Z", "8:30 UTC", "3h30m", "210m ago", "1793521800", "1793521800000", " 9:30 ", "2026-11-01 09:30",
+        "2026-11-01 9:30", "2026-11-01 09:30:00 +0100 CET",
     ],
 )  # fmt: skip
 def test_each_way_to_write_a_time(text, in_berlin):
@@ -54,6 +56,8 @@ def test_an_assumed_zone_is_shown_with_that_days_offset(in_berlin):
         ("23:00", "in the future"),
         ("08:30 CST", "not a known time zone"),
         ("08:30 Mars/Base", "not a known time zone"),
+        # Python reads these as 14:00:00.3, 14:30:00.5 and 05:00.
+        *((text, "is not a time") for text in ["2026-07-01 14.30", "2026-07-01 14:30.5", "2026-07-01-05:00"]),
         *(
             (text, "is not a time")
             for text in ["", "30", "01/02/2026", "yesterday", "08:30Z UTC", "0001-01-01"]
@@ -88,6 +92,16 @@ def test_a_move_changes_exactly_the_records_on_its_side_of_the_target(start, off
         assert waiting(move.commit, start) == after
         assert (move.skipped, move.repeated) == (len(before - after), len(after - before))
         assert commit_metadata.decode_with_log(*move.commit[:2])[1] == log
+
+
+def test_a_move_keeps_all_the_finished_records_of_a_long_commit():
+    """Exactly-once consumers write as much metadata as the broker takes."""
+    finished = [range(n, n + 1) for n in sorted(random.Random(0).sample(range(2, 100_000, 2), 8000))]
+    metadata = commit_metadata.encode_whole(0, finished, None)
+    assert len(metadata) > commit_metadata.MAX_LENGTH
+    partition = plan.Partition(0, 0, 100_000, 100_000, Committed(0, metadata), TOPIC_ID)
+    assert commit_metadata.decode(*plan.skip(partition, 1).commit[:2]) == finished
+    assert plan.rewind(partition, finished[-1].start).repeated == 1
 
 
 def test_a_commit_for_a_deleted_topic_counts_from_the_start_as_in_the_consumer():
