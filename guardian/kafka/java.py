@@ -60,9 +60,8 @@ def _translate_stores(settings: dict[str, Any]) -> None:
 
     for java_name, name in _TRUST_STORES.items():
         if settings.get(java_name):
-            file_content(
-                settings, java_name, 0
-            )  # If it cannot be read, the error has the user's name for it.
+            # If it cannot be read, the error has the user's name for it.
+            file_content(settings, java_name, 0)
             settings[name] = settings[java_name]
         settings.pop(java_name, None)
 

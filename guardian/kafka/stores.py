@@ -19,12 +19,8 @@ from guardian.kafka.settings import Settings, text
 _TRUST_STORES = {"ssl": "ssl.truststore", "https": "oauth.ssl.truststore"}
 PROPERTIES = tuple(f"{name}.password" for name in _TRUST_STORES.values())
 _MAX_BYTES = 16 * 2**20
-_PKCS12 = (
-    b"\x30\x80",
-    b"\x30\x81",
-    b"\x30\x82",
-    b"\x30\x83",
-)  # A DER sequence, which no PEM file starts with.
+# A DER sequence, which no PEM file starts with.
+_PKCS12 = (b"\x30\x80", b"\x30\x81", b"\x30\x82", b"\x30\x83")
 
 
 def as_pem(settings: Settings) -> Settings:

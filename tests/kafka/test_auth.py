@@ -1,6 +1,7 @@
 """The admin client's TLS and SASL, in the cases that a healthy broker does not produce."""
 
 import base64
+import http.server
 import json
 import socket
 import ssl
@@ -170,6 +171,25 @@ def test_threads_share_one_token_with_its_scope_and_extensions(issuer):
         logins = list(pool.map(login_fields, [mechanism] * 8))
     assert [fields[1:] for fields in logins] == [["a=1", "b=2,3"]] * 8
     assert issuer.requests == [{"grant_type": "client_credentials", "scope": "read write"}]
+
+
+@pytest.mark.parametrize("name", ["password.grant.password", "refresh.token", "client.assertion"])
+def test_an_endpoint_that_quotes_the_request_reveals_no_secret(name):
+    class Quoting(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            form = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            self.wfile.write(
+                b"HTTP/1.0 400 Bad\r\n\r\n" + json.dumps({"error": f"cannot take {form}"}).encode()
+            )
+
+    given = {"oauth.password.grant.username": "ann", "oauth.password.grant.password": "other"}
+    with http.server.HTTPServer(("127.0.0.1", 0), Quoting) as server, ThreadPoolExecutor() as pool:
+        given |= {f"oauth.{name}": "hidden/p@ss w0rd=", ENDPOINT: f"http://127.0.0.1:{server.server_port}/"}
+        endpoint = oidc.TokenEndpoint(OIDC | given, timeout=120)
+        pool.submit(server.handle_request)
+        with pytest.raises(GuardianError, match="cannot take grant_type") as raised:
+            endpoint.fetch()
+    assert "hidden" not in str(raised.value)
 
 
 def test_a_silent_token_endpoint_times_out():

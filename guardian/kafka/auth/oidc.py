@@ -21,6 +21,7 @@ from guardian.text import printable
 
 _MAX_RESPONSE_BYTES = 1_000_000
 _CLIENT_ASSERTION = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+_SECRET_FIELDS = ("assertion", "client_assertion", "refresh_token", "password")
 _AZURE_IMDS = "http://169.254.169.254/metadata/identity/oauth2/token"
 _URL = re.compile(r"https?://(?P<host>[\w.:\[\]-]+)([/?][!-~]*)?", re.ASCII | re.IGNORECASE)
 _MAX_LIFETIME = "oauth.max.token.expiry.seconds"
@@ -82,11 +83,8 @@ class TokenEndpoint:
                 body += f"&scope={self._scope}"
             if basic:
                 headers["Authorization"] = f"Basic {basic}"
-            secrets = [
-                basic,
-                *(form.get(name, "") for name in ("assertion", "client_assertion", "refresh_token")),
-            ]
-            response = self._request(headers, body.encode(), secrets)
+            secrets = [form.get(name, "") for name in _SECRET_FIELDS]
+            response = self._request(headers, body.encode(), [basic, *secrets, *map(quote_plus, secrets)])
 
         # Google answers an assertion with an `id_token`.
         for name in ("access_token", "id_token") if self._uses_assertion else ("access_token",):
