@@ -37,4 +37,7 @@ def test_the_wheel_and_a_git_url_install_a_typed_package_that_runs_the_demo(tmp_
         run(*pip, "install", "--no-compile", *options, origin)
         (package,) = tmp_path.glob("venv/lib/*/site-packages/guardian")
         assert (package / "py.typed").exists()
+        assets = {file.name for file in (source / "guardian/page/assets").iterdir()}
+        assert "index.html" in assets
+        assert {file.name for file in (package / "page/assets").iterdir()} == assets
         assert "offered" in run(tmp_path / "venv/bin/guardian", "demo", "--seconds", "1")

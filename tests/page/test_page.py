@@ -221,8 +221,11 @@ def test_stale_readings_look_stale_and_leave_other_clusters_live(page, url, scen
     expect(page.get_by_role("status")).to_have_text("Live")
     expect(names(page)).to_have_count(1)
 
+    page.route("**/api/v1/groups?*", lambda route: route.fulfill(status=502, json={"error": {"code": 502}}))
+    expect(page.locator("tr.stale")).to_have_count(1)  # A gateway's JSON is not the watcher's.
+    expect(page.locator(".notice.bad")).to_contain_text("status 502")
+    page.unroute_all()
     page.context.set_offline(True)
-    expect(page.locator("tr.stale")).to_have_count(1)
     expect(page.locator(".notice.bad")).to_contain_text("the watcher does not answer")
 
 

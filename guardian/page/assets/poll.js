@@ -87,7 +87,8 @@ async function get(path, parameters, signal) {
     response = await fetch(url, { cache: "no-store", signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT)]) });
     const body = await response.json();
     setClock(Date.parse(response.headers.get("Date")));
-    return response.ok ? { body, error: null } : { error: body.error ?? `status ${response.status}` };
+    if (response.ok) return { body, error: null };
+    return { error: typeof body.error === "string" ? body.error : `status ${response.status}` }; // Maybe a gateway's.
   } catch {
     const status = response && `${response.status} ${response.statusText}`.trim();
     return {
