@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
+from guardian.consume.processing.outputs import Collected, stage
 from guardian.errors import ConfigError, GuardianError
 
 
@@ -79,12 +80,19 @@ def _wrap(middleware: MiddlewareFunction, inner: CallNext) -> CallNext:
             not_started += 1
             return run_inner(argument)
 
+        # With `exactly_once`, a failure here drops the outputs, even if an outer middleware goes on.
+        if pass_on := stage.get(None):
+            stage.set((collected := Collected()).keep)
         try:
             await middleware(argument, call_next)
             if not_started or running:
                 raise GuardianError(not_awaited)
+            if pass_on:
+                await pass_on(collected)
         finally:
             returned = True
+            if pass_on:
+                stage.set(pass_on)
             for task in running:
                 task.cancel()
             while running:  # This call has already failed, so a further cancellation adds nothing.

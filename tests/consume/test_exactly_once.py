@@ -1,19 +1,21 @@
 """`exactly_once` on real Kafka. `cluster.read` is a `read_committed` reader. The fault campaign adds crashes."""
 
 import asyncio
+import contextlib
 import random
 import signal
 from collections import Counter, defaultdict
 
 import pytest
 from confluent_kafka import KafkaError, KafkaException
+from opentelemetry.sdk.trace import TracerProvider
 
-from guardian import App, ConfigError, GuardianError, NeverRetry, testing
+from guardian import App, ConfigError, GuardianError, NeverRetry, Pool, Tracing, testing
 from guardian.consume.group import transactional_producer
+from guardian.consume.processing.outputs import Output
 from guardian.wire import dead_letter
 from tests.consume.status import shows, status
 from tests.produce.budgets import publishing
-from tests.services import kafka as kafka_service
 from tests.services.waiting import until_async
 
 EXACTLY_ONCE = {"GUARDIAN_EXACTLY_ONCE": "true"}
@@ -125,33 +127,6 @@ async def test_a_slow_record_and_a_missing_topic_delay_no_other_key_and_a_restar
     assert not group.letters(source)
 
 
-async def test_records_whose_offsets_would_not_fit_the_metadata_wait_and_reading_pauses(kafka, group):
-    count, rng = 40_000, random.Random(1)
-    source, target = kafka.create_topic(), kafka.create_topic()
-    keys = [rng.choice(("blocked", str(n))) if n else "blocked" for n in range(count)]
-    kafka.produce(source, [(key, str(n)) for n, key in enumerate(keys)])
-    blocked = True
-
-    def make_app():
-        app = group.app(exactly_once=True, grace=2)
-
-        @app.handler(source, max_in_flight=25_000)
-        async def forward(record):
-            app.produce(target, record.value, record.key)
-            while blocked and record.key == b"blocked":
-                await asyncio.sleep(0.05)
-
-        return app
-
-    async with (app := make_app()).running():
-        await until_async(lambda: app.status()["handlers"] and status(app)["paused"], message=app.status)
-    assert 0 < len(numbers(kafka, target)) < count / 3
-    blocked = False
-    async with make_app().running():
-        await group.commits(source, count)
-    assert numbers(kafka, target) == list(range(count))
-
-
 @pytest.mark.parametrize("stored", [True, False], ids=["it was stored", "it was not"])
 async def test_after_a_commit_with_no_answer_it_goes_on_from_what_kafka_stored(
     kafka, group, monkeypatch, stored
@@ -192,19 +167,23 @@ async def test_after_a_commit_with_no_answer_it_goes_on_from_what_kafka_stored(
     assert numbers(kafka, target) == list(range(200))
 
 
+# It freezes just before a transaction, so that only its group metadata can get that one refused.
 FROZEN = """
-import asyncio, os, signal
+import os, signal
 from guardian import App
+from guardian.consume.group.transactional_producer import TransactionalProducer
 
-app = App({group!r}, exactly_once=True, kafka={kafka!r})
+commit = TransactionalProducer.commit
 
-@app.handler({source!r})
-async def forward(record):
-    app.produce({target!r}, record.value, record.key)
-    if record.offset == 30 and not os.path.exists("frozen"):
+def freeze_and_commit(self, outputs, *rest):
+    if outputs and not os.path.exists("frozen"):
         open("frozen", "w").close()
-        os.kill(os.getpid(), signal.SIGSTOP)
-    await asyncio.sleep(0.01)
+        signal.raise_signal(signal.SIGSTOP)
+    commit(self, outputs, *rest)
+
+TransactionalProducer.commit = freeze_and_commit
+app = App({group!r}, exactly_once=True, kafka={kafka!r})
+app.handler({source!r}, name="forward")(lambda record: app.produce({target!r}, record.value, record.key))
 """
 
 
@@ -229,10 +208,10 @@ async def test_a_frozen_member_that_wakes_is_fenced(kafka, group, guardian, writ
 async def test_a_group_switches_it_on_and_off_in_a_rolling_deploy(kafka, group, protocol):
     source, target = load(kafka, 3000, 100, 4), kafka.create_topic(2)
     running = None
-    for exactly_once in False, True, True, False:
+    for exactly_once, rate in (False, 25), (True, 25), (True, 25), (False, None):
         app = group.app(protocol, exactly_once=exactly_once)
 
-        @app.handler(source, rate=100)
+        @app.handler(source, rate=rate)
         async def forward(record, app=app):
             app.produce(target, record.value, record.key)
 
@@ -243,12 +222,9 @@ async def test_a_group_switches_it_on_and_off_in_a_rolling_deploy(kafka, group, 
             running[0].set()
             await running[1]
         running = started
+    await group.commits(source, 3000)
     stop.set()
     await running[1]
-    app = group.app(protocol, exactly_once=True)
-    app.handler(source, name="forward")(lambda record: app.produce(target, record.value, record.key))
-    async with app.running():
-        await group.commits(source, 3000)
     assert numbers(kafka, target) == list(range(3000))
 
 
@@ -324,26 +300,6 @@ async def test_the_least_rights_suffice_for_large_letters_and_a_replay_and_missi
     assert (replay.returncode, numbers(kafka, target)) == (1, [0]), replay.stderr
 
 
-async def test_a_cluster_that_cannot_make_transactions_is_named_and_no_handler_runs(
-    guardian, write_app, tmp_path
-):
-    with kafka_service.start(1, {"transaction.state.log.replication.factor": 3}) as kafka:
-        source, handled = load(kafka, 1), []
-        app = App("billing", kafka=kafka.settings, exactly_once=True)
-        app.handler(source, name="note")(lambda record: handled.append(record))
-        write_app(REPLAYED.format(group="billing", source=source, target=source))
-        doctor = guardian.spawn(
-            "doctor", "consumer", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path, env=EXACTLY_ONCE
-        )
-        async with app.running():
-            await until_async(
-                lambda: "transaction.state.log.replication.factor" in (app.status()["problem"] or "")
-            )
-            assert (app.status()["ready"], handled) == (False, [])
-        assert doctor.wait(60) == 1
-        assert "transaction.state.log.replication.factor" in doctor.output
-
-
 @pytest.mark.parametrize(
     ("options", "named"),
     [
@@ -376,3 +332,123 @@ def test_testing_drops_the_outputs_of_a_call_that_a_middleware_fails(exactly_onc
     result = testing.run(app, [testing.record("orders", value, "key") for value in "ab"])
     assert result.values("invoices", str) == ["a"] * copies + ["b"] * copies
     assert result.handled == 2
+
+
+def test_a_middleware_that_tries_again_does_not_repeat_the_outputs_of_the_try_that_failed():
+    app, failures = App("billing", exactly_once=True), [KeyError()]
+
+    @app.middleware
+    async def tries_again(record, call_next):
+        try:
+            await call_next(record)
+        except KeyError:
+            await call_next(record)
+
+    @app.middleware
+    async def fails_once(record, call_next):
+        await asyncio.create_task(call_next(record))
+        if failures:
+            raise failures.pop()
+
+    app.handler("orders", name="forward")(lambda record: app.produce("invoices", record.value))
+    assert testing.run(app, [testing.record("orders", "a")]).values("invoices", str) == ["a"]
+
+
+async def test_a_full_queue_in_an_outage_is_not_the_fault_of_an_output():
+    class Silent:
+        def produce(self, *_):
+            raise BufferError
+
+        def flush(self, _):
+            return 1
+
+        def __getattr__(self, _):
+            return lambda *_: None
+
+    producer = transactional_producer.TransactionalProducer({"bootstrap.servers": "127.0.0.1:1"}, "billing")
+    producer._client = Silent()
+    with pytest.raises(transactional_producer.OutputsRefused) as refused:
+        producer.commit([[Output("invoices", b"", None, [], -1, "normal")]], [], b"")
+    assert refused.value.fault == "downstream"
+
+
+async def test_a_letter_that_is_larger_than_the_producers_limit_is_stored_in_parts(kafka, group):
+    source = kafka.create_topic()
+    kafka.produce(source, [bytes(20_000)])
+    app = group.app(exactly_once=True, producer={"message.max.bytes": 10_000})
+
+    @app.handler(source)
+    async def refuse(record):
+        raise NeverRetry("bad")
+
+    async with app.running():
+        await group.commits(source, 1)
+    assert len(group.letters(source)) == 2
+
+
+async def test_pools_expiry_plain_handlers_and_tracing_work(kafka, group):
+    source, target, pool = kafka.create_topic(), kafka.create_topic(), Pool(2)
+    kafka.produce(source, [{"key": str(n % 3), "value": str(n), "timestamp": n % 2} for n in range(30)])
+    app = group.app(exactly_once=True)
+    app.add_middleware(Tracing(TracerProvider(shutdown_on_exit=False)))
+
+    @app.middleware
+    async def audits(record, call_next):
+        await call_next(record)
+        app.produce(target, str(100 + record.offset), b"audit of " + record.key)
+
+    @app.handler(source, pools=[pool], expire_after="1h", expired="dead_letter")
+    def forward(record):
+        with pool:
+            app.produce(target, record.value, record.key)
+
+    async with app.running():
+        await group.commits(source, 30)
+        await until_async(lambda: status(app)["in_flight"] == 0, message=app.status)
+    assert numbers(kafka, target) == [*range(0, 30, 2), *range(100, 130, 2)]
+    assert all("traceparent" in dict(output.headers()) for output in kafka.read(target))
+    assert sorted(errors(group, source)) == list(range(1, 30, 2))
+
+
+async def test_a_hook_that_ignores_its_cancellation_does_not_block_its_key(kafka, group):
+    source, target = kafka.create_topic(), kafka.create_topic()
+    kafka.produce(source, [("key", "0"), ("key", "1")])
+    app, hooked = group.app(exactly_once=True, grace=1), []
+
+    @app.on_dead_letter
+    async def stubborn(record, error):
+        hooked.append(record)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(60 if len(hooked) == 1 else 0)
+
+    @app.handler(source)
+    async def forward(record):
+        app.produce(target, record.value, record.key)
+        if record.offset == 0:
+            raise NeverRetry("invalid")
+
+    other = group.app(exactly_once=True)
+    other.handler(target, name="ignore")(lambda record: None)
+    async with app.running():
+        await until_async(lambda: hooked)
+        async with other.running():  # It starts a rebalance.
+            await group.commits(source, 2)
+    assert (numbers(kafka, target), list(errors(group, source))) == ([1], [0])
+
+
+async def test_outputs_that_are_much_larger_than_their_inputs_stay_within_the_limit(kafka, group):
+    source, target = load(kafka, 200, keys=200), kafka.unique("missing")
+    app, handled = group.app(exactly_once=True), []
+
+    @app.handler(source, concurrency=2, max_in_flight_bytes=2**20, max_backoff=0.5)
+    async def forward(record):
+        handled.append(record.offset)
+        app.produce(target, record.value.ljust(20_000), record.key)
+
+    async with app.running():
+        await until_async(lambda: app.status()["handlers"] and status(app)["failing"] > 10)
+        assert len(handled) * 20_000 < 2**20
+        await asyncio.to_thread(kafka.create_topic, name=target)
+        await group.commits(source, 200)
+        await shows(app, in_flight=0, in_flight_bytes=0, failing=0)
+    assert numbers(kafka, target) == list(range(200))

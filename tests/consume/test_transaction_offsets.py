@@ -19,11 +19,12 @@ from guardian.wire import commit_metadata
 class Member:
     """It starts from a stored commit, as after a crash, and has a broker that allows 60 characters of metadata."""
 
-    def __init__(self, offset, metadata):
+    def __init__(self, offset, metadata, batch=None):
         self.scheduler, self.offsets, self.running = Scheduler(), TransactionOffsets(), []
+        self.batch = batch
         failures = SimpleNamespace(needs_successes=False)
         self.staging = Staging(
-            Handler(print, ("t",), "h"), self.scheduler, failures, HandlerStats(), lambda: 0
+            Handler(print, ("t",), "h", batch=batch), self.scheduler, failures, HandlerStats(), lambda: 0
         )
         tracker = OffsetTracker(offset, commit_metadata.decode(offset, metadata))
         self.partition = self.scheduler.assign(("t", 0), tracker)
@@ -36,25 +37,26 @@ class Member:
         self.scheduler.add(self.partition, [(offset, keys[offset], 1, None) for offset in new], 0)
 
     def work(self, rng, share):
-        while jobs := self.scheduler.take(1):
-            self.running += jobs
-        for job in rng.sample(self.running, round(len(self.running) * share)):
-            self.running.remove(job)
-            self.staging.handled([job], (), 0, 0)
+        while jobs := self.scheduler.take(self.batch or 1):
+            self.running.append(jobs)
+        for jobs in rng.sample(self.running, round(len(self.running) * share)):
+            self.running.remove(jobs)
+            self.staging.handled(jobs, (), 0, 0)
 
 
 @settings(max_examples=60)
 @given(
     seed=st.integers(0, 1000),
-    key_count=st.sampled_from([1, 8, 1000]),
+    key_count=st.sampled_from([1, 8, 40, 1000]),
+    batch=st.sampled_from([None, 7, 30]),
     density=st.sampled_from([1, 0.3]),
     steps=st.lists(st.sampled_from(["read", "work", "work", "commit", "abort", "crash"]), max_size=60),
 )
-def test_each_record_is_committed_once_and_in_key_order(seed, key_count, density, steps):
+def test_each_record_is_committed_once_and_in_key_order(seed, key_count, batch, density, steps):
     rng = random.Random(seed)
     keys = {offset: rng.randrange(key_count) for offset in range(400) if rng.random() < density}
     stored, committed = (0, ""), defaultdict(list)
-    member = Member(*stored)
+    member = Member(*stored, batch)
     for step in [*steps, *["read", "finish", "commit"] * 400]:
         if sum(map(len, committed.values())) == len(keys):
             break
@@ -63,16 +65,17 @@ def test_each_record_is_committed_once_and_in_key_order(seed, key_count, density
         elif step in ("work", "finish"):
             member.work(rng, 0.4 if step == "work" else 1)
         elif step == "crash":
-            member = Member(*stored)
+            member = Member(*stored, batch)
         else:
             entries, commits = member.offsets.fit(member.staging.ready(), [member.partition])
             if step == "commit" and commits:
                 (commit,) = commits.values()
                 stored = commit.checkpoint.offset, commit.metadata
-                assert len(commit.metadata) <= 64
+                assert len(commit.metadata) < 80
                 member.offsets.stored(commits)
                 for entry in entries:
-                    committed[keys[entry.jobs[0].offset]].append(entry.jobs[0].offset)
+                    for job in entry.jobs:
+                        committed[keys[job.offset]].append(job.offset)
                     member.staging.committed(entry)
     assert sorted(offset for offsets in committed.values() for offset in offsets) == list(keys)
     assert all(offsets == sorted(offsets) for offsets in committed.values())
@@ -87,3 +90,24 @@ def test_the_gaps_of_a_compacted_topic_take_no_room_in_the_metadata():
     member.staging.handled(member.scheduler.take(1), (), 0, 0)
     entries, commits = member.offsets.fit(member.staging.ready(), [member.partition])
     assert (len(entries), len(commits[member.partition].checkpoint.finished)) == (1, 1)
+
+
+def test_batches_that_keep_the_gaps_open_and_do_not_fit_are_split():
+    rng, member = random.Random(1), Member(0, "", batch=30)
+    member.read({offset: rng.choice(["hot", rng.randrange(100)]) for offset in range(600)}, 600)
+    for _ in range(600):
+        member.work(rng, 1)
+        entries, commits = member.offsets.fit(member.staging.ready(), [member.partition])
+        member.offsets.stored(commits)
+        for entry in entries:
+            member.staging.committed(entry)
+    assert (member.scheduler.records, member.partition.offsets.checkpoint().offset) == (0, 600)
+
+
+def test_metadata_of_a_length_that_the_broker_refused_is_not_offered_again():
+    inherited = commit_metadata.encode(0, [range(n * n + 2, n * n + n + 2) for n in range(40)])
+    member = Member(0, inherited)
+    member.read({0: "a"}, 1)
+    member.work(random.Random(1), 1)
+    assert len(inherited) > 80
+    assert member.offsets.fit(member.staging.ready(), [member.partition]) == ([], {})

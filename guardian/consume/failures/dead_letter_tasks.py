@@ -71,6 +71,8 @@ class DeadLetterTasks:
         if self.store:  # The letter and the commit are one, so the hooks come before both.
             stage.set(functools.partial(self.store, job))
             await self._call_hooks(job, error, attempts)
+            if not job.partition.active and (task := asyncio.current_task()) and task.cancelling():
+                return  # A hook ignored its cancellation. No transaction would take the letter.
         await self._write(job, text, attempts)
         self._stored.add(job)
         self.refused.pop(job, None)

@@ -93,7 +93,10 @@ class DeadLetterWriter:
             return
         async with self._splitting:
             packed = pack(content)
-            for size in (size for size in _PART_SIZES if size < len(packed)):
+            sizes = [size for size in _PART_SIZES if size < len(packed)]
+            if self._transactional and not sizes:  # The app's own `message.max.bytes` may have refused it.
+                sizes = [len(packed)]
+            for size in sizes:
                 with contextlib.suppress(_TooLarge):
                     offsets = [
                         await self._send(topic, Content(None, packed[at : at + size], PART_HEADERS), 0)

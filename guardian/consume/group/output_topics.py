@@ -23,6 +23,7 @@ _CREATE_INTERVAL = 5.0
 _MAX_CREATED = 10
 _NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
 _MISSING = "it does not exist"
+_DENIED = "grant this client Write on it"
 
 
 class OutputTopics:
@@ -30,7 +31,8 @@ class OutputTopics:
         self._admin = admin
         self._settings = settings
         self._thread = ThreadPool(1, "guardian-output-topics")
-        self._topics: dict[str, float | str] = {}  # Each one's partitions, or why it takes no record.
+        # Why each takes no record, or its number of partitions: inf if unknown, and -inf for an invalid name.
+        self._topics: dict[str, float | str] = {}
         self._expires = self._next_creation = -math.inf
         self._auto_create = str(settings.get("allow.auto.create.topics")).lower() not in ("false", "f", "0")
 
@@ -86,13 +88,10 @@ def _read(answer: Any) -> float | str:
         if (error := failure.args[0]).code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             return _MISSING
         # After any other error, only the transaction can tell.
-        return (
-            "grant this client Write on it"
-            if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED
-            else math.inf
-        )
-    if topic.authorized_operations is not None and AclOperation.WRITE not in topic.authorized_operations:
-        return "grant this client Write on it"
+        return _DENIED if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED else math.inf
+    # A broker that reports the rights at all reports Describe.
+    if topic.authorized_operations and AclOperation.WRITE not in topic.authorized_operations:
+        return _DENIED
     if any(partition.leader is None or partition.leader.id < 0 for partition in topic.partitions):
         return "one of its partitions has no leader"
     return len(topic.partitions)

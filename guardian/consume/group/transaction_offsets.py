@@ -17,7 +17,8 @@ from guardian.consume.processing.scheduler import PartitionState
 from guardian.consume.processing.staging import Entry, in_order
 from guardian.wire import commit_metadata
 
-_MAX_BYTES = 8 * 2**20  # Of outputs, so that a transaction ends well within its timeout.
+_MIN_BYTES, _MAX_BYTES = 64 * 1024, 8 * 2**20  # Of outputs in one transaction.
+_DEFAULT_BROKER_LIMIT = 4096  # `offset.metadata.max.bytes`
 _MARGIN = 0.95  # A commit that only moves the offset on may compress a little worse, and must fit too.
 
 
@@ -34,6 +35,8 @@ class TransactionOffsets:
     def __init__(self) -> None:
         self._stored: Commits = {}
         self._max_length = commit_metadata.MAX_LENGTH
+        self._refused_length = _DEFAULT_BROKER_LIMIT
+        self._max_bytes = _MAX_BYTES
 
     @property
     def partitions(self) -> KeysView[PartitionState]:
@@ -57,21 +60,29 @@ class TransactionOffsets:
 
     def shrink(self, refused: Commits) -> None:
         """The broker allows less metadata than the default."""
-        longest = max(len(commit.metadata) for commit in refused.values())
-        self._max_length = min(self._max_length, longest) * 3 // 4
+        self._refused_length = max(len(commit.metadata) for commit in refused.values())
+        self._max_length = min(self._max_length, self._refused_length) * 3 // 4
+
+    def adapt_size(self, last: int, *, was_slow: bool) -> None:
+        """Keep transactions well within their timeout, also on a slow link or under a quota."""
+        size = last // 2 if was_slow and last > _MIN_BYTES else self._max_bytes * 5 // 4
+        self._max_bytes = max(_MIN_BYTES, min(size, _MAX_BYTES))
 
     def fit(
         self, entries: list[Entry], partitions: Collection[PartitionState]
     ) -> tuple[list[Entry], Commits]:
         """Those of the entries that one transaction can hold, and its commits."""
-        entries, commits = self._fit_metadata(entries, partitions)
-        if len(entries) > 1 and sum(entry.size for entry in entries) > _MAX_BYTES:
-            oldest = sorted(entries, key=lambda entry: (entry.jobs[0].read_at, entry.jobs[0].offset))
-            count = 1 + bisect_left(list(accumulate(entry.size for entry in oldest)), _MAX_BYTES)
+        fitting, commits = self._fit_metadata(entries, partitions)
+        if len(fitting) < len(entries):
+            for entry in set(entries).difference(fitting):
+                entry.staging.did_not_fit(entry)
+        if len(fitting) > 1 and sum(entry.size for entry in fitting) > self._max_bytes:
+            oldest = sorted(fitting, key=lambda entry: (entry.jobs[0].read_at, entry.jobs[0].offset))
+            count = 1 + bisect_left(list(accumulate(entry.size for entry in oldest)), self._max_bytes)
             fewer = self._fit_metadata(oldest[:count], partitions)
             if fewer[0]:
                 return fewer
-        return entries, commits
+        return fitting, commits
 
     def _fit_metadata(
         self, entries: list[Entry], partitions: Collection[PartitionState]
@@ -105,9 +116,8 @@ class TransactionOffsets:
             return commit_metadata.encode(offset, [], self._max_length, log)
         metadata = commit_metadata.encode_whole(offset, finished, log)
         adds_nothing = max(finishing, default=-1) < offset
-        return (
-            metadata if metadata and (adds_nothing or len(metadata) <= self._max_length * _MARGIN) else None
-        )
+        room = self._refused_length if adds_nothing else self._max_length * _MARGIN
+        return metadata if metadata and len(metadata) < room else None
 
 
 def for_kafka(commits: Commits) -> list[TopicPartition]:

@@ -4,6 +4,7 @@ Each process has a transactional id of its own. What fences a former member is i
 """
 
 import contextlib
+import logging
 import uuid
 from collections.abc import Sequence
 from functools import partial
@@ -15,6 +16,7 @@ from guardian.consume.group.settings import milliseconds
 from guardian.consume.group.writer import OUTPUT_AT_FAULT
 from guardian.consume.processing.outputs import Output
 from guardian.kafka import clients
+from guardian.kafka.logs import ClientLogger
 from guardian.kafka.secrets import redact
 from guardian.kafka.settings import Settings
 from guardian.logs import describe
@@ -26,13 +28,15 @@ _DEFAULTS: Settings = {
 }
 _FIXED: Settings = {"delivery.report.only.error": True, "allow.auto.create.topics": False}
 _CONNECT_TIMEOUT = 2.0
-_PURGED = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT}
-_TOPIC_AT_FAULT = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.UNKNOWN_TOPIC_OR_PART,
-    KafkaError._UNKNOWN_TOPIC,
-    KafkaError.NOT_ENOUGH_REPLICAS,
-    KafkaError._MSG_TIMED_OUT,
+_FAULTS: dict[Literal["downstream", "record"], set[int]] = {
+    "record": OUTPUT_AT_FAULT,
+    "downstream": {
+        KafkaError.TOPIC_AUTHORIZATION_FAILED,
+        KafkaError.UNKNOWN_TOPIC_OR_PART,
+        KafkaError._UNKNOWN_TOPIC,
+        KafkaError.NOT_ENOUGH_REPLICAS,
+        KafkaError._MSG_TIMED_OUT,
+    },
 }
 NO_COORDINATOR = (
     "no transaction coordinator answers. If the cluster has fewer than three brokers, lower their "
@@ -65,17 +69,25 @@ class OutcomeUnknown(Exception):
     """The commit was asked for, and did not report success."""
 
 
+class _Logger(ClientLogger):
+    def log(self, level: int, template: str, *values: str) -> None:
+        """librdkafka logs every abort as an error. A rebalance causes some, and Guardian reports the others."""
+        super().log(logging.DEBUG if "TXNERR" in values else level, template, *values)
+
+
 class TransactionalProducer:
     def __init__(self, settings: Settings, group: str) -> None:
         self._prefix = id_prefix(group)
         self._settings = _DEFAULTS | settings | _FIXED | {"transactional.id": self._prefix + uuid.uuid4().hex}
-        self._timeout = milliseconds(self._settings, "transaction.timeout.ms") / 1000
+        self._settings.setdefault("logger", _Logger(clients.prepared(self._settings)))
+        self.timeout = milliseconds(self._settings, "transaction.timeout.ms") / 1000
         self._client: Producer | None = clients.producer(self._settings)  # A wrong property fails the start.
         self._connected = False
 
     def connect(self) -> Producer:
         """A new client ends what the one before it left open, and fences that one."""
         client = self._client = self._client if self._client is not None else clients.producer(self._settings)
+        self.poll()
         if not self._connected:
             try:
                 client.init_transactions(_CONNECT_TIMEOUT)
@@ -93,21 +105,31 @@ class TransactionalProducer:
         try:
             client.begin_transaction()
             # The offsets come first, so that a fenced member writes nothing.
-            client.send_offsets_to_transaction(offsets, membership, self._timeout)
-            self._produce(client, outputs)
-        except OutputsRefused:
-            self._abort(client)
-            raise
+            client.send_offsets_to_transaction(offsets, membership, self.timeout)
+            try:
+                self._produce(client, outputs)
+            except Exception:
+                # librdkafka would go on in the same epoch, and the gap in its sequence numbers would fail the
+                # next transaction. If a topic was made again, it may also ignore its leaders.
+                self._abort(client)
+                self.close()
+                raise
         except KafkaException as failure:
             self._abort(client)
             raise Aborted(error := failure.args[0], f"a transaction failed: {self._explain(error)}") from None
         try:
-            client.commit_transaction(self._timeout)
+            client.commit_transaction(self.timeout)
         except KafkaException as failure:
             self.close()
             with contextlib.suppress(Aborted):  # Otherwise readers would wait for the transaction's timeout.
                 self.connect()
             raise OutcomeUnknown(self._explain(failure.args[0])) from None
+
+    def poll(self) -> None:
+        """Pass on the client's logs, and renew its credentials. A fatal error fails the next transaction too."""
+        if self._client is not None:
+            with contextlib.suppress(KafkaException):
+                self._client.poll(0)
 
     def close(self) -> None:
         client, self._client, self._connected = self._client, None, False
@@ -130,39 +152,40 @@ class TransactionalProducer:
                     try:
                         client.produce(*record)
                     except BufferError:
-                        client.flush(self._timeout)
+                        self._flush(client)
                         client.produce(*record)
             except KafkaException as failure:
                 errors.append((index, failure.args[0]))
                 break
+            except OutputsRefused:
+                raise
             except Exception as error:
                 raise OutputsRefused(describe(error), "record", [index]) from None
-        if client.flush(self._timeout):
-            self.close()  # If a topic was made again, librdkafka may ignore its leaders for their lower epochs.
-            raise OutputsRefused("the brokers did not acknowledge it in time", "downstream", [])
-        if errors:
-            raise self._refusal(client, errors)
-
-    def _refusal(self, client: Producer, errors: list[tuple[int, KafkaError]]) -> Exception:
-        """The first failure purges the other outputs. If all were purged, the transaction has the cause."""
-        for codes, fault in (OUTPUT_AT_FAULT, "record"), (_TOPIC_AT_FAULT, "downstream"):
+        self._flush(client)
+        if not errors:
+            return
+        # The first failure purges the other outputs. If all were purged, the transaction has the cause.
+        for fault, codes in _FAULTS.items():
             if found := {index: error for index, error in errors if error.code() in codes}:
-                if (first := found[min(found)]).code() == KafkaError._MSG_TIMED_OUT:
-                    self.close()
-                return OutputsRefused(
-                    first.str(), "record" if fault == "record" else "downstream", sorted(found)
-                )
+                raise OutputsRefused(found[min(found)].str(), fault, sorted(found))
         try:
             client.begin_transaction()  # It is refused, with the error that the open transaction has met.
         except KafkaException as failure:
-            if (cause := failure.args[0]).code() in _TOPIC_AT_FAULT:
-                return OutputsRefused(cause.str(), "downstream", [])
-        return KafkaException(next((e for _, e in errors if e.code() not in _PURGED), errors[0][1]))
+            if (cause := failure.args[0]).code() in _FAULTS["downstream"]:
+                raise OutputsRefused(cause.str(), "downstream", []) from None
+            if cause.code() != KafkaError._STATE:
+                raise
+        raise KafkaException(errors[0][1])
+
+    def _flush(self, client: Producer) -> None:
+        if client.flush(self.timeout):
+            self.close()  # An abort would wait for those brokers too.
+            raise OutputsRefused("the brokers did not acknowledge it in time", "downstream", [])
 
     def _abort(self, client: Producer) -> None:
         if client is self._client:
             try:
-                client.abort_transaction(self._timeout)
+                client.abort_transaction(self.timeout)
             except KafkaException:
                 self.close()
 

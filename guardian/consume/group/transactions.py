@@ -35,6 +35,7 @@ _INTERVAL = 0.1
 _SHORTEST_INTERVAL = 0.02  # When records wait for the commit.
 _LAST_COMMIT_TIMEOUT = 3.0
 _PROBLEM_AFTER = 10.0
+_MAX_BACKOFF = 1.0
 
 
 class TransactionManager:
@@ -81,8 +82,7 @@ class TransactionManager:
         except Aborted as failure:
             if failure.error.fatal():
                 raise GuardianError(str(failure)) from None
-            self._failed(failure, started)
-            await asyncio.sleep(_INTERVAL)
+            await self._failed(failure, started)
             return False
         self._failing = None
         return True
@@ -120,6 +120,8 @@ class TransactionManager:
             leaving, committing = list(self._leaving), Commits()
             if self._offsets.have_moved or not all(staging.is_empty for staging in self._stagings):
                 committing = await self._commit(self._ready, ordinary=True)
+            else:
+                await self._thread.call(self._producer.poll)
             self._forget([p for p in leaving if p not in committing])
             for staging in self._stagings:
                 await self._commit_suspects(staging, started + _INTERVAL)
@@ -155,10 +157,12 @@ class TransactionManager:
         entries = in_order(choose(), lambda entry: self._is_writable(entry, partitions))
         entries, commits = self._offsets.fit(entries, partitions)
         for staging in self._stagings if ordinary else ():
-            staging.left_out(set(entries))
+            staging.wait_except(set(entries))
+        self._engine.request_dispatch()  # A batch may have been split.
         if not commits or not membership:
             return commits
         outputs, offsets = [entry.outputs for entry in entries], for_kafka(commits)
+        size, began = sum(entry.size for entry in entries), time.monotonic()
         try:
             await self._thread.call(self._producer.commit, outputs, offsets, membership)
         except OutputsRefused as refusal:
@@ -167,7 +171,7 @@ class TransactionManager:
             if failure.error.code() == KafkaError.OFFSET_METADATA_TOO_LARGE:
                 self._offsets.shrink(commits)
             elif failure.error.code() not in REBALANCING:
-                self._failed(failure, started)
+                await self._failed(failure, started)
         except OutcomeUnknown as failure:
             self._log(f"a transaction may not have been committed ({failure}); going on from Kafka's offsets")
             self._restart()
@@ -177,7 +181,8 @@ class TransactionManager:
             self._offsets.stored(commits)
             for entry in entries:
                 entry.staging.committed(entry)
-            self._engine.request_dispatch()
+        self._offsets.adapt_size(size, was_slow=time.monotonic() - began > self._producer.timeout / 3)
+        self._engine.request_dispatch()
         return commits
 
     def _is_writable(self, entry: Entry, partitions: Collection[PartitionState]) -> bool:
@@ -201,9 +206,10 @@ class TransactionManager:
             if not self._offsets.partitions:
                 self._failing = None
 
-    def _failed(self, failure: Aborted, started: float) -> None:
+    async def _failed(self, failure: Aborted, started: float) -> None:
         self._failing = self._failing[0] if self._failing else started, str(failure)
         self._log(f"{failure}; trying again", level=logging.ERROR if self.problem else logging.WARNING)
+        await asyncio.sleep(min(time.monotonic() - self._failing[0], _MAX_BACKOFF))
 
 
 def _blame(entries: Sequence[Entry], refusal: OutputsRefused) -> None:
@@ -211,9 +217,12 @@ def _blame(entries: Sequence[Entry], refusal: OutputsRefused) -> None:
     suspects = [entries[index] for index in refusal.indexes] or [e for e in entries if e.outputs]
     at_fault = refusal.fault == "record"
     is_known = len(suspects) == 1 or not (at_fault or len({entry.topics for entry in suspects}) > 1)
+    largest = max(suspects, key=lambda entry: max(output.size for output in entry.outputs), default=None)
     for entry in suspects:
         if is_known:
             text = f"cannot write to {', '.join(sorted(entry.topics))}: {refusal}"
             entry.staging.refused(entry, OutputError(text, refusal.fault, entry.outputs))
+        elif at_fault:  # The usual cause is an output's size, so the largest is tried alone.
+            entry.staging.suspect(entry, 1 if entry is largest else (len(suspects) + 1) // 2)
         else:
-            entry.staging.suspect(entry, (len(suspects) + 1) // 2 if at_fault else ANY_NUMBER)
+            entry.staging.suspect(entry, ANY_NUMBER)

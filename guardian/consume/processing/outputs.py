@@ -54,6 +54,13 @@ class Outbox(list[Output]):
     closed: bool  # Its call has returned.
 
 
+class Collected(list[Output]):
+    """With `exactly_once`: outputs that have passed the throttle, and are staged if their call succeeds."""
+
+    async def keep(self, outputs: Sequence[Output]) -> None:
+        self.extend(outputs)
+
+
 current_outbox: ContextVar[Outbox] = ContextVar("outbox")
 # With `exactly_once`, a writer passes its records to this, and a transaction stores them.
 stage: ContextVar[Callable[[Sequence[Output]], Awaitable[None]]] = ContextVar("stage")

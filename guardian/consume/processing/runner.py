@@ -21,7 +21,7 @@ from guardian.consume.monitoring.holds import HoldMonitor
 from guardian.consume.monitoring.stats import HandlerStats
 from guardian.consume.processing.blocking import BlockingGuard
 from guardian.consume.processing.instrumentation import instrumented
-from guardian.consume.processing.outputs import Output, OutputWriter, stage
+from guardian.consume.processing.outputs import Collected, OutputWriter, stage
 from guardian.consume.processing.rate import CallRate
 from guardian.consume.processing.scheduler import Job, PartitionState, Scheduler
 from guardian.consume.processing.staging import Staging
@@ -64,11 +64,9 @@ class HandlerRunner:
         self.holds = HoldMonitor(handler.name, self.failures.policy, self._dead_letters)
         self._outputs = OutputSender(handler, writer, scheduler, self.failures, self._free, clock)
         self.staging = Staging(handler, scheduler, self.failures, stats, clock) if exactly_once else None
-        self._collected: dict[Worker, list[Output]] = {}  # To be staged, if the call succeeds.
         if self.staging:
             self.failures.skip, self._dead_letters.store = self.staging.skipped, self.staging.store_letter
-        send = self._collect if exactly_once else self._outputs.send
-        self.workers = WorkerPool(handler, make_worker, send, self._work, guard, clock)
+        self.workers = WorkerPool(handler, make_worker, self._outputs.send, self._work, guard, clock)
         self.got_records = False  # From the last read.
         self.limiting_pool: PoolLimiter | None = None  # The pool that keeps ready records from starting.
         self.limited_since = math.inf  # Since when a pool has let no call start.
@@ -221,6 +219,9 @@ class HandlerRunner:
         clock, shed, breaker = self._clock, self._shed, failures.breaker
         resending, staging = self._outputs.waiting, self.staging
         takes_next = not (self.pools or self.rate.limited or self._auto or handler.batch)
+        collected = Collected()
+        if staging:
+            stage.set(collected.keep)
         await worker.wakeup
         now = clock()
         while True:
@@ -235,7 +236,8 @@ class HandlerRunner:
             stats.worked += now - started
             if error is None:
                 if staging:
-                    staging.handled(jobs, self._collected.pop(worker, ()), started, now)
+                    staging.handled(jobs, collected.copy(), started, now)
+                    collected.clear()
                 else:
                     stats.handled += len(jobs)
                     if failures.needs_successes:
@@ -249,19 +251,12 @@ class HandlerRunner:
                     worker.jobs = jobs
                     continue
             else:
-                self._collected.pop(worker, None)
+                collected.clear()
                 failures.failed(jobs, error, now)
             self._release(worker, error, started, now)
             del jobs, error
             await worker.wakeup
             now = clock()
-
-    async def _collect(self, worker: Worker, outputs: Sequence[Output]) -> None:
-        async def keep(admitted: Sequence[Output]) -> None:
-            self._collected.setdefault(worker, []).extend(admitted)
-
-        stage.set(keep)
-        await self._outputs.send(worker, outputs)
 
     def _release(self, worker: Worker, error: BaseException | None, started: float, now: float) -> None:
         if self._auto and not isinstance(error, NeverRetry | Revoked):

@@ -38,9 +38,8 @@ class Entry:
     unreported: bool = False  # The failure policy hears of its success at the commit.
     # For a dead letter, whose task has the job: gets the result of the next try.
     letter: "asyncio.Future[None] | None" = None
-    # It was in a transaction that an output made fail. The next may hold this many entries, all like it.
-    suspect: bool = False
-    limit: int = ANY_NUMBER
+    suspect: bool = False  # It was in a transaction that an output made fail, so it is tried apart.
+    limit: int = ANY_NUMBER  # How many suspects, all with its topics and its limit, may be tried with it.
     not_before: float = -math.inf
     waiting: bool = False  # The last transaction had to leave it out.
 
@@ -55,6 +54,10 @@ def in_order(entries: Iterable[Entry], wanted: Callable[[Entry], bool]) -> list[
         else:
             blocked.update(entry.keys)
     return chosen
+
+
+def _is_oldest(job: Job) -> bool:
+    return job.offset == next(iter(job.partition.offsets.unfinished))
 
 
 class Staging:
@@ -108,7 +111,7 @@ class Staging:
         """Those that may start while it is `full`. A partition with its share waits, unless its oldest is here."""
         share = self._handler.max_in_flight_bytes / 2 / max(1, len(self._scheduler.partitions))
         full = {job.partition for job in jobs if self._bytes[job.partition] >= share}
-        full -= {job.partition for job in jobs if job.offset == next(iter(job.partition.offsets.unfinished))}
+        full -= {job.partition for job in jobs if _is_oldest(job)}
         self._scheduler.put_back([job for job in jobs if job.partition in full], now + _START_DELAY)
         return [job for job in jobs if job.partition not in full]
 
@@ -137,13 +140,19 @@ class Staging:
         like = in_order(entries, lambda e: (e.topics, e.limit) == kind and e.not_before <= now)
         return like[: first.limit]
 
-    def left_out(self, chosen: Collection[Entry]) -> None:
-        """Count all but these as waiting, so that a partition full of them is paused as blocked."""
+    def wait_except(self, chosen: Collection[Entry]) -> None:
+        """Count the entries that a transaction leaves out as waiting, so that a partition full of them is paused."""
         for entry in self._entries.values():
             if entry.waiting == (entry in chosen):
                 entry.waiting = not entry.waiting
                 for job in entry.jobs:
                     job.partition.waiting += 1 if entry.waiting else -1
+
+    def did_not_fit(self, entry: Entry) -> None:
+        """Run a batch again in halves if it has a partition's oldest record. Its keys may keep the gaps open."""
+        if len(entry.jobs) > 1 and any(map(_is_oldest, entry.jobs)):
+            self._remove(entry)
+            self._scheduler.split(entry.jobs)
 
     def starting(self, entry: Entry) -> None:
         if entry.suspect and entry.handled and entry.jobs[0] in self._failures.policy.failing:
