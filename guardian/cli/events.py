@@ -19,11 +19,12 @@ _MAX_COLUMN = 40  # A longer name shifts the rest of its own line only.
 
 
 @click.command(
+    context_settings={"default_map": {"watcher": _LOCAL_WATCHER}},
     epilog="""\b
 Examples:
   guardian events
   guardian events --watcher http://guardian:9308 -g billing --since 2h
-  guardian events --kind budget --kind override --since 2027-01-31T08:00 --json"""
+  guardian events --kind budget --kind override --since 2027-01-31T08:00 --json""",
 )
 @click.option("-g", "--group", "groups", multiple=True, metavar="NAME", help="A name or pattern; repeatable.")
 @click.option("-t", "--topic", "topics", multiple=True, metavar="NAME", help="A name or pattern; repeatable.")
@@ -39,7 +40,7 @@ def command(
     kinds: Names,
     limit: int,
     as_json: bool,
-    watcher: str | None,
+    watcher: str,
     **ends: str | None,
 ) -> None:
     """List changes of verdict, budgets, rebalances, rewinds and losses.
@@ -54,7 +55,7 @@ def command(
     for name, text in ends.items():
         if text is not None:
             query[name] = f"{moment(text, f'--{name}', time.time(), local=True):.3f}"
-    client = WatcherClient(_LOCAL_WATCHER if watcher is None else watcher)
+    client = WatcherClient(watcher)
     answer = client.get("/api/v1/events", query)
     try:
         click.echo(json.dumps(answer) if as_json else _table(answer["events"][::-1]))

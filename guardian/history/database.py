@@ -1,6 +1,7 @@
 """One SQLite database of history, in a file or in memory."""
 
 import threading
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from sqlite3 import Connection, OperationalError
@@ -13,6 +14,9 @@ from guardian.history.frames import STEPS, FrameWriter
 from guardian.history.measures import Frame
 
 _EXPIRE_INTERVAL = 60.0
+_CLOCK_READINGS = (
+    10  # Age counts from the earliest of these, so a clock that is briefly ahead deletes nothing.
+)
 _READ_WAIT = 5.0
 _DATA_SHARE, _MIN_RESERVE = 0.93, 2 * 10**6  # The rest of the size is for free pages and the write-ahead log.
 
@@ -32,7 +36,8 @@ class Database:
         self._write_lock = self._read_lock if reader is writer else threading.Lock()
         self._frames = FrameWriter(writer)
         self._clusters: dict[Identity, int] = {}
-        self._thinned_at = self._expired_at = 0.0
+        self._thinned_at = 0.0
+        self._expired_at = deque([0.0], maxlen=_CLOCK_READINGS)
 
     def write(self, batches: Sequence[Batch], now: float) -> None:
         """All of them or none."""
@@ -63,6 +68,12 @@ class Database:
         finally:
             self._read_lock.release()
 
+    def empty_log(self) -> None:
+        """Move the write-ahead log into the file. SQLite does so itself, but only between reads."""
+        with self._read_lock:
+            if self._writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise OperationalError("another program keeps a transaction open in it")
+
     def close(self, *, checkpoint: bool = True) -> None:
         """The last connection to close moves the log into the file, unless it is the read-only one."""
         with self._read_lock:
@@ -80,9 +91,9 @@ class Database:
     def _thin(self, now: float) -> None:
         db, self._thinned_at = self._writer, now
         thinning.merge(db, now)
-        if abs(now - self._expired_at) >= _EXPIRE_INTERVAL:
-            self._expired_at = now
-            thinning.expire(db, now - self._keep, self._max_size)
+        if abs(now - self._expired_at[-1]) >= _EXPIRE_INTERVAL:
+            self._expired_at.append(now)
+            thinning.expire(db, min(self._expired_at) - self._keep, self._max_size)
 
     def _fit(self) -> None:
         db, size = self._writer, min(int(_DATA_SHARE * self._max_size), self._max_size - _MIN_RESERVE)

@@ -23,7 +23,7 @@ class Unusable(GuardianError):
 
 
 def fingerprint(path: Path) -> tuple[int, ...] | None:
-    """Changes when the file is written, replaced or deleted."""
+    """The inode, size and time, which change when the file is replaced, deleted or written."""
     with suppress(OSError):
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
@@ -31,11 +31,18 @@ def fingerprint(path: Path) -> tuple[int, ...] | None:
 
 
 def size(path: Path) -> int:
-    return sum(found[1] for suffix in ("", "-wal", "-shm") if (found := fingerprint(Path(f"{path}{suffix}"))))
+    real = os.path.realpath(path)  # SQLite keeps the log beside a link's target.
+    return sum(found[1] for suffix in ("", "-wal", "-shm") if (found := fingerprint(Path(real + suffix))))
 
 
 def is_damage(error: Exception) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def cause(error: Exception) -> object:
+    if getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_IOERR_SHMSIZE:  # SQLite says "disk I/O error".
+        return "the disk is full"
+    return damaged(error) if is_damage(error) else getattr(error, "strerror", None) or error
 
 
 def damaged(why: object) -> Unusable:

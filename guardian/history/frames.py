@@ -32,9 +32,9 @@ class FrameWriter:
                 self._db,
                 "series (cluster, measure, name, layout, used)",
                 [(*owner, *key, frame.time) for key in sorted(new)],
-                "ON CONFLICT (cluster, measure, name, layout) DO UPDATE SET used = excluded.used",
+                "ON CONFLICT (cluster, measure, name, layout) DO UPDATE SET used = max(used, excluded.used)",
             )
-            just_used = "series WHERE cluster = ? AND measure = ? AND used = ?"
+            just_used = "series WHERE cluster = ? AND measure = ? AND used >= ?"
             for id_, name, layout in sql.select(self._db, "id, name, layout", just_used, *owner, frame.time):
                 ids[name, layout] = id_
         id_ = _new_frame(self._db, cluster, frame.measure, 0, frame.since, frame.time)

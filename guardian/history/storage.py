@@ -74,7 +74,11 @@ class Storage:
         database, self._file = self._file, None
         with self._held:
             if database and self.path:
-                database.close(checkpoint=checkpoint and file.fingerprint(self.path) == self._fingerprint)
+                found = file.fingerprint(self.path)
+                if checkpoint and self._fingerprint and (not found or found[0] != self._fingerprint[0]):
+                    with suppress(sqlite3.Error):  # It was moved. The next file must not inherit its log.
+                        database.empty_log()
+                database.close(checkpoint=checkpoint and found == self._fingerprint)
 
     def _write_file(self, batches: Sequence[Batch], now: float) -> bool:
         if not self.paths or (self._failed_at is not None and abs(now - self._failed_at) < RETRY_INTERVAL):
@@ -86,7 +90,10 @@ class Storage:
         try:
             if damage := self._damage:
                 raise damage
-            (self._file or self._open()).write(batches, now)
+            database = self._file or self._open()
+            if self.path and file.size(self.path) > self._settings.max_size:
+                database.empty_log()
+            database.write(batches, now)
         except (sqlite3.Error, OSError, GuardianError) as error:
             self._failed_at, self._damage = now, None
             self._unusable = isinstance(error, file.Unusable) or file.is_damage(error)
@@ -118,8 +125,7 @@ class Storage:
         return self._file
 
     def _report(self, verb: str, error: Exception) -> None:
-        why = file.damaged(error) if file.is_damage(error) else getattr(error, "strerror", None) or error
-        problem = f"the history file {self.path} cannot be {verb}: {why}"
+        problem = f"the history file {self.path} cannot be {verb}: {file.cause(error)}"
         if problem != self._problem:
             log.error("%s. Recent history is kept in memory.", printable(problem))
         self._problem = problem

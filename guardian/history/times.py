@@ -6,6 +6,7 @@ from datetime import datetime
 from guardian.durations import seconds
 from guardian.errors import ConfigError
 
+_EARLIEST = 1e8  # In 1973. A smaller number that was typed is a date such as 20270131, or lacks its unit.
 LATEST = 1e11  # In the year 5138. A larger number is probably in milliseconds.
 
 
@@ -14,7 +15,7 @@ def moment(text: str, name: str, now: float, *, local: bool = False) -> float:
     text = text.strip()
     try:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-            value = float(text)
+            value = -1 if local and 0 < float(text) < _EARLIEST else float(text)
         elif re.match(r"[0-9]{4}-", text):
             # In a URL, the + of a zone arrives as a space.
             time = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text.upper()))

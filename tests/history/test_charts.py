@@ -124,7 +124,7 @@ def test_the_file_stays_within_its_size_and_loses_detail_before_time(start, path
 def test_what_is_older_than_keep_goes_with_its_names(start):
     run = start(keep="1h")
     run.sample(group("old", 1, Verdict.STALLED))
-    for _ in range(15):
+    for _ in range(25):
         run.sample(group(lag=2), after=600)
     assert (run.lags("old"), run.lags(), run.events("group")) == ([], [2], [])
     names = run.recorder._storage.read(
@@ -139,6 +139,17 @@ def test_a_clock_that_is_set_back_loses_nothing(start):
     for after in -7000, 600, 600:
         run.sample(group(lag=2), after=after)
     assert run.lags(until=START + 8000, points=10) == [2, 1]
+
+
+@pytest.mark.parametrize("jump", [3e8, -3e8])
+def test_a_clock_that_is_years_wrong_for_some_minutes_deletes_nothing(start, jump):
+    run = start()
+    for after in 2, jump, 60, 60, 60:
+        run.sample(group("gone", 1, Verdict.STALLED), after=after)
+    for after in -jump, *[60] * 12:
+        run.sample(group(lag=2), after=after)
+    assert list(run.get("history/trends")["groups"]) == ["g", "gone"]
+    assert run.events("to", kind="verdict") == [("stalled",), (None,)]
 
 
 def test_a_bad_request_names_its_fault(start):

@@ -1,5 +1,11 @@
 """Which events a run of readings makes, and how they are found."""
 
+from unittest.mock import Mock
+
+import pytest
+from click.testing import CliRunner
+
+from guardian.cli import events
 from guardian.control.controller import Controller
 from guardian.control.overview import overview
 from guardian.kafka.admin.members import Member
@@ -131,3 +137,16 @@ def test_a_storm_of_one_kind_is_bounded_and_leaves_the_others(start):
     names = [f"g{n}" for n in range(700)]
     run.sample(group(verdict=Verdict.STALLED), *map(group, names), rewinds=dict.fromkeys(names, 1), after=60)
     assert [len(run.events("kind", kind=kind, limit=5000)) for kind in ("rewind", "verdict")] == [500, 1]
+
+
+@pytest.mark.parametrize("typed", ["30", "2027", "20270131"])
+def test_a_typed_number_is_not_taken_for_a_time_in_1970(typed):
+    result = CliRunner().invoke(events.command, ["--watcher", "", "--until", typed])
+    assert f"--until: '{typed}' is not a time; write a duration such as 2h" in str(result.exception)
+
+
+def test_a_cluster_is_picked_at_the_default_address(monkeypatch):
+    client = Mock(**{"return_value.get.return_value": {"events": [], "truncated": False}})
+    monkeypatch.setattr("guardian.service.watcher_client.WatcherClient", client)
+    assert CliRunner().invoke(events.command, ["--cluster", "eu"]).output == "No events.\n"
+    client.assert_called_once_with("http://localhost:9308?cluster=eu")

@@ -5,6 +5,7 @@ import os
 import sqlite3
 import threading
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from prometheus_client import CollectorRegistry
@@ -105,6 +106,13 @@ def test_a_full_file_is_still_read_and_is_written_again_once_there_is_room(start
     assert (run.history.problem, run.lags(), run.lags("g499")) == (None, [1, 2, 3], [0])
 
 
+def test_a_disk_too_full_to_open_the_file_is_named_as_full(start, monkeypatch):
+    error = sqlite3.OperationalError("disk I/O error")  # As on a full tmpfs, which a test cannot mount.
+    error.sqlite_errorcode = sqlite3.SQLITE_IOERR_SHMSIZE
+    monkeypatch.setattr("guardian.history.file.open_file", Mock(side_effect=error))
+    assert start().history.problem.endswith("cannot be written: the disk is full")
+
+
 def test_a_disk_that_hangs_delays_no_sample_and_no_reader(start, monkeypatch):
     run, hanging, released = start(), threading.Event(), threading.Event()
     run.sample(group(lag=1))
@@ -200,3 +208,31 @@ def test_settings_take_short_forms_and_refuse_what_is_meaningless():
     for value in "7d", [], *({key: each} for key in bad for each in bad[key]):
         with pytest.raises(ValidationError):
             read(value)
+
+
+def test_a_file_that_takes_the_place_of_the_one_in_use_gets_none_of_its_log(start, path):
+    backup, moved = path.with_name("backup.db"), path.with_name("moved.db")
+    with start(path=backup) as run:
+        run.sample(group("restored", lag=1))
+    with start(now=run.now) as run:
+        run.sample(group(lag=2))
+        with run.history._flushing:
+            path.rename(moved)
+            backup.rename(path)
+        run.sample(group("restored", lag=3))
+        assert (run.history.problem, run.lags("restored"), run.lags()) == (None, [1, 3], [])
+    assert start(now=run.now, path=moved).lags() == [2]
+
+
+def test_a_reader_that_never_finishes_does_not_let_the_log_outgrow_max_size(start, path):
+    run = start(max_size="10MB")
+    rewinds = {str(n) * 30_000: 1 for n in range(10)}
+    with contextlib.closing(sqlite3.connect(path)) as other:
+        other.executescript("BEGIN; SELECT * FROM events")
+        for _ in range(50):
+            if not run.history.problem:
+                run.sample(*map(group, rewinds), rewinds=rewinds, after=0.1)
+        assert run.get("history")["bytes"] < 11e6
+        assert "another program keeps a transaction open" in run.history.problem
+    run.sample(group(lag=1), after=RETRY_INTERVAL)
+    assert (run.history.problem, run.get("history")["bytes"] < 10e6) == (None, True)
