@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from guardian import times
 from guardian.cli.options import watcher_options
 from guardian.errors import ConfigError, GuardianError
 from guardian.history.events import KINDS, MAX_LIMIT
-from guardian.history.times import moment
 from guardian.text import printable
 from guardian.watch.scope import Names
 
@@ -54,7 +54,7 @@ def command(
     query: dict[str, Any] = {"group": groups, "topic": topics, "kind": kinds, "limit": limit}
     for name, text in ends.items():
         if text is not None:
-            query[name] = f"{moment(text, f'--{name}', time.time(), local=True):.3f}"
+            query[name] = times.parse(text, time.time()).milliseconds / 1000
     client = WatcherClient(watcher)
     answer = client.get("/api/v1/events", query)
     try:

@@ -8,12 +8,13 @@ from uuid import UUID
 
 import click
 
+from guardian import times
 from guardian.cli.options import DURATION, kafka_options
 from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.kafka.validation import addresses
-from guardian.offsets import times, undo
+from guardian.offsets import undo
 from guardian.offsets.group import GroupOffsets
 from guardian.offsets.plan import Move
 from guardian.text import printable

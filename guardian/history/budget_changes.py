@@ -44,7 +44,9 @@ class BudgetChanges:
             else:
                 self._known[group, topic] = current
             verb = "is" if budget["mode"] == "enforce" else "would be"
-            limit = "has no limit" if rate is None else f"{verb} limited to {formatting.rate(rate)}/s"
+            limit = f"{verb} limited to {formatting.rate(rate)}/s" if rate is not None else "has no limit"
+            if group and rate is None and (None, topic) in budgets:
+                limit = "has no automatic budget"
             text = f"Topic {topic} {limit}, as {reason}."
             yield Event(now, "budget" if group else "override", group, topic, old, rate, text)
 

@@ -1,4 +1,4 @@
-"""Reads the ends of a time range."""
+"""Reads the ends of a time range in the API, where a time must have its zone."""
 
 import re
 from datetime import datetime
@@ -6,20 +6,19 @@ from datetime import datetime
 from guardian.durations import seconds
 from guardian.errors import ConfigError
 
-_EARLIEST = 1e8  # In 1973. A smaller number that was typed is a date such as 20270131, or lacks its unit.
 LATEST = 1e11  # In the year 5138. A larger number is probably in milliseconds.
 
 
-def moment(text: str, name: str, now: float, *, local: bool = False) -> float:
-    """Seconds since the epoch, a time in ISO 8601, or a duration before `now`. Only `local` allows no zone."""
+def moment(text: str, name: str, now: float) -> float:
+    """Seconds since the epoch, a time in ISO 8601, or a duration before `now`."""
     text = text.strip()
     try:
         if re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
-            value = -1 if local and 0 < float(text) < _EARLIEST else float(text)
+            value = float(text)
         elif re.match(r"[0-9]{4}-", text):
             # In a URL, the + of a zone arrives as a space.
             time = datetime.fromisoformat(re.sub(r"(:\d\d(?:\.\d+)?) (\d\d:?\d\d)$", r"\1+\2", text.upper()))
-            value = time.timestamp() if local or time.tzinfo else -1
+            value = time.timestamp() if time.tzinfo else -1
         else:
             value = now if text == "now" else max(0, now - seconds(text))
     except (ConfigError, ValueError, OverflowError):

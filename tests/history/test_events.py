@@ -142,7 +142,7 @@ def test_a_storm_of_one_kind_is_bounded_and_leaves_the_others(start):
 @pytest.mark.parametrize("typed", ["30", "2027", "20270131"])
 def test_a_typed_number_is_not_taken_for_a_time_in_1970(typed):
     result = CliRunner().invoke(events.command, ["--watcher", "", "--until", typed])
-    assert f"--until: '{typed}' is not a time; write a duration such as 2h" in str(result.exception)
+    assert f"'{typed}' is not a time; write one like" in str(result.exception)
 
 
 def test_a_cluster_is_picked_at_the_default_address(monkeypatch):

@@ -9,9 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from guardian import times
 from guardian.consume.group.committed import Committed
 from guardian.errors import ConfigError
-from guardian.offsets import plan, times, undo
+from guardian.offsets import plan, undo
 from guardian.wire import commit_metadata
 
 NOW = datetime.fromisoformat("2026-11-01T12:00Z").timestamp()

@@ -186,7 +186,7 @@ def test_names_stay_text_in_every_view_and_fit_a_phone(page, url):
     page.get_by_role("link", name="Throttle", exact=True).click()
     check(".reasons", f"For billing: 100/s, as of {HOSTILE}.")
     check("td", HOSTILE)
-    check(".notice", "25/s are not held back")
+    check(".banner", "25/s are not held back")
     expect(page.locator("tbody tr").first.locator(".number")).to_have_text(["200", "100", "90", "110"])
     expect(page.locator(".series.budget .line")).to_have_attribute("d", re.compile("^M"))
     page.get_by_role("link", name="Events").click()
@@ -204,7 +204,7 @@ def test_stale_readings_look_stale_and_leave_other_clusters_live(page, url, scen
 
     monkeypatch.setattr(scenes["us"], "failure", "no broker answers")
     expect(
-        page.locator(".notice.bad", has_text=re.compile(r"cluster us are \w+ old: no broker answers"))
+        page.locator(".banner.bad", has_text=re.compile(r"cluster us are \w+ old: no broker answers"))
     ).to_be_visible()
     expect(page.locator("tr.stale")).to_have_text([re.compile("stalebillingus")])
     expect(page.get_by_role("status")).to_have_text("1 cluster stale")
@@ -213,7 +213,7 @@ def test_stale_readings_look_stale_and_leave_other_clusters_live(page, url, scen
     monkeypatch.setattr(scenes["us"], "failure", None)
     expect(
         page.locator(
-            ".notice.bad", has_text=re.compile(r"us are \d+m.* old: the watcher has no newer sample")
+            ".banner.bad", has_text=re.compile(r"us are \d+m.* old: the watcher has no newer sample")
         )
     ).to_be_visible()
     monkeypatch.undo()
@@ -223,10 +223,10 @@ def test_stale_readings_look_stale_and_leave_other_clusters_live(page, url, scen
 
     page.route("**/api/v1/groups?*", lambda route: route.fulfill(status=502, json={"error": {"code": 502}}))
     expect(page.locator("tr.stale")).to_have_count(1)  # A gateway's JSON is not the watcher's.
-    expect(page.locator(".notice.bad")).to_contain_text("status 502")
+    expect(page.locator(".banner.bad")).to_contain_text("status 502")
     page.unroute_all()
     page.context.set_offline(True)
-    expect(page.locator(".notice.bad")).to_contain_text("the watcher does not answer")
+    expect(page.locator(".banner.bad")).to_contain_text("the watcher does not answer")
 
 
 def test_a_wrong_link_says_what_is_wrong(page, url):

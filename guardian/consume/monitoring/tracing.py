@@ -28,7 +28,7 @@ try:
     from opentelemetry.propagators.textmap import Getter
     from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode, Tracer, TracerProvider
 except ModuleNotFoundError:
-    raise ConfigError("guardian.Tracing needs: pip install 'kafka-lag-guardian[tracing]'") from None
+    raise ConfigError("guardian.Tracing needs: pip install opentelemetry-api") from None
 
 Attributes = dict[str, Any]
 

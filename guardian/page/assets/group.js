@@ -7,7 +7,7 @@ import * as format from "./format.js";
 import { groupHistory } from "./history.js";
 import { members } from "./members.js";
 import { partitions } from "./partitions.js";
-import { figure, notice, outage, problems, silenceTags } from "./parts.js";
+import { figure, banner, outage, problems, silenceTags } from "./parts.js";
 import { now } from "./poll.js";
 import { rangeControls } from "./range.js";
 import { budgetTags } from "./throttle.js";
@@ -46,7 +46,7 @@ export function groupView(clusters, name) {
       group && h("p.diagnosis", { class: stale }, format.printable(group.evidence)),
       group || !readings.body
         ? problems(errors)
-        : notice("warn", "There is no current reading of this group", errors[0]),
+        : banner("warn", "There is no current reading of this group", errors[0]),
       !readings.error && problem,
       group && h("dl.figures.card", { class: stale }, figures(group, range.live ? "" : " now")),
       h("section.card", { key: "history" }, rangeControls(range), charts),

@@ -8,7 +8,7 @@ import { groupView } from "./group.js";
 import { groupsView } from "./groups.js";
 import { footer, header } from "./header.js";
 import { onKey } from "./keys.js";
-import { notice } from "./parts.js";
+import { banner } from "./parts.js";
 import { dropUnused } from "./poll.js";
 import { throttleView } from "./throttle.js";
 import { go, link, parameter } from "./url.js";
@@ -17,11 +17,11 @@ let frame = null;
 let place = currentPlace();
 
 function currentView({ body, error }) {
-  if (!body) return { title: "Connecting", content: error && notice("bad", "There are no readings", error) };
+  if (!body) return { title: "Connecting", content: error && banner("bad", "There are no readings", error) };
   const chosen = body.clusters.filter(({ name }) => [null, name].includes(parameter("cluster")));
   if (chosen.length === 0) {
     const content = [
-      notice("bad", "No such cluster", `the watcher has none named ${parameter("cluster")}`),
+      banner("bad", "No such cluster", `the watcher has none named ${parameter("cluster")}`),
       h("a", { href: link({}) }, "Show all groups"),
     ];
     return { title: "No such cluster", content };

@@ -40,9 +40,9 @@ export function figure(label, value, detail, tone) {
   return h("div.figure", { class: tone }, h("dt", label), h("dd", h("b", value), h("small", detail)));
 }
 
-export function notice(tone, heading, text) {
+export function banner(tone, heading, text) {
   return h(
-    "p.notice",
+    "p.banner",
     { class: tone },
     icon("falling_behind"),
     h("span", h("b", heading), text ? `: ${format.printable(text).replace(/\.$/, "")}.` : "."),
@@ -51,8 +51,8 @@ export function notice(tone, heading, text) {
 
 /** What a sample could not read. */
 export function problems(messages) {
-  if (messages.length < 2) return messages.map((message) => notice("warn", "Not all could be read", message));
-  return h("details.notice.warn", [
+  if (messages.length < 2) return messages.map((message) => banner("warn", "Not all could be read", message));
+  return h("details.banner.warn", [
     h("summary", h("b", `${format.exact(messages.length)} things could not be read.`)),
     h(
       "ul",
@@ -73,19 +73,19 @@ export function clusterTag(cluster) {
 /** Why history is missing or incomplete, from the first of these answers that says so. */
 export function historyProblem(...answers) {
   const problem = answers.map(({ body, error }) => error ?? body?.problem).find(Boolean);
-  return problem && notice("warn", "History may be incomplete", problem);
+  return problem && banner("warn", "History may be incomplete", problem);
 }
 
 /** Says that a cluster's readings are old or missing, and why. */
 export function outage({ cluster, body, error, age, stale }) {
   const subject = cluster == null ? "" : ` of cluster ${cluster}`;
   if (stale)
-    return notice(
+    return banner(
       "bad",
       `The readings${subject} are ${format.duration(Math.round(age))} old`,
       error ?? "the watcher has no newer sample",
     );
-  return !body && error && notice("bad", `There are no readings${subject}`, error);
+  return !body && error && banner("bad", `There are no readings${subject}`, error);
 }
 
 /** Tags for a group that is a batch job or silenced. */

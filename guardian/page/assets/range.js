@@ -3,7 +3,7 @@
 import { h, redraw } from "./dom.js";
 import * as format from "./format.js";
 import { icon } from "./icons.js";
-import { choices, notice } from "./parts.js";
+import { choices, banner } from "./parts.js";
 import { now } from "./poll.js";
 import { changed, fixedRange, go, RANGES } from "./url.js";
 
@@ -36,7 +36,7 @@ export function rangeControls(range) {
       ),
     ]),
     range.problem &&
-      notice("warn", `The link's time range is not valid, so this is the last ${range.name}`, range.problem),
+      banner("warn", `The link's time range is not valid, so this is the last ${range.name}`, range.problem),
   ];
 }
 

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import * as format from "./format.js";
 import { peak } from "./grid.js";
 import { icon } from "./icons.js";
-import { clusterTag, figure, groupLink, more, notice, table } from "./parts.js";
+import { clusterTag, figure, groupLink, more, banner, table } from "./parts.js";
 import { now } from "./poll.js";
 import { rangeControls } from "./range.js";
 import { axisOf, timeline } from "./timeline.js";
@@ -29,7 +29,7 @@ export function throttleView(clusters) {
   const range = timeRange(now(), "15m");
   const failures = answers.flatMap(({ cluster, body, error }) =>
     (error ? [error] : (body?.errors ?? [])).map((text) =>
-      notice("warn", `The throttle${cluster ? ` of cluster ${cluster}` : ""} has a problem`, text),
+      banner("warn", `The throttle${cluster ? ` of cluster ${cluster}` : ""} has a problem`, text),
     ),
   );
   const nothing = topics.length === 0 && answers.every(({ body }) => body);
@@ -122,7 +122,7 @@ function topicCard(topic, range) {
         uncontrolled && "warn",
       ),
     ]),
-    uncontrolled && notice("warn", `${format.perSecond(topic.uncontrolled)} are not held back`, UNCONTROLLED),
+    uncontrolled && banner("warn", `${format.perSecond(topic.uncontrolled)} are not held back`, UNCONTROLLED),
     range &&
       timeline(key, axisOf(range), [
         chart("Rates", RATE, Object.values(throttleSeries(topic.cluster, topic.topic, range))),
