@@ -24,11 +24,7 @@ def forwarding(group, source, target, **options):
 
 
 @pytest.mark.parametrize("version", old_kafka.VERSIONS)
-async def test_old_brokers(version, monkeypatch):
-    one_broker = [
-        f"transaction.state.log.{each}=1\n" for each in ("replication.factor", "min.isr", "num.partitions")
-    ]
-    monkeypatch.setattr(old_kafka, "_PROPERTIES", old_kafka._PROPERTIES + "".join(one_broker))
+async def test_old_brokers(version):
     with old_kafka.start(version) as kafka:
         group, source = Group(kafka), load(kafka, 100)
         target = kafka.create_topic(2, {"max.message.bytes": 20_000})
