@@ -104,6 +104,7 @@ class FailurePolicy(Generic[Item]):
         self._timed_one_out |= timed_out
         if failure.fault == "never retry" or exhausted or timed_out:
             retry.given_up = True
+            self._burst.succeeded(self._key_of(item))  # So that a key's run of bad records is no new outage.
             self._remove(item)
         elif retry.failures > 1 and not retry.spends:
             self._latest_held = item
