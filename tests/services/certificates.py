@@ -48,8 +48,10 @@ def _revoke(certificate, authority_key):
 
 
 def _sign(name, key, authority_key, extension, issuer="authority"):
+    """With the extensions that Python asks for from 3.13 on."""
     now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    return (
+    is_authority = isinstance(extension, x509.BasicConstraints)
+    builder = (
         x509.CertificateBuilder()
         .subject_name(x509.Name.from_rfc4514_string(f"CN={name}"))
         .issuer_name(x509.Name.from_rfc4514_string(f"CN={issuer}"))
@@ -57,6 +59,13 @@ def _sign(name, key, authority_key, extension, issuer="authority"):
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - day)
         .not_valid_after(now + day)
-        .add_extension(extension, critical=False)
-        .sign(authority_key, hashes.SHA256())
+        .add_extension(extension, critical=is_authority)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+        .add_extension(
+            x509.AuthorityKeyIdentifier.from_issuer_public_key(authority_key.public_key()), critical=False
+        )
     )
+    if is_authority:
+        signs_certificates_and_lists = x509.KeyUsage(*[False] * 5, True, True, False, False)
+        builder = builder.add_extension(signs_certificates_and_lists, critical=True)
+    return builder.sign(authority_key, hashes.SHA256())
