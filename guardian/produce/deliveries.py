@@ -75,9 +75,13 @@ class DeliveryPoller:
                 try:
                     self._poll()
                 except Exception as error:  # Keep polling, or the remaining deliveries would never resolve.
-                    if isinstance(error, KafkaException) and error.args[0].fatal():
-                        self.fatal_error = error.args[0]
-                        log.error("the producer has failed: %s", printable(error.args[0].str()))
+                    # A delivery callback that follows a fatal error turns it into a SystemError.
+                    cause: BaseException | None = error
+                    while isinstance(cause, SystemError):
+                        cause = cause.__cause__
+                    if isinstance(cause, KafkaException) and cause.args[0].fatal():
+                        self.fatal_error = cause.args[0]
+                        log.error("the producer has failed: %s", printable(cause.args[0].str()))
                     else:
                         log.exception("error in a callback of the producer")
             self._log_unseen_failures()

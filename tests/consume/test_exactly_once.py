@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import signal
+import threading
 from collections import Counter, defaultdict
 
 import pytest
@@ -168,6 +169,45 @@ async def test_after_a_commit_with_no_answer_it_goes_on_from_what_kafka_stored(
 
 
 # It freezes just before a transaction, so that only its group metadata can get that one refused.
+@pytest.mark.parametrize("call", ["send_offsets_to_transaction", "commit_transaction", "flush"])
+async def test_a_call_of_librdkafka_that_hangs_or_breaks_costs_one_transaction(
+    kafka, group, monkeypatch, call
+):
+    source, target = load(kafka, 50), kafka.create_topic(2)
+    app = group.app(exactly_once=True, producer={"transaction.timeout.ms": 2000})
+    app.handler(source, name="forward")(lambda record: app.produce(target, record.value, record.key))
+    make_client, produced = transactional_producer.clients.producer, []
+    stuck, wake, woke = threading.Event(), threading.Event(), threading.Event()
+
+    class Faulty:
+        def __init__(self, settings):
+            self.client = make_client(settings)
+
+        def __getattr__(self, name):
+            if name == "produce":
+                produced.append(name)
+            if name == call and not stuck.is_set() and (produced or call.startswith("send")):
+                stuck.set()
+                if call == "flush":
+                    woke.set()
+                    raise SystemError("a callback returned a result with an exception set")
+                wake.wait(200)
+                woke.set()
+            return getattr(self.client, name)
+
+    def producer(settings):
+        return (Faulty if "transactional.id" in settings else make_client)(settings)
+
+    monkeypatch.setattr(transactional_producer.clients, "producer", producer)
+    async with app.running():
+        await group.commits(source, 50)
+        wake.set()
+        await until_async(woke.is_set)
+        await asyncio.to_thread(kafka.produce, source, [("0", "50")])
+        await group.commits(source, 51)
+    assert numbers(kafka, target) == list(range(51))
+
+
 FROZEN = """
 import os, signal
 from guardian import App

@@ -1,12 +1,14 @@
-"""Makes one Kafka transaction at a time. Its methods block, and run on one thread.
+"""Makes one Kafka transaction at a time. Its methods block, and run on one thread, except `abandon`.
 
 Each process has a transactional id of its own. What fences a former member is its group metadata (KIP-447).
 """
 
 import contextlib
+import copy
 import logging
+import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -75,6 +77,23 @@ class _Logger(ClientLogger):
         super().log(logging.DEBUG if "TXNERR" in values else level, template, *values)
 
 
+@contextlib.contextmanager
+def _fatal_errors() -> Iterator[None]:
+    """confluent-kafka runs delivery callbacks with a fatal error already raised, which Python reports as its own."""
+    try:
+        yield
+    except SystemError as error:
+        raise KafkaException(
+            KafkaError(KafkaError._FATAL, "the producer has been fenced, or has failed")
+        ) from error
+
+
+def _destroy(client: Producer) -> None:
+    with contextlib.suppress(KafkaException), _fatal_errors():
+        client.purge()
+        client.close()
+
+
 class TransactionalProducer:
     def __init__(self, settings: Settings, group: str) -> None:
         self._prefix = id_prefix(group)
@@ -83,6 +102,16 @@ class TransactionalProducer:
         self.timeout = milliseconds(self._settings, "transaction.timeout.ms") / 1000
         self._client: Producer | None = clients.producer(self._settings)  # A wrong property fails the start.
         self._connected = False
+        self._lock = threading.Lock()
+        self._abandoned = self._committing = False
+
+    def abandon(self) -> tuple["TransactionalProducer", bool]:
+        """For a call that hangs: return a successor with the same id, and whether that call may have committed."""
+        with self._lock:
+            successor = copy.copy(self)
+            successor._client, successor._connected, successor._committing = None, False, False
+            self._abandoned = True
+            return successor, self._committing
 
     def connect(self) -> Producer:
         """A new client ends what the one before it left open, and fences that one."""
@@ -101,13 +130,15 @@ class TransactionalProducer:
     def commit(
         self, outputs: Sequence[Sequence[Output]], offsets: list[TopicPartition], membership: bytes
     ) -> None:
+        self._committing = False
         client = self.connect()
         try:
             client.begin_transaction()
             # The offsets come first, so that a fenced member writes nothing.
             client.send_offsets_to_transaction(offsets, membership, self.timeout)
             try:
-                self._produce(client, outputs)
+                with _fatal_errors():
+                    self._produce(client, outputs)
             except Exception:
                 # librdkafka would go on in the same epoch, and the gap in its sequence numbers would fail the
                 # next transaction. If a topic was made again, it may also ignore its leaders.
@@ -117,25 +148,31 @@ class TransactionalProducer:
         except KafkaException as failure:
             self._abort(client)
             raise Aborted(error := failure.args[0], f"a transaction failed: {self._explain(error)}") from None
+        with self._lock:
+            if self._abandoned:
+                return
+            self._committing = True
         try:
-            client.commit_transaction(self.timeout)
+            with _fatal_errors():
+                client.commit_transaction(self.timeout)
         except KafkaException as failure:
             self.close()
-            with contextlib.suppress(Aborted):  # Otherwise readers would wait for the transaction's timeout.
-                self.connect()
+            if not self._abandoned:  # Otherwise readers would wait for the transaction's timeout.
+                with contextlib.suppress(Aborted):
+                    self.connect()
             raise OutcomeUnknown(self._explain(failure.args[0])) from None
 
     def poll(self) -> None:
         """Pass on the client's logs, and renew its credentials. A fatal error fails the next transaction too."""
         if self._client is not None:
-            with contextlib.suppress(KafkaException):
+            with contextlib.suppress(KafkaException), _fatal_errors():
                 self._client.poll(0)
 
     def close(self) -> None:
         client, self._client, self._connected = self._client, None, False
         if client is not None:
-            with contextlib.suppress(KafkaException):
-                client.purge()
+            # That can block while a broker is down. Left to itself, it might happen on the event loop.
+            threading.Thread(target=_destroy, args=[client], name="guardian-close", daemon=True).start()
 
     def _produce(self, client: Producer, outputs: Sequence[Sequence[Output]]) -> None:
         """Return once every output is acknowledged."""
@@ -157,7 +194,7 @@ class TransactionalProducer:
             except KafkaException as failure:
                 errors.append((index, failure.args[0]))
                 break
-            except OutputsRefused:
+            except (OutputsRefused, SystemError):
                 raise
             except Exception as error:
                 raise OutputsRefused(describe(error), "record", [index]) from None
@@ -185,7 +222,8 @@ class TransactionalProducer:
     def _abort(self, client: Producer) -> None:
         if client is self._client:
             try:
-                client.abort_transaction(self.timeout)
+                with _fatal_errors():
+                    client.abort_transaction(self.timeout)
             except KafkaException:
                 self.close()
 

@@ -10,6 +10,7 @@ import logging
 import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Sequence
+from typing import Any
 
 from confluent_kafka import KafkaError
 
@@ -36,6 +37,7 @@ _SHORTEST_INTERVAL = 0.02  # When records wait for the commit.
 _LAST_COMMIT_TIMEOUT = 3.0
 _PROBLEM_AFTER = 10.0
 _MAX_BACKOFF = 1.0
+_HANG_MARGIN = 2.5
 
 
 class TransactionManager:
@@ -164,7 +166,7 @@ class TransactionManager:
         outputs, offsets = [entry.outputs for entry in entries], for_kafka(commits)
         size, began = sum(entry.size for entry in entries), time.monotonic()
         try:
-            await self._thread.call(self._producer.commit, outputs, offsets, membership)
+            await self._transact(outputs, offsets, membership)
         except OutputsRefused as refusal:
             _blame(entries, refusal)
         except Aborted as failure:
@@ -184,6 +186,19 @@ class TransactionManager:
         self._offsets.adapt_size(size, was_slow=time.monotonic() - began > self._producer.timeout / 3)
         self._engine.request_dispatch()
         return commits
+
+    async def _transact(self, *transaction: Any) -> None:
+        """`send_offsets_to_transaction` ignores its timeout, and can hang when the group's coordinator stops."""
+        try:
+            async with asyncio.timeout(self._producer.timeout + _HANG_MARGIN):
+                await self._thread.call(self._producer.commit, *transaction)
+        except TimeoutError:
+            self._thread.close()
+            self._thread = ThreadPool(1, "guardian-transactions")
+            self._producer, may_have_committed = self._producer.abandon()
+            if may_have_committed:
+                raise OutcomeUnknown("Kafka did not answer") from None
+            raise Aborted(KafkaError(KafkaError._TIMED_OUT), "a transaction got no answer") from None
 
     def _is_writable(self, entry: Entry, partitions: Collection[PartitionState]) -> bool:
         """What can be known beforehand is, since an abort costs every entry in the transaction some time."""
