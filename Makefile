@@ -7,7 +7,7 @@ VENV := .venv$(if $(filter-out python3,$(PYTHON)),-python$(shell $(PYTHON) -c 'i
 BIN := $(VENV)/bin
 LOWEST := $(VENV)-lowest
 
-.PHONY: help demo jar test test-lowest test-containers lint campaign campaign-consumer campaign-watcher campaign-java campaign-outages campaign-transactions
+.PHONY: help demo jar test test-lowest test-containers lint campaign campaign-consumer campaign-watcher campaign-java campaign-outages campaign-tests
 
 help:
 	@echo 'make demo             run the demo; nothing else needs to be installed'
@@ -17,7 +17,7 @@ help:
 	@echo 'make test-lowest      the same on the lowest versions that pyproject.toml allows'
 	@echo 'make test-containers  the same with servers in Docker; fails without it'
 	@echo 'make lint             ruff, mypy, import-linter, and the Java compiler with every warning an error'
-	@echo 'make campaign         the long campaigns; campaign-consumer, -outages, -transactions, -watcher and -java run one, with ARGS'
+	@echo 'make campaign         the long campaigns; campaign-consumer, -outages, -tests, -watcher and -java run one, with ARGS'
 	@echo 'make run-NAME         run consumers/NAME (match, sink or forwarder) with its real services'
 	@echo 'make bench-NAME       run benchmarks/NAME, with options in ARGS'
 
@@ -48,7 +48,7 @@ campaign:
 	$(MAKE) campaign-consumer
 	$(MAKE) campaign-consumer ARGS=--exactly-once
 	$(MAKE) campaign-outages
-	$(MAKE) campaign-transactions
+	$(MAKE) campaign-tests
 	$(MAKE) campaign-watcher
 	$(MAKE) campaign-java
 
@@ -58,8 +58,8 @@ campaign-consumer: $(VENV)/.installed
 campaign-outages: $(VENV)/.installed
 	OUTAGE_SECONDS=3600 $(BIN)/pytest tests/failures/test_scenarios.py -k test_an_outage_is_waited_out $(ARGS)
 
-campaign-transactions: $(VENV)/.installed
-	$(BIN)/pytest tests/consume/campaign_exactly_once.py $(ARGS)
+campaign-tests: $(VENV)/.installed
+	$(BIN)/pytest -n 2 -m campaign $(ARGS)
 
 campaign-watcher: $(VENV)/.installed
 	$(BIN)/pytest -s tests/mixed/incident.py

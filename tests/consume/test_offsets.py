@@ -150,6 +150,7 @@ async def test_a_topic_recreated_under_a_paused_consumer_is_read_whole(kafka, gr
         await group.commits(topic, size)
 
 
+@pytest.mark.campaign
 async def test_a_commit_that_meets_an_outage_is_made_again_with_no_further_record(own_kafka, own_group):
     topic = own_kafka.create_topic()
     own_kafka.produce(topic, ["x"] * 10)

@@ -144,6 +144,7 @@ def test_doctor_waits_for_a_new_clusters_offsets_topic(guardian):
 
 
 @pytest.mark.timeout(480)
+@pytest.mark.campaign
 async def test_the_consumer_and_doctor_outlast_a_new_cluster_and_a_coordinator_that_moves(guardian):
     with new_cluster(3) as cluster:
         group, topic = Group(cluster), cluster.create_topic(2)

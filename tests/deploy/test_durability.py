@@ -30,6 +30,7 @@ def replicas(cluster, topic):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.campaign
 async def test_they_are_as_durable_as_their_source_and_doctor_repairs_older_ones(tmp_path):
     with kafka_service.start(2, BROKER) as cluster:
         cluster.admin.create_topics([NewTopic("orders", 1, 2)])["orders"].result()

@@ -69,6 +69,7 @@ def create_stalled_group(kafka, group, topic, stack):
 
 
 @pytest.mark.timeout(480)
+@pytest.mark.campaign
 def test_the_rendered_pods_run_and_every_query_has_data(secured_kafka, stack):
     kafka, prefix = secured_kafka, secured_kafka.unique("shop")
     group, stalled, absent, quiet = (f"{prefix}-{name}" for name in ("billing", "audit", "absent", "quiet"))

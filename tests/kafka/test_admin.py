@@ -34,6 +34,7 @@ def broker_threads():
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.campaign
 def test_it_follows_coordinators_and_leaders_and_a_frozen_broker_costs_one_timeout():
     with kafka_service.start(3) as cluster, Admin(cluster.settings, timeout=60) as admin:
         topic = cluster.create_topic(3)

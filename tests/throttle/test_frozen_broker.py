@@ -13,6 +13,7 @@ from tests.services.waiting import until
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.campaign
 def test_budgets_reach_a_producer_again_before_a_frozen_broker_thaws():
     signals = SignalTopics.with_prefix()
     with kafka_service.start(3) as cluster:

@@ -16,6 +16,8 @@ from tests.services import kafka as kafka_service
 from tests.services import old_kafka
 from tests.services.waiting import until_async
 
+pytestmark = pytest.mark.campaign
+
 
 def forwarding(group, source, target, **options):
     app = group.app(exactly_once=True, grace=5, **options)
