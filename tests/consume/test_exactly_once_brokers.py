@@ -1,4 +1,4 @@
-"""The tests of `exactly_once` that are too slow for `make test`: `make campaign-transactions` runs them."""
+"""`exactly_once` on old and unusual brokers, and its other slow tests."""
 
 import asyncio
 import random
