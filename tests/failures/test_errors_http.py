@@ -137,7 +137,7 @@ def test_an_untrusted_certificate(get, tls_url):
 def test_aiohttps_own_400_for_a_response_that_is_not_http(url):
     with says("unknown") as caught:
         with_aiohttp(f"{url}/not-http")
-    assert caught.value.status == 400
+    assert caught.value.status in (400, 0)  # 0 in aiohttp 3.10
 
 
 async def test_an_error_page_read_as_json_does_not_blame_the_record(url):
