@@ -12,7 +12,7 @@ from guardian.consume.processing.scheduler import PartitionState
 from guardian.logs import RateLimitedLog
 from guardian.wire import commit_metadata
 
-_LAST_COMMIT_TIMEOUT = 3.0  # For how long the last commit is retried.
+LAST_COMMIT_TIMEOUT = 3.0  # For how long the last commit is retried.
 REBALANCING = {
     KafkaError.REBALANCE_IN_PROGRESS,
     KafkaError.ILLEGAL_GENERATION,
@@ -66,7 +66,7 @@ class CommitManager:
             if error is None:
                 return
             # Count from the first answer, which may have queued behind a JoinGroup for a whole rebalance.
-            deadline = min(deadline, time.monotonic() + _LAST_COMMIT_TIMEOUT)
+            deadline = min(deadline, time.monotonic() + LAST_COMMIT_TIMEOUT)
             if error.code() in _NOT_A_MEMBER or time.monotonic() > deadline:
                 self._log(f"the last commit failed, so some finished records will repeat: {error.str()}")
                 return

@@ -42,7 +42,7 @@ class TransactionalWriter:
             self._throttle.connect()
         try:
             for output in outputs:
-                operator.index(output.partition)
+                operator.index(output.partition)  # Raises unless it is a whole number.
                 await self._throttle.admit_async(output.topic, output.priority, math.inf)
         except Exception as error:
             raise output_error(error, list(outputs)) from error

@@ -15,7 +15,7 @@ from typing import Any
 from confluent_kafka import KafkaError
 
 from guardian.consume import log
-from guardian.consume.group.commits import REBALANCING
+from guardian.consume.group.commits import LAST_COMMIT_TIMEOUT, REBALANCING
 from guardian.consume.group.output_topics import OutputTopics
 from guardian.consume.group.transaction_offsets import Commits, TransactionOffsets, for_kafka
 from guardian.consume.group.transactional_producer import (
@@ -34,10 +34,9 @@ from guardian.threads import ThreadPool
 
 _INTERVAL = 0.1
 _SHORTEST_INTERVAL = 0.02  # When records wait for the commit.
-_LAST_COMMIT_TIMEOUT = 3.0
 _PROBLEM_AFTER = 10.0
 _MAX_BACKOFF = 1.0
-_HANG_MARGIN = 2.5
+_HANG_MARGIN = 2.5  # A call that outlasts the transaction's timeout by this much is abandoned.
 
 
 class TransactionManager:
@@ -103,7 +102,7 @@ class TransactionManager:
 
     async def commit_last(self, partitions: Collection[PartitionState]) -> None:
         """Commit what can be committed of these revoked partitions, and forget the rest."""
-        deadline = time.monotonic() + _LAST_COMMIT_TIMEOUT
+        deadline = time.monotonic() + LAST_COMMIT_TIMEOUT
         self._leaving = {p: deadline for p in partitions if p in self._offsets.partitions} | self._leaving
         while not self._leaving.keys().isdisjoint(partitions) and not self._task.done():
             self._hurried.set()
@@ -201,7 +200,7 @@ class TransactionManager:
             raise Aborted(KafkaError(KafkaError._TIMED_OUT), "a transaction got no answer") from None
 
     def _is_writable(self, entry: Entry, partitions: Collection[PartitionState]) -> bool:
-        """What can be known beforehand is, since an abort costs every entry in the transaction some time."""
+        """Refuse here what Kafka would refuse, since an abort delays every entry in the transaction."""
         if not (
             self._output_topics.know(entry.topics) and all(j.partition in partitions for j in entry.jobs)
         ):
@@ -211,7 +210,7 @@ class TransactionManager:
         return not error
 
     def _forget(self, partitions: Collection[PartitionState]) -> None:
-        """Only between two transactions."""
+        """Drop the partitions and their staged entries. Call it only between two transactions."""
         if partitions:
             for staging in self._stagings:
                 staging.drop(set(partitions))

@@ -1,7 +1,8 @@
 """With `exactly_once`: one handler's finished records, which wait with their outputs for a transaction. No I/O.
 
-A staged record stays unfinished and in flight until its transaction is committed. Its key goes on, so no entry is
-committed before an earlier one of the same key. A batch keeps its keys, since it may have to be split and run again.
+A staged record stays unfinished and in flight until its transaction is committed. The next record of its key starts
+meanwhile, so an entry must never be committed before an earlier one of the same key. A batch keeps its keys blocked,
+since it may have to be split and run again.
 """
 
 import asyncio
@@ -108,7 +109,7 @@ class Staging:
         await asyncio.shield(self._make_letter(entry, outputs))
 
     def admit(self, jobs: list[Job], now: float) -> list[Job]:
-        """Those that may start while it is `full`. A partition with its share waits, unless its oldest is here."""
+        """The jobs that may start while `full`. A partition that has used its share starts only its oldest record."""
         share = self._handler.max_in_flight_bytes / 2 / max(1, len(self._scheduler.partitions))
         full = {job.partition for job in jobs if self._bytes[job.partition] >= share}
         full -= {job.partition for job in jobs if _is_oldest(job)}
