@@ -104,7 +104,7 @@ async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, g
     app.handler(topic)(lambda record: None)
 
     def dawdle():
-        time.sleep(commits._LAST_COMMIT_TIMEOUT + 1)
+        time.sleep(commits.LAST_COMMIT_TIMEOUT + 1)
         slow.poll(1)
 
     with Consumer(
