@@ -114,9 +114,15 @@ class FaultInjector:
         def message():
             return f"{joiner.name} was given no work; its exit status is {joiner.process.poll()}"
 
+        def has_worked():
+            # A sticky assignor may give it only partitions of the second topic, which is otherwise idle.
+            self._recreated.write_healthy()
+            time.sleep(0.5)
+            return joiner.has_worked
+
         until(lambda: joiner.has_started, _TIMEOUT, message=message)
         with self._recreating_if_planned(step):
-            until(lambda: joiner.has_worked, _TIMEOUT, message=message)
+            until(has_worked, _TIMEOUT, message=message)
         time.sleep(_LONGEST_STAY * step.size)
         self._members.stop(joiner)
 

@@ -4,6 +4,8 @@ A stale offset skips records only if the new topic has already grown past it, wh
 do in time. And a deletion excuses unread records, which would hide losses in the main topic.
 """
 
+import threading
+
 from tests.campaign import topics
 from tests.campaign.writer import Writer
 
@@ -19,16 +21,23 @@ class RecreatedTopic:
         self._cluster = cluster
         self._generation = 0
         self._deleted = []
+        self._lock = threading.Lock()  # So that nothing is written while the topic is gone.
         self._create(_GROWTH)
 
     def keep_busy(self):
         """Give each partition's owner progress to commit, and a call that a stop or rebalance must wait for."""
-        self._write(["plain"] * _KEYS + ["lingering"])
+        with self._lock:
+            self._write(["plain"] * _KEYS + ["lingering"])
+
+    def write_healthy(self):
+        with self._lock:
+            self._write(["plain"])
 
     def recreate(self, *, shorter):
-        self._deleted += [record._replace(deleted=True) for record in self._writer.flush()]
-        topics.delete(self._cluster, self.topic)
-        self._create(self._length // 2 if shorter else self._length + _GROWTH)
+        with self._lock:
+            self._deleted += [record._replace(deleted=True) for record in self._writer.flush()]
+            topics.delete(self._cluster, self.topic)
+            self._create(self._length // 2 if shorter else self._length + _GROWTH)
 
     def flush(self):
         return self._deleted + self._writer.flush()
