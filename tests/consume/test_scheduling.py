@@ -87,7 +87,7 @@ class Consumer(RuleBasedStateMachine):
                 self.done[job.partition.number].add(job.offset)
             self.scheduler.finish(jobs)
         elif outcome == "retry":
-            jobs[0].retry = RetryState(None, self.now, self.now, 0)
+            jobs[0].retry = RetryState(None, None, self.now, self.now)
             self.scheduler.put_back(jobs, self.now + 0.5)
         else:
             self.scheduler.split(jobs)

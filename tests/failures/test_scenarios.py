@@ -93,6 +93,22 @@ def test_nor_does_it_when_partitions_are_fetched_one_after_another(count, gap, s
     assert set(simulation.outcomes()) == {("healthy", "handled"), ("ignored", "handled")}
 
 
+@pytest.mark.parametrize(("keys", "ignored"), [(2, 1), (4, 1), (5, 2)])
+def test_an_unknown_outage_of_up_to_three_keys_costs_each_one_dead_letter_at_most(keys, ignored):
+    events = [Event(n / 20, n % keys, "ignored" if n % keys < ignored else "healthy") for n in range(1200)]
+    simulation = Simulation(events, down(BillingError, 2, 60)).run(80)
+    assert max(Counter(event.key for event in simulation.dead_letters()).values(), default=0) <= 1
+    assert simulation.holds[59].error_class == "BillingError"
+    assert not simulation.left()
+
+
+def test_bad_records_on_a_topic_of_three_keys_are_set_aside_in_seconds():
+    events = traffic(100, 3, rate=10, bad=0.01) + traffic(5, 3, rate=10, start=100)
+    simulation = Simulation(events, rejects(BillingError)).run(110)
+    assert set(simulation.outcomes()) == {("healthy", "handled"), ("bad", "dead letter")}
+    assert max(event.dead_lettered - event.at for event in simulation.dead_letters()) < 10
+
+
 @KEYS
 @pytest.mark.parametrize("ignored", [0, 0.2])
 def test_successes_before_an_outage_are_no_evidence_against_a_record_that_had_failed_once(keys, ignored):

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 
 from guardian.consume.failures.bursts import BurstDetector
 from guardian.consume.failures.diagnosis import Failure
+from guardian.consume.failures.suspect_keys import SuspectKeys
 
 Item = TypeVar("Item", bound=Hashable)
 
@@ -23,6 +24,7 @@ _RETRY_WEIGHT = 0.2  # Of a success on a retry: a downstream that fails at rando
 class RetryState:
     """One record's failures."""
 
+    key: Hashable
     failure: Failure  # The latest.
     first_failed_at: float
     failed_at: float
@@ -60,6 +62,7 @@ class FailurePolicy(Generic[Item]):
         self.expiring_since = math.inf
         self._latest_held: Item | None = None
         self._burst = BurstDetector()
+        self._suspects = SuspectKeys(enough=FEW + 1)
         self._successes = 0.0
         self._outdated = 0.0  # Successes up to this count are no longer evidence.
         # Since the last record began to fail, one with an unknown error has recovered.
@@ -72,9 +75,14 @@ class FailurePolicy(Generic[Item]):
         """The record that last failed a retry without spending an attempt, if it is still failing."""
         return None if self._latest_held is None else self.failing.get(self._latest_held)
 
+    @property
+    def needs_successes(self) -> bool:
+        return bool(self.failing or self._suspects)
+
     def succeeded(self, items: Iterable[Item], started: float) -> None:
         for item in items:
-            self._burst.succeeded(self._key_of(item))
+            self._burst.succeeded(key := self._key_of(item))
+            self._suspects.succeeded(key)
             if retry := self._remove(item):
                 self._recovering |= retry.failure.fault == "unknown" and retry.tries > 1
             self._successes += _RETRY_WEIGHT if retry else 1
@@ -84,11 +92,11 @@ class FailurePolicy(Generic[Item]):
 
     def failed(self, item: Item, failure: Failure, now: float) -> RetryState:
         """Note a failure. If the result is `given_up`, the record goes to dead letters."""
-        retry = self.failing.setdefault(item, RetryState(failure, now, now))
+        retry = self.failing.setdefault(item, RetryState(self._key_of(item), failure, now, now))
         changed = not retry.failures or failure.fault != retry.failure.fault
         if not retry.failures and failure.fault != "never retry":
             self._in_a_row += 1
-            outage = self._burst.began_to_fail(self._key_of(item)) and self._failed_together()
+            outage = self._burst.began_to_fail(retry.key) and self._failed_together()
             if outage or self._recovering:  # A recovery may have been a short one.
                 self._recovering, self._outdated = False, self._successes
         retry.failure, retry.failed_at = failure, now
@@ -104,7 +112,9 @@ class FailurePolicy(Generic[Item]):
         self._timed_one_out |= timed_out
         if failure.fault == "never retry" or exhausted or timed_out:
             retry.given_up = True
-            self._burst.succeeded(self._key_of(item))  # So that a key's run of bad records is no new outage.
+            self._burst.succeeded(retry.key)  # So that a key's run of bad records is no new outage.
+            if failure.fault == "unknown":
+                self._suspects.add(retry.key)
             self._remove(item)
         elif retry.failures > 1 and not retry.spends:
             self._latest_held = item
@@ -122,6 +132,8 @@ class FailurePolicy(Generic[Item]):
                 return self.succeeded_at > retry.since or self._in_a_row <= FEW
             case "unknown" if not self._strict:
                 successes = self._successes - max(retry.successes_before, self._outdated)
+                if self._suspects.keys_worked(retry.key) <= len(self.failing):
+                    return False
                 # The records behind failed keys are never tried, so an outage can hide behind the few keys
                 # that need no downstream. Where the failures came together, those records count too.
                 return successes >= 2 * len(self.failing) + 2 and (

@@ -54,7 +54,7 @@ class FailureHandler:
                     self._budget.earn(now)
         self.policy.succeeded(jobs, started)
         self.breaker.succeeded(started)
-        self.needs_successes = bool(self.policy.failing or self.breaker.failures_in_a_row)
+        self.needs_successes = self.policy.needs_successes or bool(self.breaker.failures_in_a_row)
 
     def failed(self, jobs: list[Job], error: BaseException, now: float) -> None:
         """Take back the jobs of a call that failed."""
