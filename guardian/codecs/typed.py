@@ -1,5 +1,6 @@
 """Makes a decoder from a type. Whatever such a decoder returns has that type."""
 
+import codecs
 import contextlib
 import json
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from types import NoneType
 from typing import Any, Literal, Optional, get_origin
 
+from confluent_kafka import Message
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -15,10 +17,10 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
 )
-from pydantic_core import to_json
+from pydantic_core import SchemaValidator, to_json
 
-from guardian.codecs import hints, plain
-from guardian.codecs.framed import Framed, then
+from guardian.codecs import core_schemas, decimals, framing, hints, plain
+from guardian.codecs.framed import Framed, Part, then
 from guardian.codecs.hints import Undefined, shown
 from guardian.codecs.plain import Decoder
 from guardian.errors import ConfigError
@@ -100,7 +102,8 @@ def _of_format(hint: Any, format: Format) -> Decoder:
 
 
 def _from_json(hint: Any) -> Decoder:
-    validate: Callable[[bytes | str], Any] = _adapter(hint).validator.validate_json
+    schema, validator = _validator(hint)
+    validate = decimals.exact(schema, validator.validate_json)
     match _kinds(hint):
         case [type() as model] if issubclass(model, BaseModel):
             if next(c for c in model.__mro__ if "model_validate_json" in vars(c)) is not BaseModel:
@@ -114,7 +117,7 @@ def _from_json(hint: Any) -> Decoder:
                 # pydantic reads only UTF-8 with no byte order mark. `json.loads` also reads these.
                 if (encoding := json.detect_encoding(data)) != "utf-8":
                     with contextlib.suppress(UnicodeError):
-                        return validate(data.decode(encoding))
+                        return validate(data.decode(encoding).encode())
                 raise
         except ValidationError as error:
             raise ValueError(_failing_fields(error) + (_FRAMED if data[:2] == b"\0\0" else "")) from None
@@ -132,11 +135,10 @@ def _checked(function: Any, hint: Any) -> Decoder:
     elif isinstance(function, Framed) and any(map(hints.is_protobuf, kinds)):
         raise ConfigError(f"{type(function).__name__} does not give a Protobuf message such as {shown(hint)}")
     elif getattr(function, "gives_json", False):
-        from_json = _from_json(hint)
-        return then(function, lambda value: from_json(to_json(value)))
+        return _Document(function, _from_json(hint))
     # A model or a dataclass takes no config, but a union of it does.
     nullable: Any = Optional[hint]  # noqa: UP045
-    validate = _adapter(nullable, ConfigDict(arbitrary_types_allowed=True)).validator.validate_python
+    validate = _from_python(*_validator(nullable, ConfigDict(arbitrary_types_allowed=True)))
     takes_none = NoneType in hints.alternatives(hint)
 
     def check(value: object) -> Any:
@@ -148,6 +150,45 @@ def _checked(function: Any, hint: Any) -> Decoder:
             raise ValueError(_failing_fields(error)) from None
 
     return then(function, check)
+
+
+class _Document(Framed):
+    """Decodes the JSON that `codec` has checked from its bytes, since the codec's own result has floats."""
+
+    def __init__(self, codec: Framed, decode: Decoder) -> None:
+        self._check, self._decode = codec.read, decode
+
+    def read(self, data: bytes, message: Message | None, part: Part) -> Any:
+        self._check(data, message, part)
+        start = framing.size_of(data) if data[0] <= 1 else 0  # No JSON starts with a framing's first byte.
+        return self._decode(data[start:].removeprefix(codecs.BOM_UTF8))
+
+
+def _from_python(schema: Any, validator: Any) -> Callable[[Any], Any]:
+    """Validates what a decoder gave. That has no enums, tuples, sets or dataclasses, which strict mode asks for."""
+    validate: Callable[[Any], Any] = validator.validate_python
+    if True not in core_schemas.settings(schema, "strict"):
+        return validate
+
+    def validate_as_strictly_as_json(value: Any) -> Any:
+        with contextlib.suppress(ValidationError):
+            return validate(value)
+        try:
+            validator.validate_json(to_json(value, bytes_mode="hex", serialize_unknown=True))
+        except ValidationError as error:
+            # Only the types are judged here. Constraints and validators are, on the value itself, below.
+            if any(problem["type"].endswith(("_type", "_parsing")) for problem in error.errors()):
+                raise
+        return validator.validate_python(value, strict=False)
+
+    return validate_as_strictly_as_json
+
+
+def _validator(hint: Any, config: ConfigDict | None = None) -> tuple[Any, Any]:
+    """The core schema of `hint`, and its validator."""
+    adapter = _adapter(hint, config)
+    schema = core_schemas.with_typed_dicts_by_name(own := core_schemas.of(adapter))
+    return schema, adapter.validator if schema == own else SchemaValidator(schema)
 
 
 def _adapter(hint: Any, config: ConfigDict | None = None) -> TypeAdapter[Any]:

@@ -1,13 +1,18 @@
 import dataclasses
 import json
 from datetime import date
+from decimal import Decimal
 
 import pydantic
 import pytest
+from confluent_kafka import Message
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.json_schema import JSONDeserializer, JSONSerializer
 
 from guardian import ConfigError, JSONSchema
+from guardian.codecs.lookups import wait_for
+from guardian.codecs.registry import Entry
+from guardian.codecs.typed import decoder
 from tests.codecs.samples import ADA, BY_TOPIC, DRAFT_7, JSON_USER, context, framed
 from tests.services.cluster import unique
 
@@ -111,6 +116,17 @@ def test_a_bad_record_gets_a_short_error_with_its_field(schema, data, cause):
 def test_it_reads_what_the_json_decoder_reads():
     data = b'\xef\xbb\xbf [1.0, 123456789012345678901234567890, "\\u00e9", null]'
     assert JSONSchema({"items": {"minimum": 0, "format": "email"}})(data) == json.loads(data)
+
+
+@pytest.mark.parametrize(
+    "framing", [b"\0\0\0\0\7", b"\1" + bytes(range(16)), b""], ids=["number", "guid", "header"]
+)
+def test_a_decimal_is_exact_whichever_way_the_schema_is_named(framing, monkeypatch):
+    codec = JSONSchema(registry="http://127.0.0.1:1")
+    monkeypatch.setattr(codec, "_fetch_entry", lambda *_: Entry("{}", {}))
+    message = Message(topic="t", headers=[] if framing else [("__value_schema_id", b"\0\0\0\0\7")])
+    read = decoder(list[Decimal], codec).read
+    assert str(wait_for(lambda: read(framing + b"[1.10]", message, "value"))[0]) == "1.10"
 
 
 def test_models_and_dataclasses_are_written():

@@ -16,6 +16,7 @@ from guardian.codecs.avro.mismatch import path_of_mismatch
 from guardian.codecs.avro.validate import is_flat, make_validator
 from guardian.codecs.fields import FieldError
 from guardian.codecs.framed import Read, Write
+from guardian.codecs.json_writer import fields_of, writer_of
 
 _MAX_REASON_LENGTH = 300
 
@@ -68,7 +69,7 @@ def make_writer(schema: Any) -> Write:
     wrapped = _parsed(_wrap(with_python_defaults(schema, logical=False)))
 
     def write(value: Any) -> bytes:
-        wrapper, out = {"value": value if isinstance(value, dict) else _plain(value)}, BytesIO()
+        wrapper, out = {"value": value if isinstance(value, dict | tuple) else _plain(value)}, BytesIO()
         try:
             validate(wrapper, wrapped)  # The writer would accept 2**40 as an int, and "no" as a boolean.
             schemaless_writer(out, wrapped, wrapper, strict_allow_default=True)
@@ -86,11 +87,13 @@ def _plain(value: Any) -> Any:
     """`value`, with dicts for pydantic models and dataclasses, and values for the members of enums."""
     if hasattr(value, "model_dump"):
         value = value.model_dump(by_alias=True)
+    elif writer := writer_of(type(value)):  # type: ignore[arg-type]
+        value = writer.adapter.dump_python(value, by_alias=True)
     elif dataclasses.is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        value = fields_of(value)
     if isinstance(value, Mapping):
         return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, list | set | frozenset):
+    if isinstance(value, list | tuple | set | frozenset):
         return [_plain(each) for each in value]
     return value.value if isinstance(value, Enum) else value
 

@@ -4,8 +4,9 @@ import codecs
 from collections.abc import Callable
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import from_json
 
+from guardian.codecs import json_writer
 from guardian.codecs.framed import Read, Write
 
 
@@ -29,7 +30,7 @@ def make_writer(check: Callable[[Any], None]) -> Write:
 
     def write(value: Any) -> bytes:
         try:
-            read(data := to_json(value, by_alias=True))
+            read(data := json_writer.write(value, "constants"))  # Reading refuses a bare NaN.
         except ValueError as error:
             raise ValueError(f"the value does not fit the schema: {error}") from None
         return data
