@@ -1,5 +1,7 @@
 """One verdict for a group, which changes only when the facts do."""
 
+from itertools import groupby
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -45,8 +47,31 @@ def test_an_overload_and_its_recovery_change_the_verdict_once_each():
     world.produce = 1000
     assert world.verdicts(100) == ["healthy", "falling_behind"]
     world.produce = 200
-    assert [each for each in world.verdicts(400) if each != "healthy"] == ["falling_behind", "catching_up"]
-    assert world.readings[-1].verdict == "healthy"
+    assert world.verdicts(400) == ["falling_behind", "catching_up", "healthy"]
+
+
+@pytest.mark.parametrize("commit", [1, 5, 30])
+@pytest.mark.parametrize("level", [0, 200])
+def test_a_backlog_is_not_healthy_while_it_turns(commit, level):
+    world = World(1500, 500, commit=commit, interval=2, tick=0.25)
+    world.run(200)
+    verdicts = []
+    for produce, seconds in (500, level), (400, 150), (500, level), (600, 150):
+        world.produce = produce
+        verdicts += world.verdicts(seconds)
+    assert [each for each, _ in groupby(verdicts)] == ["falling_behind", "catching_up", "falling_behind"]
+
+
+@pytest.mark.parametrize(("produce", "verdict"), [(1000, "falling_behind"), (0, "catching_up")])
+def test_a_standing_backlog_that_moves_to_a_new_level_is_soon_healthy_again(produce, verdict):
+    world = World(500, 0, commit=5, interval=2, tick=0.25)
+    world.run(1000, watched=False)
+    world.drain = 500
+    world.run(100)
+    world.produce = produce
+    assert world.run(30).verdict == verdict
+    world.produce = 500
+    assert world.verdicts(140) == [verdict, "healthy"]
 
 
 def test_a_group_that_stops_is_stalled_and_its_restart_is_seen_at_once():

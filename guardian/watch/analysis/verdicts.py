@@ -25,7 +25,9 @@ class VerdictDecider:
         self._outside_commits = 0  # Since it last had members.
         self._outside_commit_at = -math.inf
         self.direction: int | None = None  # 1 while the lag grows, -1 while it shrinks, 0 while it holds.
-        self._measured_at = self.rewound_at = self._lost_at = -math.inf
+        self._course = 0  # The last direction, until the lag has held for long enough to count as steady.
+        self._steady_backlog = math.inf  # The backlog from which that course started, or the least since.
+        self._moved_at = self._measured_at = self.rewound_at = self._lost_at = -math.inf
         self.rewound = 0
         self._loss = ""
         self._stale = False  # Its age is past max_age even just after a commit.
@@ -77,6 +79,16 @@ class VerdictDecider:
             self.direction = 1
         elif abs(trend.growth) <= _STEADY_GROWTH * trend.drain_rate:
             self.direction = 0  # With more growth than that, it is too early to call the lag steady.
+        self._update_course(now, trend)
+
+    def _update_course(self, now: float, trend: Trend) -> None:
+        """A lag also holds for a while as it turns. The more it has grown, the longer it must hold."""
+        held, gained = now - self._moved_at, trend.backlog - self._steady_backlog
+        if self.direction:
+            self._course, self._moved_at = self.direction, now
+        elif not trend.behind or (held > self._window and held * trend.drain_rate >= gained):
+            self._course = 0
+        self._steady_backlog = min(self._steady_backlog, trend.backlog) if self._course else trend.backlog
 
     def _grows_slowly(self, trend: Trend) -> bool:
         """Whether the backlog grew over the last ten windows, though too slowly to show in one."""
@@ -128,11 +140,14 @@ class VerdictDecider:
             return Verdict.CATCHING_UP, _describe_rates(group) + ending + _describe_forecasts(group)
         if held := _describe_transaction(group):
             return Verdict.HEALTHY, held
-        if self._stale and self.direction == 0:
-            behind = f"It is not catching up, and {_describe_lag(group)}."
-            return Verdict.FALLING_BEHIND, behind + _describe_forecasts(group)
         if group.lag == 0:
             return Verdict.HEALTHY, "It has read everything."
+        if self.direction == 0 and (self._stale or self._course == 1):
+            behind = f"It is not catching up, and {_describe_lag(group)}."
+            return Verdict.FALLING_BEHIND, behind + _describe_forecasts(group)
+        if self.direction == 0 and self._course == -1:
+            holding = f"Its lag has stopped shrinking, and {_describe_lag(group)}."
+            return Verdict.CATCHING_UP, holding + _describe_forecasts(group)
         if self.direction == 0:
             return Verdict.HEALTHY, f"It keeps pace, and {_describe_lag(group)}.{_describe_forecasts(group)}"
         watched = formatting.duration(trend.watched_for)
