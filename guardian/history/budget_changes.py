@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from guardian.history.events import Event
 from guardian.watch import formatting
 
-_LARGE_CHANGE = 2.0  # As a factor of the rate in the last event.
+_LARGE_CHANGE = 2.0  # As a factor of the rate that was last reported.
 _MIN_INTERVAL = 30.0  # Between two events about the size of one budget.
 
 
@@ -51,9 +51,27 @@ class BudgetChanges:
             yield Event(now, "budget" if group else "override", group, topic, old, rate, text)
 
 
+def far_apart(one: float, other: float) -> bool:
+    return one != other and max(one, other) >= _LARGE_CHANGE * min(one, other)
+
+
+def in_force(event: Event) -> bool:
+    """Whether it is of a limit, or of an override that has not ended. One that lifts the limit has no rate."""
+    if event.kind == "override":
+        return event.text.startswith("Topic ")
+    return event.kind == "budget" and event.new is not None
+
+
+def repeats(last: Event, event: Event) -> bool:
+    """Whether `event` says nothing new after `last`, which is in force."""
+    if event.kind == "override":
+        return (last.new, last.text.partition(": ")[2]) == (event.new, event.text.partition(": ")[2])
+    same_mode = last.text.partition(" limited ")[0] == event.text.partition(" limited ")[0]
+    return same_mode and not far_apart(float(last.new or 0), float(event.new or 0))
+
+
 def _is_news(last: _Known | None, current: _Known) -> bool:
     old, new = last and last.rate, current.rate
     if last is None or old is None or new is None:
         return old != new
-    far_apart = old != new and max(old, new) >= _LARGE_CHANGE * min(old, new)
-    return far_apart and current.time - last.time >= _MIN_INTERVAL
+    return far_apart(old, new) and current.time - last.time >= _MIN_INTERVAL

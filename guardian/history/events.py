@@ -24,6 +24,10 @@ class Event(NamedTuple):
     new: str | float | None
     text: str
 
+    @property
+    def subject(self) -> tuple[str, str | None, str | None]:
+        return self.kind, self.group, self.topic
+
     def as_json(self) -> dict[str, Any]:
         return dict(zip(("time", "kind", "group", "topic", "from", "to", "text"), self, strict=True))
 
@@ -41,7 +45,11 @@ class Selection(NamedTuple):
 
 def add(db: Connection, cluster: int, events: Sequence[Event]) -> None:
     """A group's first verdict since the start is compared with its last stored one, and kept if it is news."""
-    stored = _last_verdicts(db, cluster) if any(map(_is_first_verdict, events)) else {}
+    stored = (
+        {e.group: e.new for e in latest(db, cluster, "verdict")}
+        if any(map(_is_first_verdict, events))
+        else {}
+    )
     rows = []
     for event in events:
         if _is_first_verdict(event):
@@ -82,10 +90,15 @@ def find(db: Connection, cluster: int, selection: Selection) -> list[Event]:
     return [Event(*row[1:]) for row in sorted(rows, key=lambda row: (row[1], row[0]), reverse=True)]
 
 
+def latest(db: Connection, cluster: int, *kinds: str) -> list[Event]:
+    """The last event of each subject."""
+    last = """(
+        SELECT *, max(id) FROM events WHERE cluster = ? AND kind IN (SELECT value FROM json_each(?))
+        GROUP BY kind, group_name, topic
+    )"""
+    rows = sql.select(db, "time, kind, group_name, topic, old, new, text", last, cluster, json.dumps(kinds))
+    return [Event(*row) for row in rows]
+
+
 def _is_first_verdict(event: Event) -> bool:
     return event.kind == "verdict" and event.old is None
-
-
-def _last_verdicts(db: Connection, cluster: int) -> dict[str | None, Any]:
-    latest = "SELECT group_name, new, max(id) FROM events WHERE kind = 'verdict' AND cluster = ? GROUP BY 1"
-    return dict(sql.select(db, "group_name, new", f"({latest})", cluster))

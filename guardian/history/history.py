@@ -76,6 +76,8 @@ class History:
     def flush(self) -> None:
         """Write what waits. The thread calls it after each sample."""
         with self._flushing:
+            if not self._storage.tried.is_set():  # Open the file, since the recorders read its last events.
+                self._storage.write([], self.clock())
             batches = [batch for recorder in self.recorders.values() for batch in recorder.take()]
             self._storage.write(batches, self.clock())
             self._bytes = file.size(self._storage.path) if self._storage.path else 0

@@ -14,6 +14,7 @@ from guardian.history.database import Batch
 from guardian.history.events import Event, Selection
 from guardian.history.group_changes import GroupChanges
 from guardian.history.measures import Frame
+from guardian.history.restart import KINDS, Restart
 from guardian.history.storage import Storage
 from guardian.watch.readings import Report
 from guardian.watch.sample import Sample
@@ -43,6 +44,7 @@ class Recorder:
         self._storage, self._throttle, self._wake, self._clock = storage, throttle, wake, clock
         self._waiting: deque[Batch] = deque(maxlen=_MAX_WAITING)
         self._groups, self._budgets = GroupChanges(), BudgetChanges()
+        self._restart: Restart | None = None
         self._sampled_at: float | None = None  # None at the start and after a failure.
         self._interval = 600.0  # Between the last two samples.
         self._throttled_at = 0.0
@@ -64,7 +66,7 @@ class Recorder:
     def take(self) -> Iterator[Batch]:
         """What waits to be written, and the throttle's present state."""
         for _ in range(len(self._waiting)):
-            yield self._waiting.popleft()
+            yield self._without_repeats(self._waiting.popleft())
         now = self._clock()
         # Until the first sample, it is not known which cluster this is.
         if self._throttle and self._blind is not None and abs(now - self._throttled_at) >= _THROTTLE_INTERVAL:
@@ -74,7 +76,13 @@ class Recorder:
                 [Frame(measures.THROTTLE, since, now, measures.throttle_points(topics))] if topics else []
             )
             if (found := list(self._budgets.find(now, topics))) or frames:
-                yield Batch(self.identity, frames, found)
+                yield self._without_repeats(Batch(self.identity, frames, found))
+
+    def _without_repeats(self, batch: Batch) -> Batch:
+        if self._restart is None and batch.frames:  # Not before Kafka has answered.
+            stored = self._storage.read(batch.identity, lambda db, id_: events.latest(db, id_, *KINDS))
+            self._restart = Restart([event for some in stored for event in some], batch.frames[0].time)
+        return batch._replace(events=list(self._restart.news(batch))) if self._restart else batch
 
     @property
     def overflowing(self) -> bool:

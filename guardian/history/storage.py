@@ -39,12 +39,12 @@ class Storage:
         self._unusable = False
         self._damage: Exception | None = None  # Found by a reader.
         self._failed_at: float | None = None
-        self._tried = threading.Event()
+        self.tried = threading.Event()
         self._awaited = False  # A reader has given up waiting for the file to open.
 
     @property
     def problem(self) -> str | None:
-        if self._awaited and not self._tried.is_set():
+        if self._awaited and not self.tried.is_set():
             return f"the history file {self.path} is still being opened and checked"
         return self._problem
 
@@ -52,12 +52,12 @@ class Storage:
         try:
             written = self._write_file(batches, now)
         finally:
-            self._tried.set()
+            self.tried.set()
         self._memory.write(() if written else batches, now)
 
     def read(self, identity: Identity, query: Callable[[sqlite3.Connection, int], T]) -> list[T]:
         """The result from the file and the one from memory, where they know this cluster."""
-        self._awaited = not self._tried.wait(_OPENING_WAIT)
+        self._awaited = not self.tried.wait(_OPENING_WAIT)
         results = []
         for database in filter(None, (self._file, self._memory)):
             try:

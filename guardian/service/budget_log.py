@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
+from guardian.history.budget_changes import far_apart
 from guardian.service.cluster_log import ClusterLog
 from guardian.text import printable
 from guardian.wire.signals import Budget
 
-LARGE_CHANGE = 2.0  # As a factor of the rate that was last logged.
 MIN_INTERVAL = 5.0  # Between two lines about changes of one budget.
 
 _Key = tuple[str | None, str]  # Group and topic.
@@ -26,7 +26,7 @@ class BudgetLog:
             if rate is None:
                 if self._logged.pop(key, None):
                     self._write(key, f"no limit, as {budget.reason}")
-            elif last is None or (now - last[1] >= MIN_INTERVAL and _far_apart(rate, last[0])):
+            elif last is None or (now - last[1] >= MIN_INTERVAL and far_apart(rate, last[0])):
                 self._logged[key] = rate, now
                 before = f", from {last[0]:,.0f}/s" if last else ""
                 self._write(key, f"{rate:,.0f}/s ({budget.mode}){before}, as {budget.reason}")
@@ -35,7 +35,3 @@ class BudgetLog:
         group, topic = key
         source = f" for group {group}" if group else ""
         self._log.info("%s", printable(f"Budget of {topic}{source}: {text}."))
-
-
-def _far_apart(one: float, other: float) -> bool:
-    return one != other and max(one, other) >= LARGE_CHANGE * min(one, other)

@@ -1,5 +1,6 @@
 """Which events a run of readings makes, and how they are found."""
 
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -23,7 +24,7 @@ def test_a_verdict_is_an_event_once_and_a_restart_repeats_none(start):
     with start() as run:
         verdicts(run, ("unknown", "unknown"), ("healthy", "stalled"), *[("stalled", "stalled")] * 2)
     run = start(now=run.now)
-    verdicts(run, ("unknown", "unknown"), ("stalled", "healthy"))
+    verdicts(run, ("unknown", "unknown"), *[("stalled", "healthy")] * 61)
     run.sample(errors=[Problem("broker 2 lists no groups")])
     run.sample(errors=[Problem("no coordinator", group="a")])
     assert len(run.events("group", kind="verdict")) == 3
@@ -33,6 +34,57 @@ def test_a_verdict_is_an_event_once_and_a_restart_repeats_none(start):
         ("a", "healthy", "stalled", "Stalled. Why."),
         ("b", "stalled", "healthy", "Healthy. Why."),
         ("a", "stalled", None, "The group is gone."),
+    ]
+
+
+@pytest.mark.parametrize("verdict", [Verdict.STALLED, Verdict.NO_MEMBERS])
+def test_the_verdicts_on_the_way_back_to_the_one_before_a_restart_are_no_events(start, verdict):
+    with start() as run:
+        run.sample(group(verdict=verdict))
+    run = start(now=run.now)
+    for each in Verdict.HEALTHY, Verdict.FALLING_BEHIND, verdict, verdict, verdict, Verdict.CATCHING_UP:
+        run.sample(group(verdict=each), after=40)
+    assert run.events("from", "to", kind="verdict") == [(None, verdict), (verdict, "catching_up")]
+
+
+def test_after_a_restart_only_limits_and_losses_that_have_changed_are_events(start):
+    def sample(run, overrides, budgets, lost):
+        losing = group(verdict=Verdict.LOSING_DATA)
+        losing.topics[0].partitions[0].lost = lost
+        new = partial(Budget, version=1, watcher="w")
+        limits = [
+            new(topic=topic, rate=rate, reason=f"an operator set it for another {START - run.now} s: {note}")
+            for topic, (rate, note) in overrides.items()
+        ]
+        limits += [new(topic=t, group="g", rate=rate, mode=mode) for t, (rate, mode) in budgets.items()]
+        run.throttle = overview(limits, lambda topic: [])
+        run.sample(losing, after=40)
+
+    overrides = dict.fromkeys(["same", "rate", "note", "ended", "again"], (50, "a")) | {"lifted": (None, "")}
+    budgets = dict.fromkeys(["near", "far", "mode", "over"], (800, "observe"))
+    with start() as run:
+        sample(run, overrides, budgets, 10)
+        sample(run, {topic: each for topic, each in overrides.items() if topic != "again"}, budgets, 10)
+    del overrides["ended"], budgets["over"]
+    overrides |= {"rate": (51, "a"), "note": (50, "b")}
+    budgets |= {"near": (700, "observe"), "far": (100, "observe"), "mode": (800, "enforce")}
+
+    run, since = start(now=run.now + 10), run.now + 10
+    run.recorder.interrupt("Kafka is away")
+    run.now += 600
+    run.history.flush()
+    sample(run, {}, {}, 10)  # The throttle is slower to start than the samples.
+    for _ in range(4):
+        sample(run, overrides, budgets, 10)
+    kinds = ["verdict", "loss", "budget", "override"]
+    assert sorted(run.events("kind", "topic", "from", "to", since=since, kind=kinds)) == [
+        ("budget", "far", 800, 100),
+        ("budget", "mode", 800, 800),
+        ("budget", "over", 800, None),
+        ("override", "again", None, 50),
+        ("override", "ended", 50, None),
+        ("override", "note", 50, 50),
+        ("override", "rate", 50, 51),
     ]
 
 

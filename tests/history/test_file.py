@@ -190,6 +190,7 @@ def test_a_file_of_format_1_opens(start, path):
     partitions = run.get("history/partitions", group="g", since=START + 2, until=START + 2)["partitions"]
     assert [row["lag"] for row in partitions] == [[0], [1174], [None]]
     assert run.get("history/throttle", points=2)["topics"]["t"]["budget"][-1] == 300
+    run.sample(group(lag=7), after=120)
     assert run.events("from", "to", kind="verdict") == [(None, "stalled"), ("stalled", "healthy")]
     assert run.lags() == [1200, 7]
 
