@@ -10,9 +10,11 @@ import click
 from guardian.cli import watcher_file
 from guardian.cli.logs import log_options
 from guardian.cli.options import exclude_options, kafka_options
+from guardian.errors import GuardianError
 from guardian.kafka import clients
 from guardian.kafka.settings import Settings
 from guardian.service.service import Service
+from guardian.text import printable
 from guardian.watch.scope import Names
 
 log = logging.getLogger("guardian.watch")
@@ -38,8 +40,8 @@ def command(
     for cluster in config.by_cluster().values():
         for rule in filter(cluster.exclude.overlaps, cluster.protect):
             log.warning("`exclude` does not apply to what is protected: %r on %r", rule.group, rule.topic)
-    if not config.clusters:  # Of several, one that is down must not keep the others from being watched.
-        clients.reach(config.kafka)
+    if not config.clusters:  # Of several, one that refuses must not keep the others from being watched.
+        _check_login(config.kafka)
 
     # A large sample is many objects with no cycles. At the default threshold, GC takes a third of the CPU.
     gc.set_threshold(100_000)
@@ -50,3 +52,13 @@ def command(
         log.info("listening on %s", service.url)
         stopping.wait()
     log.info("stopped")
+
+
+def _check_login(kafka: Settings) -> None:
+    """Raise if the settings are wrong or the cluster refuses them. One that does not answer is waited for."""
+    try:
+        clients.reach(kafka)
+    except GuardianError as error:
+        if not str(error).startswith("cannot reach Kafka"):
+            raise
+        log.warning("Waiting for Kafka: %s", printable(str(error)))

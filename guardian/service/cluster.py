@@ -31,8 +31,7 @@ class Cluster:
         self.report_lock = threading.Lock()  # A large cluster's report takes tens of megabytes to encode.
         try:
             self.config = config = config.model_copy(update={"kafka": normalized(config.kafka)})
-            if name:  # Without `clusters:`, the command has connected already.
-                check_properties(config.kafka)
+            check_properties(config.kafka)
             self.throttle_loop = ThrottleLoop(
                 config.kafka, config.protect, config.name, signal_prefix=config.signal_prefix, cluster=name
             )

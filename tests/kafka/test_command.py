@@ -25,9 +25,7 @@ def assert_one_line(result, words):
     assert words in result.stdout + result.stderr
 
 
-@pytest.mark.parametrize(
-    "command", ["lag", "check", "watch", "run shop:app", "throttle", "dlq list -g g", "demo"]
-)
+@pytest.mark.parametrize("command", ["lag", "check", "run shop:app", "throttle", "dlq list -g g", "demo"])
 def test_an_unreachable_broker_gets_one_line(command, guardian, tmp_path):
     (tmp_path / "shop.py").write_text(APP)
     address = f"127.0.0.1:{free_port()}"

@@ -97,7 +97,7 @@ def test_a_misspelt_group_gets_the_nearest_names(kafka, guardian, behind):
     assert result.stderr.startswith(f"Error: there is no group {group[:-1]}; did you mean {group}")
 
 
-@pytest.mark.parametrize(("command", "status"), [("lag", 1), ("watch", 1), ("check", 3)])
+@pytest.mark.parametrize(("command", "status"), [("lag", 1), ("check", 3)])
 def test_an_unreachable_broker_gets_one_line(guardian, command, status):
     address = f"127.0.0.1:{free_port()}"
     result = guardian(command, "-b", address)

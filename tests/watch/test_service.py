@@ -161,6 +161,18 @@ def test_the_command_listens_on_loopback_and_stops_on_sigterm(kafka, guardian, b
     assert "Traceback" not in process.output
 
 
+def test_the_command_waits_for_a_cluster_that_is_away_and_serves_meanwhile(guardian):
+    address, listen = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+    process = guardian.spawn("watch", "-b", address, "--listen", listen)
+    process.wait_for_output("listening on")
+    assert f"Waiting for Kafka: cannot reach Kafka at {address}" in process.output
+    with httpx.Client(base_url=f"http://{listen}", timeout=60) as http:
+        for path in "/api/v1/clusters", "/api/v1/events":
+            process.wait_until(lambda path=path: address in http.get(path).text)
+        statuses = {"/": 200, "/healthz": 200, "/readyz": 503, "/api/v1/groups": 503}
+        assert {path: http.get(path).status_code for path in statuses} == statuses
+
+
 def test_both_sources_give_readings_history_and_the_throttles_state(kafka, serve, behind, monkeypatch):
     group, topic = behind(6)
     monkeypatch.setenv("GUARDIAN_SIGNAL_PREFIX", kafka.unique("signals"))
