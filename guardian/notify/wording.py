@@ -48,7 +48,7 @@ def compose(changes: Sequence[Change], page: str, cluster: str | None) -> Notice
     if cluster:
         title, query["cluster"] = f"{inert(cluster, _MAX_NAME)}: {title}", cluster
     if first.until is not None and "group" in query:
-        query |= {"from": int(first.since) - _MARGIN, "to": int(first.until) + _MARGIN}
+        query |= {"from": int(first.since) - _MARGIN, "to": int(first.until) + _MARGIN, "events": "all"}
     # Markup would take these two from the link as well.
     encoded = urlencode(query, quote_via=quote).replace("_", "%5F").replace("~", "%7E")
     link = f"{page.rstrip('/')}/?{encoded}".removesuffix("?")

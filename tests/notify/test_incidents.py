@@ -47,7 +47,7 @@ def test_one_notice_when_trouble_has_lasted_and_one_when_it_has_ended(run):
     assert run.hold(9000, a="healthy") == ["a has recovered"]
     start, end = run.notices
     assert start.body == "Why.\nhttp://watcher/?group=a"
-    assert end.body == "Why.\nThe trouble lasted 52m.\nhttp://watcher/?group=a&from=9705&to=13425"
+    assert end.body == "Why.\nThe trouble lasted 52m.\nhttp://watcher/?group=a&from=9705&to=13425&events=all"
     assert run.incidents.announced == run.incidents._courses == {}
 
 
