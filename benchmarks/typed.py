@@ -10,11 +10,13 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, Any, Literal
 
 import click
 from confluent_kafka import Message
 from pydantic import BaseModel, Field, TypeAdapter
+from pydantic_core import to_json
 
 from guardian import App, Record
 from guardian.consume.processing.engine import Engine
@@ -44,17 +46,25 @@ class Order(BaseModel):
     lines: list[Line]
 
 
+class Payment(BaseModel):
+    id: int
+    name: str
+    total: Decimal
+
+
 Event = Annotated[Small | Order, Field(discriminator="kind")]
-SMALL = Small(id=123456, name="Ada Lovelace")
-ORDER = Order(
-    id=123456, customer="Ada", tags={"channel": "web"}, lines=[Line(f"sku-{n}", n, 9.5) for n in range(5)]
-)
-# The type, what a user would call by hand, a value, and the size of a batch.
+SMALL = to_json(Small(id=123456, name="Ada Lovelace"))
+LINES = [Line(f"sku-{n}", n, 9.5) for n in range(5)]
+ORDER = to_json(Order(id=123456, customer="Ada", tags={"channel": "web"}, lines=LINES))
+PAYMENT = b'{"id":123456,"name":"Ada Lovelace","total":%b}'
+# The type, what a user would call by hand, a record's value, and the size of a batch.
 CASES = {
     "Three fields": (Small, Small.model_validate_json, SMALL, None),
     "An order of five lines": (Order, Order.model_validate_json, ORDER, None),
     "A discriminated union": (Event, TypeAdapter(Event).validate_json, SMALL, None),
     "Three fields, in batches of 500": (Small, Small.model_validate_json, SMALL, 500),
+    'A Decimal as a string, "9.50"': (Payment, Payment.model_validate_json, PAYMENT % b'"9.50"', None),
+    "A Decimal as a number, 9.50": (Payment, Payment.model_validate_json, PAYMENT % b"9.50", None),
 }
 
 
@@ -95,8 +105,8 @@ async def microseconds(app: App, messages: list[Message]) -> float:
 
 
 async def compare(name: str, rounds: int, records: int) -> float:
-    kind, parse, value, batch = CASES[name]
-    data, last, timings = value.model_dump_json().encode(), [None], []
+    kind, parse, data, batch = CASES[name]
+    value, last, timings = parse(data), [None], []
     messages = [Message("t", 0, offset, b"%d" % offset, data) for offset in range(records)]
     pair = apps(kind, parse, batch, last)
     for _ in range(rounds):
@@ -108,7 +118,8 @@ async def compare(name: str, rounds: int, records: int) -> float:
                 raise RuntimeError("a handler got another value")
     times = " | ".join(f"{statistics.median(column):.2f}" for column in zip(*timings, strict=True))
     low, ratio, high = statistics.quantiles(typed / by_hand for by_hand, typed in timings)
-    click.echo(f"| {name} | {times} | {ratio:.2f}x ({low:.2f} to {high:.2f}) |")
+    verdict = "met" if ratio <= TARGET else "MISSED"
+    click.echo(f"| {name} | {times} | {ratio:.2f}x ({low:.2f} to {high:.2f}) | {verdict} |")
     return ratio
 
 
@@ -116,7 +127,9 @@ async def compare(name: str, rounds: int, records: int) -> float:
 @click.option("--rounds", default=41, type=click.IntRange(2), show_default=True)
 @click.option("--records", default=5000, type=click.IntRange(100), show_default=True)
 def main(rounds: int, records: int) -> None:
-    click.echo("| CPU µs a record, median | By hand | Typed | Ratio (quartiles) |\n|---|---|---|---|")
+    click.echo(
+        "| CPU µs a record, median | By hand | Typed | Ratio (quartiles) | Target |\n|---|---|---|---|---|"
+    )
     worst = max(asyncio.run(compare(name, rounds, records)) for name in CASES)
     click.echo(f"\nThe target is at most {TARGET:.2f}x: {'met' if worst <= TARGET else 'MISSED'}")
     sys.exit(worst > TARGET)

@@ -9,7 +9,7 @@ _NOT_SCHEMAS = "metadata", "default", "expected", "members"
 
 
 def nodes(schema: Any, skip: str | None = None) -> Iterator[dict[str, Any]]:
-    """`schema` and each schema and field within it, but for those of the kind `skip`. It does not follow references."""
+    """`schema` and each schema and field within it. It does not enter the kind `skip`, or follow references."""
     if isinstance(schema, dict):
         is_node = isinstance(schema.get("type"), str)  # Any other dict holds fields or a union's choices.
         if is_node:
@@ -23,13 +23,18 @@ def nodes(schema: Any, skip: str | None = None) -> Iterator[dict[str, Any]]:
 
 
 def of(adapter: TypeAdapter[Any]) -> Any:
-    """Copying builds a schema that was deferred, and raises PydanticUserError for one that cannot be built."""
-    return dict(adapter.core_schema)
+    """Raises PydanticUserError if the schema cannot be built."""
+    return dict(adapter.core_schema)  # Copying builds one that was deferred.
 
 
 def settings(schema: Any, name: str) -> set[Any]:
     """The values that the fields and configs in `schema` give to the setting `name`."""
     return {each[name] for node in nodes(schema) for each in (node, node.get("config", {})) if name in each}
+
+
+def is_strict(schema: Any) -> bool:
+    """Whether any part of it is."""
+    return True in settings(schema, "strict")
 
 
 def alias_paths(field: dict[str, Any]) -> list[list[str | int]]:
@@ -41,9 +46,9 @@ def alias_paths(field: dict[str, Any]) -> list[list[str | int]]:
 
 
 def with_typed_dicts_by_name(schema: Any) -> Any:
-    """A copy in which a TypedDict also takes its fields by name.
+    """A copy in which a TypedDict's fields are read by name as well as by alias.
 
-    Such a value is a plain dict, so it is written by name, unless it is in a model or dataclass that knows its type.
+    Outside a model or dataclass, a TypedDict's value is only a dict, so it is written without its aliases.
     """
     if type(schema) in (list, tuple):
         return type(schema)(map(with_typed_dicts_by_name, schema))

@@ -1,6 +1,5 @@
 """Turns what users pass as `decode=` into a function of bytes, and the values that they produce into bytes."""
 
-import functools
 import inspect
 import json
 from collections.abc import Callable
@@ -82,20 +81,14 @@ def encoded(content: object, encode: Encoder | None, part: Part, headers: list[A
 def _serialized(content: Any, part: Part) -> bytes:
     if is_protobuf(type(content)):
         return bytes(content.SerializeToString())
+    from guardian.codecs import json_writer  # It imports pydantic, which bytes and text do not need.
+
     try:
-        data = _json_writer()(content)
-    except (ValueError, RecursionError) as error:
+        data = json_writer.write(content)
+    except ValueError as error:
         option = "encode" if part == "value" else "encode_key"
         raise TypeError(f"the {part} cannot be written as JSON ({error}); pass {option}=") from None
     # A UUID, a date or an enum is written as bare text, as a str is.
     if data.startswith(b'"') and not hasattr(content, "model_dump_json"):
         return str(json.loads(data)).encode()
     return data
-
-
-@functools.cache
-def _json_writer() -> Callable[[Any], bytes]:
-    """It imports pydantic, which a program that produces only bytes and text does not need."""
-    from guardian.codecs.json_writer import write
-
-    return write

@@ -153,7 +153,7 @@ def _checked(function: Any, hint: Any) -> Decoder:
 
 
 class _Document(Framed):
-    """Decodes the JSON that `codec` has checked from its bytes, since the codec's own result has floats."""
+    """Lets `codec` check the JSON, then decodes the same bytes. The codec's own result has floats for Decimals."""
 
     def __init__(self, codec: Framed, decode: Decoder) -> None:
         self._check, self._decode = codec.read, decode
@@ -165,9 +165,9 @@ class _Document(Framed):
 
 
 def _from_python(schema: Any, validator: Any) -> Callable[[Any], Any]:
-    """Validates what a decoder gave. That has no enums, tuples, sets or dataclasses, which strict mode asks for."""
+    """Validates a decoder's result. A strict type takes what it takes from JSON, such as a string for an enum."""
     validate: Callable[[Any], Any] = validator.validate_python
-    if True not in core_schemas.settings(schema, "strict"):
+    if not core_schemas.is_strict(schema):
         return validate
 
     def validate_as_strictly_as_json(value: Any) -> Any:
@@ -176,7 +176,7 @@ def _from_python(schema: Any, validator: Any) -> Callable[[Any], Any]:
         try:
             validator.validate_json(to_json(value, bytes_mode="hex", serialize_unknown=True))
         except ValidationError as error:
-            # Only the types are judged here. Constraints and validators are, on the value itself, below.
+            # Only a wrong type counts here, since JSON changed the value: bytes are now twice as long.
             if any(problem["type"].endswith(("_type", "_parsing")) for problem in error.errors()):
                 raise
         return validator.validate_python(value, strict=False)

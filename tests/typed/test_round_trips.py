@@ -5,7 +5,7 @@ import enum
 import json
 import random
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from math import inf, nan
@@ -26,6 +26,7 @@ from pydantic import (
     PlainSerializer,
     PlainValidator,
     create_model,
+    model_serializer,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -207,6 +208,32 @@ def test_the_fields_beside_a_decimal_get_what_pydantic_gives_them():
 
 
 @pytest.mark.parametrize(
+    "number", [Annotated[Decimal, BeforeValidator(only_float)], str | Decimal, Decimal | float]
+)
+@pytest.mark.parametrize(
+    ("union", "text"),
+    [
+        (date | str, "2026-05-01"),
+        (str | UUID, "0" * 32),
+        (bytes | str, "a"),
+        (Decimal | str, "2"),
+        (Colour | str, "RED"),
+    ],
+)
+def test_a_number_does_not_change_which_choice_of_a_union_takes_a_string(number, union, text):
+    kind, data = tuple[number, union, Decimal], f'[1.10,"{text}",2.20]'.encode()
+    value = decoder(kind)(data)
+    assert value == pydantic.TypeAdapter(kind).validate_json(data)
+    assert str(value[2]) == "2.20"
+
+
+@pytest.mark.parametrize("number", [b"12345678901234567.89", b"1e99999999999999999999"])
+def test_digits_that_cannot_be_kept_beside_such_a_union_are_an_error(number):
+    with pytest.raises(ValueError, match="would lose digits"):
+        decoder(tuple[str | Decimal, date | str])(b'[%b,"2026-05-01"]' % number)
+
+
+@pytest.mark.parametrize(
     ("data", "why"),
     [
         (b'{"x":1.0000000000000000001}', "x: Decimal input should have no more than 2 decimal places"),
@@ -244,7 +271,28 @@ def test_a_models_own_way_to_write_nan_is_kept(mode, text):
     value, data = inner(x=[nan, None]), b'{"x":[%b,null]}' % text
     assert written(value) == data
     assert written([value]) == b"[%b]" % data
-    assert written(model(inner)(x=value)) == b'{"x":%b}' % data
+    for outer in model(inner, ser_json_inf_nan=mode), *([] if mode == "null" else [model(inner)]):
+        assert written(outer(x=value)) == b'{"x":%b}' % data
+
+
+def test_a_model_with_none_in_it_is_written_as_pydantic_writes_it():
+    class Renamed(BaseModel):
+        old: int | None = None
+
+        @model_serializer(mode="wrap")
+        def rename(self, write):
+            return {"new": write(self)["old"]}
+
+    assert written(Renamed()) == b'{"new":null}'
+    once = model(tuple[Iterable[int | None], str])(x=(iter([None]), "NaN"))
+    assert written(once) == b'{"x":[[null],"NaN"]}'
+
+
+def test_a_value_that_contains_itself_is_refused():
+    loop = []
+    loop.append(loop)
+    with pytest.raises(ValueError, match="contains itself"):
+        JSONSchema({}).encode(loop)
 
 
 def test_a_serializer_may_turn_nan_into_null():
@@ -319,7 +367,7 @@ def test_a_dataclass_is_written_by_its_aliases_in_every_format():
 
 def test_a_dataclass_that_pydantic_does_not_know_is_written_by_its_fields():
     child = dataclasses.make_dataclass("Child", [("more", int)], bases=(Line,))
-    for kind in "Missing", random.Random, Line:
+    for kind in "Missing", "int | 'Line'", Annotated[str, Field(pattern="(?=a)")], random.Random, Line:
         assert written(dataclass(kind)(child(1, 2))) == b'{"x":{"unit_count":1,"more":2}}'
     base = model(Annotated[int, Field(alias="X")])
     more = create_model("More", __base__=base, y=(int, 2))(X=1)
