@@ -121,6 +121,40 @@ async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, g
     assert sum((await group.committed(topic)).values()) == 1
 
 
+async def test_a_stop_commits_though_another_topic_is_deleted_during_a_rebalance(kafka, group):
+    """librdkafka then discards the new generation, and joins again only once its callback has been served."""
+    deleted, kept, release = kafka.create_topic(6), kafka.create_topic(), asyncio.Event()
+    cooperative = {"partition.assignment.strategy": "cooperative-sticky", "heartbeat.interval.ms": 200}
+    app = group.app(cooperative | {"topic.metadata.refresh.interval.ms": 200}, grace=60)
+
+    @app.handler(deleted, kept)
+    async def handle(record):
+        await release.wait()
+
+    async def delete_during_the_stop():
+        await shows(app, partitions=0)
+        await asyncio.to_thread(kafka.admin.delete_topics([deleted])[deleted].result)
+        await asyncio.sleep(1)  # For librdkafka to notice. Nothing shows that while the app does not poll.
+        release.set()
+        while not stopped.is_set():
+            await asyncio.to_thread(slow.poll, 0.1)
+
+    stopped = asyncio.Event()
+    kafka.produce(kept, ["x"])
+    with Consumer(
+        kafka.settings | cooperative | {"group.id": group.name, "enable.auto.commit": False}
+    ) as slow:
+        async with app.running():
+            await shows(app, partitions=7, running=1)
+            slow.subscribe([deleted], on_assign=lambda *_: None)  # until it polls, it cannot join again
+            await until_async(lambda: status(app)["partitions"] < 7)
+            await asyncio.sleep(0.5)  # It now waits for the answer to its JoinGroup.
+            deleting = asyncio.create_task(delete_during_the_stop())
+        stopped.set()
+        await deleting
+    assert await group.committed(kept) == {0: 1}
+
+
 async def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch, kafka, group):
     """No broker can be made to do this at will, so the read that brings the assignment gets an old record."""
     topic, seen, read = kafka.create_topic(), [], client.Client.read

@@ -50,7 +50,11 @@ class CommitManager:
             self._failed(error, sent)
 
     def commit_last(
-        self, consumer: Consumer, to_commit: Callable[[], Mapping[PartitionState, Checkpoint] | None]
+        self,
+        consumer: Consumer,
+        to_commit: Callable[[], Mapping[PartitionState, Checkpoint] | None],
+        *,
+        in_callback: bool,
     ) -> None:
         """The last commit of revoked partitions. It blocks, and retries for a few seconds.
 
@@ -58,6 +62,7 @@ class CommitManager:
         """
         deadline = math.inf
         while checkpoints := to_commit():
+            asked = time.monotonic()
             try:
                 results = consumer.commit(offsets=self._offsets(checkpoints), asynchronous=False)
                 error = next((result.error for result in results if result.error), None)
@@ -65,13 +70,16 @@ class CommitManager:
                 error = failure.args[0]
             if error is None:
                 return
-            # Count from the first answer, which may have queued behind a JoinGroup for a whole rebalance.
+            if error.code() in REBALANCING:  # It may have queued behind a JoinGroup for a whole rebalance.
+                deadline += time.monotonic() - asked
             deadline = min(deadline, time.monotonic() + LAST_COMMIT_TIMEOUT)
             if error.code() in _NOT_A_MEMBER or time.monotonic() > deadline:
                 self._log(f"the last commit failed, so some finished records will repeat: {error.str()}")
                 return
             self._shrink_metadata(error, checkpoints)
             time.sleep(0.05)
+            if not in_callback:  # librdkafka may need a rebalance callback served before it can join again.
+                consumer.poll(0)
 
     def _offsets(self, checkpoints: Mapping[PartitionState, Checkpoint]) -> list[TopicPartition]:
         return [

@@ -85,6 +85,7 @@ class GroupConsumer:
         self._starts = StartFinder(self._settings, self.topics, admin)
         self._starts_thread = ThreadPool(1, "guardian-offsets")
         self._unstarted: dict[PartitionId, Unstarted] = {}
+        self._leaving: Checkpoints = {}  # What is to be committed before this client closes.
         self._resizes = 0  # Those for which it has subscribed again.
         self._problems = Problems(self._group_id(group))
         self._grace = grace
@@ -164,8 +165,9 @@ class GroupConsumer:
         return self._replacements != self.topics.replacements
 
     async def _leave(self) -> None:
-        checkpoints = await self._release(self.engine.assigned, self._drain_timeout)
-        await self._client_thread.call(self._commit_last, checkpoints)
+        self._leaving = await self._release(self.engine.assigned, self._drain_timeout)
+        await self._client_thread.call(lambda: self._commit_last(self._leaving, in_callback=False))
+        self._leaving = {}
         await self._client_thread.call(self._client.close)
 
     async def _replace_client(self) -> None:
@@ -258,7 +260,7 @@ class GroupConsumer:
     def _of_current_topics(self, checkpoints: Checkpoints) -> Checkpoints:
         return {partition: each for partition, each in checkpoints.items() if self._is_current(partition)}
 
-    def _commit_last(self, checkpoints: Checkpoints) -> None:
+    def _commit_last(self, checkpoints: Checkpoints, *, in_callback: bool) -> None:
         """On the client's thread."""
 
         async def checked() -> Checkpoints:
@@ -266,7 +268,9 @@ class GroupConsumer:
             return self._of_current_topics(checkpoints)
 
         if checkpoints:
-            self._commits.commit_last(self._client.consumer, lambda: self._on_loop(checked()))
+            self._commits.commit_last(
+                self._client.consumer, lambda: self._on_loop(checked()), in_callback=in_callback
+            )
 
     async def _find_starts(self) -> tuple[dict[PartitionId, Unstarted], Starts]:
         if all(partition.error for partition in self._unstarted.values()):
@@ -430,10 +434,11 @@ class GroupConsumer:
             for tp in tps:
                 self._unstarted.pop(tp, None)
                 self._problems.fetch_errors.pop(tp, None)
-            return await self._release(tps, 0 if lost else self._drain_timeout)
+            released = {p: self._leaving.pop(p) for p in list(self._leaving) if p.tp in tps}
+            return released | await self._release(tps, 0 if lost else self._drain_timeout)
 
         if (checkpoints := self._on_loop(revoke())) and not lost:
-            self._commit_last(checkpoints)
+            self._commit_last(checkpoints, in_callback=True)
 
     async def _release(self, tps: Iterable[PartitionId], timeout: float) -> Checkpoints:
         """Revoke the partitions, give their running calls time to finish, and return what to commit."""
