@@ -10,8 +10,8 @@ import click
 from guardian.cli import watcher_file
 from guardian.cli.logs import log_options
 from guardian.cli.options import exclude_options, kafka_options
-from guardian.errors import GuardianError
 from guardian.kafka import clients
+from guardian.kafka.diagnosis import Unreachable
 from guardian.kafka.settings import Settings
 from guardian.service.service import Service
 from guardian.text import printable
@@ -58,7 +58,5 @@ def _check_login(kafka: Settings) -> None:
     """Raise if the settings are wrong or the cluster refuses them. One that does not answer is waited for."""
     try:
         clients.reach(kafka)
-    except GuardianError as error:
-        if not str(error).startswith("cannot reach Kafka"):
-            raise
+    except Unreachable as error:
         log.warning("Waiting for Kafka: %s", printable(str(error)))

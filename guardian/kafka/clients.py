@@ -67,7 +67,7 @@ def reach(settings: Settings, timeout: float = 10) -> None:
             advertised = [(str(broker.host), broker.port) for broker in brokers]
             diagnosis.check_advertised(settings, advertised, max(1, started + timeout - time.monotonic()))
             return
-    raise GuardianError(failures.explain(settings, timeout))
+    raise failures.explain(settings, timeout)
 
 
 def prepared(settings: Settings) -> Settings:

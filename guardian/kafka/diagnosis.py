@@ -54,6 +54,10 @@ _CAUSES = {
 }
 
 
+class Unreachable(GuardianError):
+    """No broker answered, so waiting may help."""
+
+
 class ConnectionFailures:
     """The latest failures of one client. It serves as that client's `error_cb` and `logger`."""
 
@@ -84,18 +88,19 @@ class ConnectionFailures:
         if failed and not (self._connection_error and "in state CONNECT)" in line):
             self._connection_error = line
 
-    def explain(self, settings: Settings, timeout: float) -> str:
+    def explain(self, settings: Settings, timeout: float) -> GuardianError:
         """Why no broker could be used."""
         report = self.login_error or self._connection_error
         protocol = str(settings.get("security.protocol", "PLAINTEXT")).upper()
         matching = (text for pattern, text in _CAUSES.items() if re.search(pattern, f"{protocol} {report}"))
         advice = next(matching, _UNREACHABLE)
-        return advice.format(
+        text = advice.format(
             kafka=f"Kafka at {','.join(addresses(settings))}",
             protocol=protocol,
             mechanism=settings.get("sasl.mechanism"),
             reason=redact(_CONTEXT.sub("", report), settings) or f"no answer in {timeout:g} s",
         )
+        return Unreachable(text) if advice is _UNREACHABLE else GuardianError(text)
 
 
 def explain_config_error(reason: str) -> str:

@@ -102,6 +102,15 @@ def test_an_unknown_outage_of_up_to_three_keys_costs_each_one_dead_letter_at_mos
     assert not simulation.left()
 
 
+def test_runs_of_bad_records_on_four_keys_of_seven_do_not_hold_for_ever():
+    def is_bad(key, index):
+        return key < 4 and 10 + 3 * key <= index < 22
+
+    events = [Event(n, n % 7, "bad" if is_bad(n % 7, n // 7) else "healthy") for n in range(900)]
+    simulation = Simulation(events, rejects(BillingError)).run(910)
+    assert set(simulation.outcomes()) == {("healthy", "handled"), ("bad", "dead letter")}
+
+
 def test_bad_records_on_a_topic_of_three_keys_are_set_aside_in_seconds():
     events = traffic(100, 3, rate=10, bad=0.01) + traffic(5, 3, rate=10, start=100)
     simulation = Simulation(events, rejects(BillingError)).run(110)

@@ -132,7 +132,7 @@ class FailurePolicy(Generic[Item]):
                 return self.succeeded_at > retry.since or self._in_a_row <= FEW
             case "unknown" if not self._strict:
                 successes = self._successes - max(retry.successes_before, self._outdated)
-                if self._suspects.keys_worked(retry.key) <= len(self.failing):
+                if self._suspects.keys_worked(retry.key) <= len(self.failing) <= FEW:
                     return False
                 # The records behind failed keys are never tried, so an outage can hide behind the few keys
                 # that need no downstream. Where the failures came together, those records count too.
