@@ -10,7 +10,7 @@ from typing import TypeVar
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
-from guardian.errors import ConfigError, GuardianError
+from guardian.errors import ConfigError
 from guardian.kafka import diagnosis, msk, oauth_properties, placement, rotation, stores
 from guardian.kafka.logs import ClientLogger, TokenCallback
 from guardian.kafka.secrets import Rotating, current, redact
