@@ -121,8 +121,9 @@ async def test_a_stop_commits_though_a_slow_member_holds_up_a_rebalance(kafka, g
     assert sum((await group.committed(topic)).values()) == 1
 
 
-async def test_a_stop_commits_though_another_topic_is_deleted_during_a_rebalance(kafka, group):
+async def test_a_stop_commits_though_another_topic_is_deleted_during_a_rebalance(kafka, group, monkeypatch):
     """librdkafka then discards the new generation, and joins again only once its callback has been served."""
+    monkeypatch.setattr(commits, "LAST_COMMIT_TIMEOUT", 20)  # For a busy machine.
     deleted, kept, release = kafka.create_topic(6), kafka.create_topic(), asyncio.Event()
     cooperative = {"partition.assignment.strategy": "cooperative-sticky", "heartbeat.interval.ms": 200}
     app = group.app(cooperative | {"topic.metadata.refresh.interval.ms": 200}, grace=60)

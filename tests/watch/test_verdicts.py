@@ -1,5 +1,6 @@
 """One verdict for a group, which changes only when the facts do."""
 
+import random
 from itertools import groupby
 
 import pytest
@@ -72,6 +73,17 @@ def test_a_standing_backlog_that_moves_to_a_new_level_is_soon_healthy_again(prod
     assert world.run(30).verdict == verdict
     world.produce = 500
     assert world.verdicts(140) == [verdict, "healthy"]
+
+
+def test_a_group_that_reads_with_a_fixed_delay_never_falls_behind_for_long():
+    """As on a retry topic. Its backlog follows the traffic, so it changes direction all the time."""
+    world, rng = World(500, 0, partitions=1, commit=5, interval=2, tick=0.5), random.Random(1)
+    rates = [500 * rng.gauss(1, 0.2) for _ in range(360)]
+    for world.produce, world.drain in zip(rates, [0, 0, 0, *rates], strict=False):
+        world.run(10)
+    verdicts = [reading.verdict for reading in world.readings[100:]]
+    longest = max(len(list(run)) for verdict, run in groupby(verdicts) if verdict == "falling_behind")
+    assert longest * world.interval < 120  # No notice is sent.
 
 
 def test_a_group_that_stops_is_stalled_and_its_restart_is_seen_at_once():

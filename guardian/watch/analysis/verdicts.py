@@ -12,6 +12,7 @@ from guardian.watch.readings import GroupReading, PartitionReading, Totals, Verd
 
 _LOSS_HORIZON = 86400.0  # A loss further off than this stays out of the evidence.
 _STEADY_GROWTH = 0.25  # Growth within this fraction of the drain rate can count as steady.
+_SMALL_CHANGE = 0.25  # A backlog that has grown by less than this fraction of itself is steady once it holds.
 _NEED_MEMBERS = ("consumer", "streams", "share")  # Only a classic group can commit with no members.
 
 
@@ -84,9 +85,10 @@ class VerdictDecider:
     def _update_course(self, now: float, trend: Trend) -> None:
         """A lag also holds for a while as it turns. The more it has grown, the longer it must hold."""
         held, gained = now - self._moved_at, trend.backlog - self._steady_backlog
+        has_settled = held > self._window and held * trend.drain_rate >= gained
         if self.direction:
             self._course, self._moved_at = self.direction, now
-        elif not trend.behind or (held > self._window and held * trend.drain_rate >= gained):
+        elif not trend.behind or has_settled or abs(gained) < _SMALL_CHANGE * trend.backlog:
             self._course = 0
         self._steady_backlog = min(self._steady_backlog, trend.backlog) if self._course else trend.backlog
 
