@@ -1,6 +1,7 @@
 """Finds a user's app, and runs it as the process's main job."""
 
 import asyncio
+import faulthandler
 import gc
 import importlib
 import os
@@ -20,6 +21,8 @@ from guardian.errors import ConfigError, GuardianError
 from guardian.logs import describe
 
 Result = TypeVar("Result")
+
+_STDERR = 2  # An app may have replaced `sys.stderr` with something that has no file descriptor.
 
 _EXIT_DELAY = 1.0  # For a `SystemExit` to pass from a task to the call that awaits it.
 
@@ -81,6 +84,8 @@ def run_until_signal(main: Callable[[asyncio.Event], Coroutine[Any, Any, Result]
         def on_signal(number: int, _: object) -> None:
             if deadline.ident is None:
                 deadline.start()
+                # The timer needs the GIL. If C code keeps that, this prints every thread's stack and exits.
+                faulthandler.dump_traceback_later(grace + 1, exit=True, file=_STDERR)
                 if not loop.is_closed():
                     loop.call_soon_threadsafe(log.info, "stopping")
                     loop.call_soon_threadsafe(stop.set)

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, Message
 
 from guardian.consume.group import client, commits
 from tests.consume.status import shows, status
-from tests.services.waiting import until_async
+from tests.services.waiting import until, until_async
 
 
 async def test_members_come_and_go_with_no_record_lost_repeated_or_out_of_order(kafka, group, protocol):
@@ -154,6 +154,25 @@ async def test_a_stop_commits_though_another_topic_is_deleted_during_a_rebalance
         stopped.set()
         await deleting
     assert await group.committed(kept) == {0: 1}
+
+
+def test_closing_the_client_leaves_librdkafka_only_its_last_callback(kafka, group):
+    """A second one could wait for ever, with the GIL held. That is too rare to test for."""
+    topic, events = kafka.create_topic(2), []
+    settings = kafka.settings | {"group.id": group.name, "heartbeat.interval.ms": 100}
+    settings["partition.assignment.strategy"] = "cooperative-sticky"
+    member = client.Client(
+        settings, lambda _: events.append(("assign", member._closed)), lambda *_: events.append("revoke")
+    )
+    member.subscribe([topic])
+    until(lambda: member.consumer.poll(0.1) is None and events)
+    with Consumer(settings) as other:
+        other.subscribe([kafka.create_topic()])
+        until(lambda: other.poll(0.1) is None and other.assignment())
+        time.sleep(0.2)  # The member has its new assignment too, and has not polled for it.
+        member.close()
+    assert ("assign", True) not in events
+    assert events[-1] == "revoke"
 
 
 async def test_a_read_that_spans_a_rebalance_gives_no_record_of_the_old_assignment(monkeypatch, kafka, group):

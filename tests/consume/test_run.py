@@ -69,6 +69,24 @@ def test_sigterm_ends_it_within_its_grace_while_the_broker_is_down(own_kafka, gu
     assert "grace time" in process.output
 
 
+def test_sigterm_ends_it_though_c_code_keeps_the_gil(kafka, group, guardian, write_app, tmp_path):
+    write_app(f"""
+        import ctypes
+        from guardian import App
+        app = App("{group.name}", grace=3)
+        app.handler("{kafka.create_topic()}", name="bill")(print)
+
+        @app.on_shutdown
+        def keep_the_gil():
+            ctypes.PyDLL(None).sleep(120)
+    """)
+    process = guardian.spawn("run", "billing:app", "-b", kafka.bootstrap, cwd=tmp_path)
+    process.wait_for_output("assigned")
+    process.terminate()
+    assert process.wait(60) == 1
+    assert "in keep_the_gil" in process.output or "grace time is over" in process.output
+
+
 def test_probes_status_metrics_and_json_logs_under_back_pressure(kafka, group, guardian, write_app, tmp_path):
     topic, port = kafka.create_topic(), ports.free_port()
     kafka.produce(topic, ["x"] * 50)

@@ -12,6 +12,7 @@ from guardian.kafka.settings import Settings
 from guardian.kafka.topics import PartitionId
 
 _POLL_TIMEOUT = 0.1
+_CALLBACK_WAIT = 0.02  # For the assignment that follows a cooperative revocation.
 
 
 def _tp(partition: TopicPartition) -> PartitionId:
@@ -106,6 +107,15 @@ class Client:
             self.membership = metadata if generation > 0 else None
 
     def close(self) -> None:
+        """Rebalance callbacks that are waiting are served first.
+
+        Otherwise close() would serve one of them and then its own. That second one races with the group's end,
+        and can wait for ever with the GIL held.
+        """
+        self._rebalanced = self._incremental
+        while self._rebalanced:
+            self._rebalanced = False
+            self.consumer.poll(_CALLBACK_WAIT)
         self._closed = True
         if self._waker:
             self._waker.join()
