@@ -112,7 +112,7 @@ class Client:
         Otherwise close() would serve one of them and then its own. That second one races with the group's end,
         and can wait for ever with the GIL held.
         """
-        self._rebalanced = self._incremental
+        self._rebalanced = self._incremental and not self._closed
         while self._rebalanced:
             self._rebalanced = False
             self.consumer.poll(_CALLBACK_WAIT)
